@@ -1,0 +1,1 @@
+"""Published graph domain adaptation methods as plugins, and the bridge to PyGDA."""

@@ -1,0 +1,1 @@
+"""Datasets, scoring, studies, suites, reports and the command line."""

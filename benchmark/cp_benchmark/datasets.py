@@ -1,0 +1,3 @@
+from cp_plugins.hooks import hookimpl
+@hookimpl
+def cp_datasets(): return []

@@ -1,0 +1,1 @@
+"""Losses that pull the source and target representations together."""

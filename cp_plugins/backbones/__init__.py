@@ -1,0 +1,1 @@
+"""Propagation schemes that each descend a lower-level objective."""

@@ -1,0 +1,57 @@
+"""ElasticGNN (Liu et al. 2021): Eqs. 11 and 15."""
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from cp_plugins.backbones.base import Backbone, smoothness
+from cp_plugins.graph import Graph
+from cp_plugins.kernels.elastic import ElasticPass
+from cp_plugins.kernels.runtime import fused
+
+RECOMPUTE_ABOVE = 2**28
+"""A pass whose dual iterates hold more numbers than this (1 GiB) is redone for its gradient."""
+
+
+class Elastic(Backbone):
+    def __init__(self, steps: int = 8, lambda_smooth: float = 9.0, lambda_tv: float = 3.0) -> None:
+        super().__init__()
+        self.steps, self.lambda_smooth, self.lambda_tv = steps, lambda_smooth, lambda_tv
+        self.gamma = 1 / (1 + lambda_smooth)
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        training = torch.is_grad_enabled() and x.requires_grad
+        large = self.steps * graph.num_edges * x.shape[1] > RECOMPUTE_ABOVE
+        if fused(x) and self.lambda_tv > 0:
+            graph.adjacency.check(x)
+            untaped = large or not training
+            return ElasticPass.apply(x, graph, self.steps, self.gamma, self.lambda_tv, untaped)
+        if training and large:
+            return checkpoint(self._steps, x, graph, use_reentrant=False)
+        return self._steps(x, graph)
+
+    def _steps(self, x: Tensor, graph: Graph) -> Tensor:
+        gamma, beta, delta = self.gamma, 1 / (2 * self.gamma), graph.incidence
+        h, z = x, x.new_zeros(graph.num_edges, x.shape[1])
+        for _ in range(self.steps):
+            y = gamma * x + (1 - gamma) * (graph.adjacency @ h)
+            z = z + beta * (delta @ (y - gamma * (delta.T @ z)))
+            length = z.norm(dim=1, keepdim=True).clamp(min=self.lambda_tv or 1.0)
+            z = z * (self.lambda_tv / length)
+            h = y - gamma * (delta.T @ z)
+        return h
+
+    def energy(self, h: Tensor, anchor: Tensor, graph: Graph) -> Tensor:
+        # Projecting whole rows of Z makes the penalty the ℓ2,1 norm, not the printed ℓ1.
+        return (
+            (h - anchor).square().sum() / 2
+            + self.lambda_smooth / 2 * smoothness(h, graph)
+            + self.lambda_tv * (graph.incidence @ h).norm(dim=1).sum()
+        )
+
+    def memory(self, graph: Graph, width: int) -> tuple[int, int]:
+        primal, dual = graph.num_nodes * width, graph.num_edges * width
+        tape = self.steps * dual
+        if tape > RECOMPUTE_ABOVE:
+            return primal, tape + 2 * dual + 6 * primal
+        return tape, dual + 5 * primal

@@ -1,0 +1,30 @@
+"""GPRGNN (Chien et al. 2021): Eq. 13. It shares APPNP's objective, and starts equal to APPNP."""
+
+import torch
+from torch import Tensor, nn
+
+from cp_plugins.backbones.appnp import APPNP, pagerank_weights
+from cp_plugins.graph import Graph
+from cp_plugins.kernels.polynomial import polynomial
+from cp_plugins.kernels.runtime import in_reference
+
+
+class GPRGNN(APPNP):
+    no_decay = True
+
+    def __init__(self, steps: int = 8, alpha: float = 0.1, learn_gamma: bool = True) -> None:
+        super().__init__(steps, alpha)
+        start = torch.tensor(pagerank_weights(alpha, steps))
+        self.gamma = nn.Parameter(start, requires_grad=learn_gamma)
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        if not in_reference():
+            return polynomial(graph.adjacency, x, self.gamma)
+        power, h = x, self.gamma[0] * x
+        for gamma in self.gamma[1:]:
+            power = graph.adjacency @ power
+            h = h + gamma * power
+        return h
+
+    def memory(self, graph: Graph, width: int) -> tuple[int, int]:
+        return graph.num_nodes * width, 4 * graph.num_nodes * width

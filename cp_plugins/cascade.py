@@ -1,0 +1,29 @@
+"""Cascaded propagation: solve the lower-level problem again, anchored at its own solution."""
+
+from torch import Tensor
+
+from cp_plugins.backbones.base import Backbone
+from cp_plugins.graph import Graph
+
+
+class Cascade(Backbone):
+    """Eq. 8 for any backbone, which gives Eqs. 12, 13 and 16. All passes share its parameters."""
+
+    def __init__(self, inner: Backbone, passes: int = 1) -> None:
+        super().__init__()
+        self.inner, self.passes, self.linear = inner, passes, inner.linear
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        return self.solve(x, graph)[0]
+
+    def solve(self, x: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
+        for _ in range(self.passes):
+            x = self.inner(x, graph)
+        return self.inner.solve(x, graph)
+
+    def energy(self, h: Tensor, anchor: Tensor, graph: Graph) -> Tensor:
+        return self.inner.energy(h, anchor, graph)
+
+    def memory(self, graph: Graph, width: int) -> tuple[int, int]:
+        kept, brief = self.inner.memory(graph, width)
+        return (self.passes + 1) * kept, brief

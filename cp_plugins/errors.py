@@ -1,0 +1,32 @@
+"""Errors whose message is meant for the user; the command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CpgdaError(Exception):
+    """Base of all errors raised on purpose."""
+
+
+class InputError(CpgdaError, ValueError):
+    """A graph or a file is wrong or ambiguous."""
+
+
+class ConfigError(CpgdaError, ValueError):
+    """A name, a parameter or a combination of plugins is not valid."""
+
+
+class DivergedError(CpgdaError, ArithmeticError):
+    """Training produced a loss that is not finite."""
+
+
+class TooLargeError(CpgdaError, MemoryError):
+    """The job would not fit in memory."""
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> str:
+    """Word the message for a name that is not among the valid ones."""
+    names = sorted(valid)
+    close = get_close_matches(str(name), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return f"unknown {what} {name!r}.{hint} Valid: {', '.join(names) or 'none'}"

@@ -1,0 +1,103 @@
+"""Checks arrays from outside and brings them into one canonical form."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from cp_plugins.errors import InputError
+
+SPARSE_BELOW = 0.1
+"""Features with a smaller share of non-zeros are stored as CSR."""
+
+
+def _on_host(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value if sp.issparse(value) else np.asarray(value)
+    value = value.detach().cpu()
+    if value.dtype == torch.bfloat16:
+        value = value.float()
+    if value.layout == torch.strided:
+        return value.numpy()
+    entries = value.to_sparse_coo().coalesce()
+    return sp.coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), value.shape)
+
+
+def features(x: Any) -> Any:
+    """Finite float32 features: CSR if sparse enough, whichever way they were given."""
+    x = _on_host(x)
+    if x.ndim != 2 or 0 in x.shape:
+        raise InputError(f"features must be a non-empty nodes × features matrix, not {x.shape}")
+    if x.dtype.kind not in "biuf":
+        raise InputError(f"features must be real numbers, not {x.dtype}")
+    with np.errstate(over="ignore"):
+        x = x.astype(np.float32, copy=False)
+    filled = x.count_nonzero() if sp.issparse(x) else np.count_nonzero(x)
+    if filled < SPARSE_BELOW * x.shape[0] * x.shape[1]:
+        x = sp.csr_array(x, copy=True)
+        x.sum_duplicates()
+        x.eliminate_zeros()
+    else:
+        x = np.require(x.toarray() if sp.issparse(x) else x, requirements=["C", "W"])
+    if not np.isfinite(x.data if sp.issparse(x) else x).all():
+        entries = sp.coo_array(x)
+        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        what = "NaN" if np.isnan(entries.data[bad]) else "an infinite value"
+        raise InputError(
+            f"features contain {what}, first at node {entries.row[bad]}, feature {entries.col[bad]}"
+        )
+    return x
+
+
+def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
+    """The symmetric adjacency matrix, without self-loops, repeats or edges of weight 0."""
+    ends = np.zeros((2, 0), np.int64) if edge_index is None else _on_host(edge_index)
+    if sp.issparse(ends):
+        raise InputError("edge_index must be a dense 2 × edges array, not a sparse matrix")
+    if ends.size == 0:
+        ends = np.zeros((2, 0), np.int64)
+    if ends.ndim != 2 or len(ends) != 2 or ends.dtype.kind not in "iu":
+        raise InputError(f"edge_index must be 2 × edges integers, not {ends.shape} of {ends.dtype}")
+    outside = np.flatnonzero(((ends < 0) | (ends >= nodes)).any(axis=0))
+    if len(outside):
+        u, v = ends[:, outside[0]]
+        raise InputError(
+            f"edge_index is out of range: edge {outside[0]} joins nodes {u} and {v}, "
+            f"but the nodes are 0 to {nodes - 1}"
+        )
+    count = ends.shape[1]
+    weights = np.ones(count) if edge_weight is None else _on_host(edge_weight).astype(np.float64)
+    if weights.shape != (count,):
+        raise InputError(f"edge_weight has shape {weights.shape}, but there are {count} edges")
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad):
+        raise InputError(
+            f"edge_weight must be finite and not negative, but edge {bad[0]} has {weights[bad[0]]}"
+        )
+    keep = (ends[0] != ends[1]) & (weights > 0)
+    pair = (ends.min(axis=0).astype(np.int64) * nodes + ends.max(axis=0).astype(np.int64))[keep]
+    pair, which = np.unique(pair, return_inverse=True)
+    largest = np.zeros(len(pair))
+    np.maximum.at(largest, which, weights[keep])
+    upper = sp.csr_array((largest, np.divmod(pair, nodes)), (nodes, nodes))
+    result = sp.csr_array(upper + upper.T)
+    result.sort_indices()
+    return result
+
+
+def labels(data: Any, nodes: int, role: str) -> np.ndarray:
+    """A class number per node, with -1 for unlabelled (negative or NaN in ``data.y``)."""
+    if getattr(data, "y", None) is None:
+        raise InputError(f"{role} has no labels (y)")
+    y = _on_host(data.y)
+    if y.shape not in ((nodes,), (nodes, 1)):
+        raise InputError(f"{role}: y must have one label for each of {nodes} nodes, not {y.shape}")
+    if y.dtype.kind not in "biuf":
+        raise InputError(f"{role}: y must hold class numbers, not {y.dtype}")
+    y = y.reshape(nodes)
+    if y.dtype.kind == "f":
+        y = np.where(np.isnan(y), -1, y)
+        if not np.isfinite(y).all() or (y != np.round(y)).any():
+            raise InputError(f"{role}: y must hold whole class numbers, not fractions")
+    return np.maximum(y.astype(np.int64), -1)

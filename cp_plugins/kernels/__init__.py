@@ -1,0 +1,1 @@
+"""Fused CPU kernels with hand-derived backward passes. Each has a plain torch twin."""

@@ -1,0 +1,75 @@
+"""When the Numba kernels are used, and how they are compiled and launched."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+_REFERENCE = ContextVar("reference", default=False)
+_LAUNCH = threading.Lock()  # Numba's fallback thread pool aborts on concurrent launches
+_NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
+# Reordering sums lets them vectorise. NaN and infinity keep their meaning.
+FAST_MATH = {"reassoc", "contract"}
+BLOCK = 256
+"""Rows in one unit of work. Results do not depend on the number of threads."""
+
+
+@contextmanager
+def reference() -> Iterator[None]:
+    """Run the plain torch forms, with autograd's own gradients, on the CPU too."""
+    token = _REFERENCE.set(True)
+    try:
+        yield
+    finally:
+        _REFERENCE.reset(token)
+
+
+def in_reference() -> bool:
+    return _REFERENCE.get()
+
+
+def fused(x: Tensor) -> bool:
+    """Whether the Numba kernels serve this tensor."""
+    return x.device.type == "cpu" and x.dtype in _NUMPY_TYPES and not in_reference()
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile on first use, and keep the result on disk if some cache folder is writable."""
+    try:
+        return numba.njit(cache=True, fastmath=FAST_MATH, **options)(function)
+    except RuntimeError:
+        return numba.njit(fastmath=FAST_MATH, **options)(function)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a ``prange`` loop callable on tensors, with as many threads as torch uses."""
+    native = compiled(function, parallel=True, nogil=True)
+
+    def launch(*args: Any) -> None:
+        arrays = [a.detach().numpy() if isinstance(a, Tensor) else a for a in args]
+        threads = torch.get_num_threads()
+        with _LAUNCH:
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+            if torch.get_num_threads() != threads:  # starting Numba resets the shared OpenMP pool
+                torch.set_num_threads(threads)
+            native(*arrays)
+
+    return launch
+
+
+def scratch(like: Tensor, *shape: int) -> Tensor:
+    """An uninitialised CPU array, aligned to cache lines.
+
+    NumPy asks for huge pages, which makes first touches and random reads of large arrays faster.
+    """
+    shape = shape or tuple(like.shape)
+    size = int(np.prod(shape))
+    raw: np.ndarray = np.empty(size + 16, _NUMPY_TYPES[like.dtype])
+    start = -raw.ctypes.data % 64 // raw.itemsize
+    return torch.from_numpy(raw[start : start + size].reshape(shape))

@@ -1,0 +1,165 @@
+"""The contract of a method: it joins encoder, backbone and losses, and returns named terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from cp_plugins.alignments.base import Context
+from cp_plugins.backbones.base import Backbone
+from cp_plugins.config import Recipe
+from cp_plugins.features import scaled_features
+from cp_plugins.graph import Graph
+from cp_plugins.operators import Operator
+
+Domain = Literal["source", "target"]
+Terms = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Output:
+    embedding: Tensor
+    logits: Tensor
+    aligned: Tensor | None = None
+    """What the alignment losses see, if not the embedding."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Whatever the method's own loss terms need."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that a method may see in an epoch. Validation and target labels are not in it."""
+
+    source: Graph
+    target: Graph | None
+    labels: Tensor
+    """The source's training labels, with -1 for all other nodes."""
+    progress: float = 1.0
+    ramp: float = 1.0
+    """How far the warm-up has come, up to 1."""
+
+
+class Alignments(nn.Module):
+    """The chosen losses, each with its weight."""
+
+    def __init__(self, parts: "Parts", width: int) -> None:
+        super().__init__()
+        recipe, offered = parts.recipe, {"width": width, "classes": parts.classes}
+        specs = recipe.alignments if parts.adapts else []
+        self.losses = nn.ModuleList(s.build(offered=offered, **recipe.params_of(s)) for s in specs)
+        self.weights = {
+            s.name: recipe.values["xi"] * recipe.values[f"{s.name}.weight"] for s in specs
+        }
+
+    def forward(self, source: Output, target: Output, step: Step) -> Terms:
+        context = Context(step.progress, source.logits, target.logits, step.labels)
+        pair = [out.embedding if out.aligned is None else out.aligned for out in (source, target)]
+        return {
+            name: weight * step.ramp * loss(*pair, context)
+            for (name, weight), loss in zip(self.weights.items(), self.losses, strict=True)
+            if weight > 0
+        }
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a method is built from."""
+
+    recipe: Recipe
+    features: int
+    classes: int
+    adapts: bool
+    """Whether training has a target graph."""
+    seed: int = 0
+
+    @property
+    def hidden(self) -> int:
+        return self.recipe.values["hidden"]
+
+    @property
+    def dropout(self) -> float:
+        return self.recipe.values["dropout"]
+
+    def backbone(self, width: int) -> Any:
+        """The chosen backbone inside CP and the other transforms; None if there is none."""
+        recipe, offered = self.recipe, {"width": width}
+        if recipe.backbone is None:
+            return None
+        module: Backbone = recipe.backbone.build(
+            offered=offered, **recipe.params_of(recipe.backbone)
+        )
+        if recipe.cascade:
+            module = recipe.registry.get("transform", "cascade").build(module, passes=recipe.cascade)
+        for spec in recipe.transforms:
+            module = spec.build(module, offered=offered, **recipe.params_of(spec))
+        return module
+
+    def alignments(self, width: int) -> Alignments:
+        return Alignments(self, width)
+
+
+class Method(nn.Module):
+    """Subclasses define ``forward`` and set ``self.align = parts.alignments(width)``.
+
+    A submodule with ``no_decay = True`` gets no weight decay, and one with
+    ``self_trained = True`` is left out of the optimiser.
+    """
+
+    align: Alignments
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.scaling: str = parts.recipe.values["features"]
+
+    def inputs(self, graph: Graph) -> Tensor | Operator:
+        return scaled_features(graph, self.scaling)
+
+    def forward(self, graph: Graph, domain: Domain) -> Output:
+        raise NotImplementedError
+
+    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+        """Class scores for evaluation. Override it if they are cheaper than ``forward``."""
+        return self(graph, domain).logits
+
+    def penalties(self, source: Output, target: Output | None, step: Step) -> Terms:
+        """The method's own loss terms, already weighted."""
+        return {}
+
+    def needs_target(self) -> bool:
+        """Whether any loss term looks at the target. If not, training never encodes it."""
+        own_terms = type(self).penalties is not Method.penalties
+        return own_terms or any(self.align.weights.values())
+
+    def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
+        total = cross_entropy(source.logits, step.labels, ignore_index=-1, reduction="sum")
+        terms = {"classification": total / (step.labels >= 0).sum().clamp(min=1)}
+        if target is not None:
+            terms |= self.align(source, target, step)
+        return terms | self.penalties(source, target, step)
+
+    def losses(self, step: Step) -> Iterator[Terms]:
+        """Yield the loss terms of each optimiser step in one epoch."""
+        adapt = step.target is not None and self.needs_target()
+        source = self(step.source, "source")
+        yield self.terms(source, self(step.target, "target") if adapt else None, step)
+
+    def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:
+        def marked(flag: str) -> set[int]:
+            owners = [module for module in self.modules() if getattr(module, flag, False)]
+            return {id(p) for owner in owners for p in owner.parameters()}
+
+        apart, exempt = marked("self_trained"), marked("no_decay")
+        trained = [p for p in self.parameters() if p.requires_grad and id(p) not in apart]
+        return [
+            {"params": [p for p in trained if id(p) not in exempt], "weight_decay": weight_decay},
+            {"params": [p for p in trained if id(p) in exempt], "weight_decay": 0.0},
+        ]
+
+    def optimiser(self, lr: float, weight_decay: float) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameter_groups(weight_decay), lr, fused=True)
+
+    def lr_factor(self, progress: float) -> float:
+        return 1.0

@@ -1,0 +1,159 @@
+"""What a plugin declares. Validation, listings and search spaces all derive from these."""
+
+import inspect
+import math
+import numbers
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cp_plugins.errors import ConfigError
+
+Value = bool | int | float | str
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number"}
+
+
+@dataclass(frozen=True)
+class Range:
+    """An interval to search, both ends included."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Param:
+    """A setting. Its type is that of its default.
+
+    ``low``, ``high`` and ``choices`` say what is valid, ``search`` what TPE explores, and
+    ``grid`` what the grid sampler covers.
+    """
+
+    name: str
+    default: Value
+    help: str = ""
+    low: float | None = None
+    high: float | None = None
+    choices: Sequence[Value] | None = None
+    search: Range | Sequence[Value] | None = None
+    grid: Sequence[Value] | None = None
+
+    def __post_init__(self) -> None:
+        self.parse(self.default)
+
+    def parse(self, raw: object) -> Value:
+        """Convert a value or its text to this parameter's type, and check its range."""
+        value = self._convert(raw)
+        if self.choices is not None and value not in self.choices:
+            listed = ", ".join(map(str, self.choices))
+            raise ConfigError(f"{self.name} must be one of {listed}, not {raw!r}")
+        if not isinstance(value, str):
+            if self.low is not None and value < self.low:
+                raise ConfigError(f"{self.name} must be at least {self.low}, not {raw}")
+            if self.high is not None and value > self.high:
+                raise ConfigError(f"{self.name} must be at most {self.high}, not {raw}")
+        return value
+
+    def _convert(self, raw: object) -> Value:
+        kind = type(self.default)
+        if kind is str:
+            return str(raw)
+        if kind is bool:
+            if str(raw).lower() in _TRUTH:
+                return _TRUTH[str(raw).lower()]
+        elif isinstance(raw, str | numbers.Real) and not isinstance(raw, bool):
+            try:
+                number = float(raw)
+            except ValueError:
+                number = math.nan
+            if math.isfinite(number) and (kind is float or number.is_integer()):
+                return number if kind is float else int(number)
+        raise ConfigError(f"{self.name} must be {_TYPE_WORDS[kind]}, not {raw!r}")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A name, a factory (a callable, or ``"module:attribute"`` to import late) and parameters."""
+
+    name: str
+    factory: str | Callable[..., Any]
+    summary: str = ""
+    params: Sequence[Param] = ()
+
+    def load(self) -> Callable[..., Any]:
+        if not isinstance(self.factory, str):
+            return self.factory
+        try:
+            return pkgutil.resolve_name(self.factory)
+        except Exception as error:
+            raise ConfigError(
+                f"plugin {self.name!r} is broken: cannot load {self.factory}: {error}"
+            ) from error
+
+    def build(self, *args: Any, offered: Mapping[str, Any] | None = None, **params: Any) -> Any:
+        """Call the factory. It gets those of the ``offered`` keywords that it names."""
+        factory = self.load()
+        wanted = inspect.signature(factory).parameters
+        extra = {key: value for key, value in (offered or {}).items() if key in wanted}
+        defaults = {param.name: param.default for param in self.params}
+        return factory(*args, **{**extra, **defaults, **params})
+
+
+@dataclass(frozen=True)
+class BackboneSpec(Spec):
+    """A propagation scheme. Its factory may ask for ``width``."""
+
+    unfolded: bool = True
+    """Whether it descends a lower-level objective, which CP needs."""
+
+
+@dataclass(frozen=True)
+class TransformSpec(Spec):
+    """Backbone to backbone. Its factory gets the inner backbone first."""
+
+
+@dataclass(frozen=True)
+class AlignmentSpec(Spec):
+    """A loss between the domains. Its factory may ask for ``width`` and ``classes``."""
+
+    weight: float = 1.0
+    """Default of ``NAME.weight``, which multiplies ``xi`` for this loss."""
+
+
+@dataclass(frozen=True)
+class MethodSpec(Spec):
+    """A whole model. Its factory gets ``Parts`` first."""
+
+    backbone: str | None = None
+    """The default backbone; None if the method has a propagation of its own."""
+    align: Sequence[str] = ()
+    """The default losses."""
+    no_backbone: str = ""
+    """Why no backbone fits this method; empty if any does."""
+    no_align: str = ""
+    """Why no alignment loss fits this method; empty if any does."""
+    defaults: Mapping[str, Value] = field(default_factory=dict)
+    """Defaults for parameters that others declare, such as ``lr``."""
+    align_defaults: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    """More defaults, by the loss list (``"mmd"``) that they belong to."""
+    backbone_defaults: Mapping[str, Value] = field(default_factory=dict)
+    """More defaults, for when a backbone replaces the method's own propagation."""
+    arrays: int = 6
+    """How many nodes × hidden arrays training holds per graph, for the memory estimate."""
+
+
+@dataclass(frozen=True)
+class RuleSpec(Spec):
+    """A selection rule. Its factory maps ``Evidence`` to a score; higher is better."""
+
+    needs_target: bool = True
+    after_study: bool = False
+    """If set, the factory maps all trials' target probabilities to a score for each."""
+
+
+@dataclass(frozen=True)
+class DatasetSpec(Spec):
+    """A named graph. Its factory returns a PyG ``Data`` or a ``cp_benchmark`` dataset."""

@@ -1,0 +1,118 @@
+"""The one training loop that serves all methods."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from cp_plugins.config import Recipe
+from cp_plugins.errors import DivergedError
+from cp_plugins.graph import Graph
+from cp_plugins.method import Domain, Method, Step, Terms
+from cp_plugins.selection import BestState, Evidence
+
+_CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What a callback gets. Tensors are on the device, and reading one waits for it."""
+
+    number: int
+    """From 1 to ``total``."""
+    total: int
+    losses: Terms
+    evidence: Evidence | None
+    """Given, as is ``score``, if the epoch is a candidate for selection."""
+    score: Tensor | None
+
+
+Callback = Callable[[Epoch], None]
+Rule = Callable[[Evidence], Tensor | float]
+
+
+@dataclass(frozen=True)
+class History:
+    losses: dict[str, list[float]]
+    """Each weighted loss term, by epoch."""
+    candidates: list[int]
+    scores: list[float]
+    """The selection rule's score for each candidate epoch."""
+    best_epoch: int
+    best_score: float
+    source_validation: float | None
+    """Accuracy on the held-out source labels at the best epoch, from 0 to 1."""
+
+
+def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> Terms:
+    model.train()
+    totals: Terms = {}
+    count = 0
+    for terms in model.losses(step):
+        optimiser.zero_grad()
+        torch.stack(list(terms.values())).sum().backward()
+        optimiser.step()
+        count += 1
+        totals = {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
+    return {name: total / count for name, total in totals.items()}
+
+
+def _check_finite(losses: Terms, epoch: int) -> None:
+    for name, value in losses.items():
+        if not value.isfinite():
+            raise DivergedError(
+                f"training diverged: the {name} loss is {value.item()} at epoch {epoch}. "
+                "Lower lr, or scale the features"
+            )
+
+
+def train(
+    model: Method,
+    step: Step,
+    held_out: tuple[Tensor, Tensor],
+    recipe: Recipe,
+    rule: Rule,
+    callbacks: Sequence[Callback] = (),
+) -> History:
+    """Train, and leave the model at the candidate epoch that the rule scores highest.
+
+    Epochs within the warm-up are not candidates: the source scores well before it is aligned.
+    """
+    epochs, lr, every = (recipe.values[key] for key in ("epochs", "lr", "eval_every"))
+    warmup = recipe.warmup if step.target is not None else 0
+    device = step.source.device
+    graphs: dict[Domain, Graph] = {"source": step.source}
+    if step.target is not None:
+        graphs["target"] = step.target
+    optimiser = model.optimiser(lr, recipe.values["weight_decay"])
+    best = BestState(model, device)
+    curve: list[Terms] = []
+    scores: dict[int, Tensor] = {}
+    for epoch in range(1, epochs + 1):
+        for group in optimiser.param_groups:
+            group["lr"] = lr * model.lr_factor((epoch - 1) / epochs)
+        now = replace(step, progress=epoch / epochs, ramp=min(1.0, epoch / max(warmup, 1)))
+        curve.append(_run_epoch(model, optimiser, now))
+        if epoch % _CHECK_EVERY == 0 or epoch == epochs:
+            _check_finite(curve[-1], epoch)
+        evidence = None
+        if epoch == epochs or (epoch >= warmup and epoch % every == 0):
+            evidence = Evidence(model, graphs, *held_out, epoch)
+            scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
+            best.offer(scores[epoch], epoch)
+        for callback in callbacks:
+            callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
+    best.restore()
+    model.zero_grad()
+    final = Evidence(model, graphs, *held_out, int(best.epoch))
+    if final.epoch == 0 or not final.logits("source").isfinite().all():
+        raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
+    return History(
+        losses={name: torch.stack([t[name] for t in curve]).tolist() for name in curve[0]},
+        candidates=list(scores),
+        scores=torch.stack(list(scores.values())).tolist(),
+        best_epoch=final.epoch,
+        best_score=float(best.score),
+        source_validation=float(final.correct().mean()) if len(final.held_out) else None,
+    )
