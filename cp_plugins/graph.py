@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 import torch
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 
 from cp_plugins import inputs
@@ -101,6 +102,19 @@ class Graph:
         values = np.sqrt(upper.data[:, None] / degrees[ends]) * [1, -1]
         starts = np.arange(0, ends.size + 1, 2)
         return sp.csr_array((values.ravel(), ends.ravel(), starts), (len(ends), self.num_nodes))
+
+    @property
+    def clustered(self) -> tuple[Tensor, Tensor, "Graph"]:
+        """A node order that keeps neighbours close, its inverse, and the edges in that order."""
+
+        def build() -> tuple[Tensor, Tensor, Graph]:
+            order = reverse_cuthill_mckee(self.links, symmetric_mode=True).astype(np.int64)
+            place, links = np.argsort(order), self.links.tocoo()
+            blank = np.ones((self.num_nodes, 1))
+            graph = Graph(blank, place[np.stack([links.row, links.col])], links.data)
+            return torch.from_numpy(order), torch.from_numpy(place), graph.to("cpu", self.dtype)
+
+        return self.cached("clustered", build)
 
     @cached_property
     def fingerprint(self) -> str:

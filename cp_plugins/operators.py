@@ -9,8 +9,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from cp_plugins.kernels import sparse
-from cp_plugins.kernels.runtime import fused, in_reference, scratch
+from cp_plugins.kernels import sparse, tiles
+from cp_plugins.kernels.buffers import scratch
+from cp_plugins.kernels.runtime import fused, in_reference
 
 
 class Operator:
@@ -27,6 +28,7 @@ class Operator:
         self.indptr, self.indices, self.values = indptr, indices, values
         self.shape, self.symmetric = shape, symmetric
         self._pattern: Operator | None = None
+        self._sorted: dict[bool, tuple[np.ndarray, ...]] = {}
 
     @classmethod
     def from_scipy(
@@ -78,7 +80,9 @@ class Operator:
     @cached_property
     def _transpose(self) -> "Operator":
         indptr, indices, order = (self._pattern or self)._transposition
-        return Operator(indptr, indices, self.values.index_select(0, order), self.shape[::-1])
+        result = Operator(indptr, indices, self.values.index_select(0, order), self.shape[::-1])
+        result._pattern = self._pattern.T if self._pattern else None
+        return result
 
     @property
     def T(self) -> "Operator":
@@ -93,12 +97,28 @@ class Operator:
                 *self.arrays, self.shape, device=self.values.device, check_invariants=False
             )
 
+    def by_degree(self, square: bool) -> tuple[np.ndarray, ...]:
+        """CSR arrays with the rows (and, if ``square``, columns) by length, and each row's place."""
+        if square not in self._sorted:
+            matrix = self.to_scipy()
+            order = np.argsort(np.diff(matrix.indptr), kind="stable")
+            matrix = matrix[order][:, order] if square else matrix[order]
+            matrix.sort_indices()
+            whole = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint16)
+            self._sorted[square] = (*whole, matrix.data, np.argsort(order))
+        return self._sorted[square]
+
     def product(self, h: Tensor) -> Tensor:
         """The product, outside autograd."""
         if not fused(h):
             return self.tensor @ h
         h, out = h.contiguous(), scratch(h, self.shape[0], h.shape[1])
-        sparse.step(*self.arrays, h, 1.0, h, 0.0, out)
+        # Tiles cost a copy in and out, and a sort once: worth it for long rows of a lasting matrix.
+        long_rows = len(self.values) >= 8 * max(self.shape) > 0
+        if long_rows and self._pattern is None and len(h) <= tiles.MAX_ROWS:
+            tiles.product(*self.by_degree(square=False), h, out)
+        else:
+            sparse.step(*self.arrays, h, 1.0, h, 0.0, out)
         return out
 
     def check(self, h: Tensor) -> None:

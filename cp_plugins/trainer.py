@@ -9,6 +9,7 @@ from torch import Tensor
 from cp_plugins.config import Recipe
 from cp_plugins.errors import DivergedError
 from cp_plugins.graph import Graph
+from cp_plugins.kernels.buffers import recycling
 from cp_plugins.method import Domain, Method, Step, Terms
 from cp_plugins.selection import BestState, Evidence
 
@@ -67,6 +68,7 @@ def _check_finite(losses: Terms, epoch: int) -> None:
             )
 
 
+@recycling()
 def train(
     model: Method,
     step: Step,

@@ -25,8 +25,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from cp_plugins.graph import Graph
-from cp_plugins.kernels.rows import gather
-from cp_plugins.kernels.runtime import BLOCK, kernel, scratch
+from cp_plugins.kernels.buffers import scratch
+from cp_plugins.kernels.rows import expect, gather
+from cp_plugins.kernels.runtime import BLOCK, kernel
 
 _EDGE_BLOCK = 16 * BLOCK
 
@@ -51,6 +52,9 @@ def _predict(
     for block in prange((rows + BLOCK - 1) // BLOCK):
         total = np.empty(width, out.dtype)
         for i in range(block * BLOCK, min(rows, (block + 1) * BLOCK)):
+            expect(x, i)
+            expect(g, i)
+            expect(out, i)
             gather(indptr[i], indptr[i + 1], indices, values, h, total)
             if adjoint:
                 for c in range(width):
@@ -69,6 +73,8 @@ def _correct(indptr: Any, indices: Any, values: Any, z: Any, weight: float, g: A
     for block in prange((rows + BLOCK - 1) // BLOCK):
         total = np.empty(width, h.dtype)
         for i in range(block * BLOCK, min(rows, (block + 1) * BLOCK)):
+            expect(h, i)
+            expect(g, i)
             gather(indptr[i], indptr[i + 1], indices, values, z, total)
             for c in range(width):
                 h[i, c] += a * (total[c] - g[i, c])
@@ -87,6 +93,7 @@ def _ascend(
         total = np.empty(width, z.dtype)
         slot = np.int64(block) * _EDGE_BLOCK
         for e in range(block * _EDGE_BLOCK, min(edges, (block + 1) * _EDGE_BLOCK)):
+            expect(z, e)
             gather(2 * e, 2 * e + 2, ends, values, h, total)
             square = real(0)
             for c in range(width):
@@ -99,6 +106,7 @@ def _ascend(
                 for c in range(width):
                     z[e, c] *= scale
                 if len(tape):
+                    expect(tape, slot)
                     for c in range(width):
                         tape[slot, c] = z[e, c]
                     slot += 1
@@ -116,11 +124,13 @@ def _descend(
         total = np.empty(width, b.dtype)
         slot = np.int64(block) * _EDGE_BLOCK
         for e in range(block * _EDGE_BLOCK, min(edges, (block + 1) * _EDGE_BLOCK)):
+            expect(b, e)
             gather(2 * e, 2 * e + 2, ends, values, w, total)
             for c in range(width):
                 b[e, c] -= a * total[c]
             scale = scales[e]
             if scale < 1:
+                expect(tape, slot)
                 along = real(0)
                 for c in range(width):
                     along += b[e, c] * tape[slot, c]
@@ -130,11 +140,16 @@ def _descend(
                 slot += 1
 
 
+def _take(h: Tensor, rows: Tensor) -> Tensor:
+    return torch.index_select(h.detach(), 0, rows, out=scratch(h))
+
+
 def _solve(
     x: Tensor, graph: Graph, steps: int, gamma: float, radius: float, taped: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     edges, width = graph.num_edges, x.shape[1]
-    delta = graph.incidence
+    order, place, graph = graph.clustered
+    delta, x = graph.incidence, _take(x, order)
     g, z = scratch(x).zero_(), scratch(x, edges, width).zero_()
     scales, tape = scratch(x, steps, edges), scratch(x, steps, edges if taped else 0, width)
     h, buffers = x, (scratch(x), scratch(x))
@@ -143,7 +158,7 @@ def _solve(
         h = buffers[k % 2]
         _ascend(delta.indices, delta.values, h, 0.5 / gamma, radius, z, scales[k], tape[k])
         _correct(*delta.T.arrays, z, -gamma, g, h)
-    return h, scales, tape
+    return _take(h, place), scales, tape
 
 
 class ElasticPass(torch.autograd.Function):
@@ -153,7 +168,6 @@ class ElasticPass(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, graph: Graph, steps: int, gamma: float, radius: float, recompute: bool
     ) -> Tensor:
-        x = x.contiguous()
         ctx.problem, ctx.recompute = (graph, steps, gamma, radius), recompute
         h, scales, tape = _solve(x, graph, steps, gamma, radius, taped=not recompute)
         ctx.save_for_backward(*((x,) if recompute else (scales, tape)))
@@ -165,8 +179,9 @@ class ElasticPass(torch.autograd.Function):
         graph, steps, gamma, radius = ctx.problem
         saved = ctx.saved_tensors
         scales, tape = _solve(saved[0], *ctx.problem, True)[1:] if ctx.recompute else saved
+        order, place, graph = graph.clustered
         delta, beta = graph.incidence, 0.5 / gamma
-        w, spare = scratch(grad).copy_(grad), scratch(grad)
+        w, spare = _take(grad, order), scratch(grad)
         q, grad_x = scratch(grad).zero_(), scratch(grad).zero_()
         b = scratch(grad, graph.num_edges, grad.shape[1]).zero_()
         for k in reversed(range(steps)):
@@ -175,4 +190,4 @@ class ElasticPass(torch.autograd.Function):
             # The first step starts from H = X and a constant Z, so nothing flows on through Q.
             _predict(*graph.adjacency.arrays, w, gamma, grad_x, q, beta if k else 0.0, True, spare)
             w, spare = spare, w
-        return grad_x.add_(w), None, None, None, None, None
+        return _take(grad_x.add_(w), place), None, None, None, None, None

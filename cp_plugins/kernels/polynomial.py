@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cp_plugins.kernels import sparse
-from cp_plugins.kernels.runtime import BLOCK, fused, scratch
+from cp_plugins.kernels import sparse, tiles
+from cp_plugins.kernels.buffers import scratch
+from cp_plugins.kernels.rows import LANES
+from cp_plugins.kernels.runtime import BLOCK, fused
 from cp_plugins.operators import Operator
 
 
@@ -29,6 +31,10 @@ def _horner(operator: Operator, x: Tensor, coefficients: Any) -> Tensor:
         for k in range(len(coefficients) - 2, -1, -1):
             h = operator.product(h) + coefficients[k] * x
         return h
+    if len(x) <= tiles.MAX_ROWS:
+        out, weights = scratch(x), torch.as_tensor(coefficients, dtype=x.dtype, device=x.device)
+        tiles.horner(*operator.by_degree(square=True), x, weights, out)
+        return out
     *lower, scale = (float(c) for c in coefficients)
     h, buffers = x, (scratch(x), scratch(x))
     for k, weight in enumerate(reversed(lower)):
@@ -39,6 +45,10 @@ def _horner(operator: Operator, x: Tensor, coefficients: Any) -> Tensor:
 
 def _series(operator: Operator, grad: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Σ w_k S^k grad and every ⟨S^k grad, x⟩, from one sweep over the powers."""
+    if fused(x) and len(x) <= tiles.MAX_ROWS:
+        out, parts = scratch(x), x.new_empty(-(-x.shape[1] // LANES), len(weights))
+        tiles.series(*operator.by_degree(square=True), grad, weights.to(x.dtype), x, out, parts)
+        return out, parts.sum(0)
     power, series = grad, weights[0] * grad
     dots = [torch.dot(grad.flatten(), x.flatten())]
     if fused(x):

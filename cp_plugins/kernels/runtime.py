@@ -7,13 +7,11 @@ from contextvars import ContextVar
 from typing import Any
 
 import numba
-import numpy as np
 import torch
 from torch import Tensor
 
 _REFERENCE = ContextVar("reference", default=False)
 _LAUNCH = threading.Lock()  # Numba's fallback thread pool aborts on concurrent launches
-_NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 # Reordering sums lets them vectorise. NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract"}
 BLOCK = 256
@@ -36,7 +34,7 @@ def in_reference() -> bool:
 
 def fused(x: Tensor) -> bool:
     """Whether the Numba kernels serve this tensor."""
-    return x.device.type == "cpu" and x.dtype in _NUMPY_TYPES and not in_reference()
+    return x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64) and not in_reference()
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -61,15 +59,3 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
             native(*arrays)
 
     return launch
-
-
-def scratch(like: Tensor, *shape: int) -> Tensor:
-    """An uninitialised CPU array, aligned to cache lines.
-
-    NumPy asks for huge pages, which makes first touches and random reads of large arrays faster.
-    """
-    shape = shape or tuple(like.shape)
-    size = int(np.prod(shape))
-    raw: np.ndarray = np.empty(size + 16, _NUMPY_TYPES[like.dtype])
-    start = -raw.ctypes.data % 64 // raw.itemsize
-    return torch.from_numpy(raw[start : start + size].reshape(shape))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from cp_plugins.kernels.rows import gather
+from cp_plugins.kernels.rows import expect, gather
 from cp_plugins.kernels.runtime import BLOCK, kernel
 
 
@@ -22,11 +22,13 @@ def step(
     for block in prange((rows + BLOCK - 1) // BLOCK):
         total = np.empty(width, out.dtype)
         for i in range(block * BLOCK, min(rows, (block + 1) * BLOCK)):
+            expect(out, i)
             gather(indptr[i], indptr[i + 1], indices, values, h, total)
             if weight == 0:
                 for c in range(width):
                     out[i, c] = a * total[c]
             else:
+                expect(x, i)
                 for c in range(width):
                     out[i, c] = a * total[c] + b * x[i, c]
 
