@@ -16,9 +16,10 @@ _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 _LAMBDAS = (3.0, 6.0, 9.0)
 
 TRAINING = (
-    Param("epochs", 100, "training epochs", low=1),
+    Param("epochs", 60, "training epochs", low=1),
     Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
     Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
+    Param("optimiser", "adam", "sgd has momentum 0.9", choices=("adam", "sgd")),
     Param("hidden", 128, "width of the representation", low=1),
     Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
     Param("features", "raw", "scaling of the input features", choices=("raw", "rows", "tfidf")),
@@ -31,13 +32,13 @@ TRAINING = (
 ALIGNING = (
     Param(
         "xi",
-        2.0,
+        1.0,
         "weight ξ of the alignment losses",
         low=0,
         search=Range(0.1, 10.0, log=True),
         grid=(1.0, 2.0, 3.0, 4.0, 5.0),
     ),
-    Param("warmup", 30, "epochs over which ξ rises from 0", low=0),
+    Param("warmup", 20, "epochs over which ξ rises from 0", low=0),
 )
 """Parameters of every method that has an alignment loss."""
 
@@ -83,7 +84,7 @@ def cp_backbones() -> list[BackboneSpec]:
             "gprgnn",
             f"{home}.gprgnn:GPRGNN",
             "Generalised PageRank with learned weights γ",
-            (_STEPS, _ALPHA, Param("learn_gamma", True, "train γ, or keep it at its start")),
+            (_STEPS, _ALPHA, Param("gamma_rate", 0.1, "γ's share of lr; 0 freezes it", low=0)),
         ),
         BackboneSpec(
             "elastic",

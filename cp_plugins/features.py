@@ -29,9 +29,16 @@ def _tfidf(matrix: Any) -> Any:
     return _scale(weighted, factors[:, None].astype(np.float32))
 
 
+def host_features(graph: Graph, scaling: str) -> Any:
+    """The graph's features under the scaling ``raw``, ``rows`` or ``tfidf``, on the host."""
+    if scaling == "raw":
+        return graph.matrix
+    scale = {"rows": _rows, "tfidf": _tfidf}[scaling]
+    return graph.cached(("host-features", scaling), lambda: scale(graph.matrix))
+
+
 def scaled_features(graph: Graph, scaling: str) -> Tensor | Operator:
-    """The graph's features under the scaling ``raw``, ``rows`` or ``tfidf``."""
+    """The same on the graph's device."""
     if scaling == "raw":
         return graph.x
-    scale = {"rows": _rows, "tfidf": _tfidf}[scaling]
-    return graph.cached(("features", scaling), lambda: graph.place(scale(graph.matrix)))
+    return graph.cached(("features", scaling), lambda: graph.place(host_features(graph, scaling)))

@@ -104,8 +104,8 @@ class Parts:
 class Method(nn.Module):
     """Subclasses define ``forward`` and set ``self.align = parts.alignments(width)``.
 
-    A submodule with ``no_decay = True`` gets no weight decay, and one with
-    ``self_trained = True`` is left out of the optimiser.
+    A submodule with ``no_decay = True`` gets no weight decay, one with ``lr_scale`` learns that
+    much faster, and one with ``self_trained = True`` is left out of the optimiser.
     """
 
     align: Alignments
@@ -116,6 +116,9 @@ class Method(nn.Module):
 
     def inputs(self, graph: Graph) -> Tensor | Operator:
         return scaled_features(graph, self.scaling)
+
+    def prepare(self, step: Step) -> None:
+        """Called once, before the first epoch."""
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
         raise NotImplementedError
@@ -147,19 +150,16 @@ class Method(nn.Module):
         yield self.terms(source, self(step.target, "target") if adapt else None, step)
 
     def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:
-        def marked(flag: str) -> set[int]:
-            owners = [module for module in self.modules() if getattr(module, flag, False)]
-            return {id(p) for owner in owners for p in owner.parameters()}
-
-        apart, exempt = marked("self_trained"), marked("no_decay")
-        trained = [p for p in self.parameters() if p.requires_grad and id(p) not in apart]
-        return [
-            {"params": [p for p in trained if id(p) not in exempt], "weight_decay": weight_decay},
-            {"params": [p for p in trained if id(p) in exempt], "weight_decay": 0.0},
-        ]
-
-    def optimiser(self, lr: float, weight_decay: float) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameter_groups(weight_decay), lr, fused=True)
+        left = {id(p): p for p in self.parameters() if p.requires_grad}
+        groups = []
+        for module in self.modules():
+            apart, exempt = (getattr(module, flag, False) for flag in ("self_trained", "no_decay"))
+            if apart or exempt or hasattr(module, "lr_scale"):
+                own = [left.pop(id(p)) for p in module.parameters() if id(p) in left]
+                if own and not apart:
+                    decay, scale = 0.0 if exempt else weight_decay, getattr(module, "lr_scale", 1)
+                    groups.append({"params": own, "weight_decay": decay, "lr_scale": scale})
+        return [{"params": list(left.values()), "weight_decay": weight_decay}, *groups]
 
     def lr_factor(self, progress: float) -> float:
         return 1.0

@@ -27,6 +27,8 @@ class Operator:
     ) -> None:
         self.indptr, self.indices, self.values = indptr, indices, values
         self.shape, self.symmetric = shape, symmetric
+        self.lasting = True
+        """Cleared for a matrix that serves one step, which is not worth sorting."""
         self._pattern: Operator | None = None
         self._sorted: dict[bool, tuple[np.ndarray, ...]] = {}
 
@@ -62,7 +64,7 @@ class Operator:
     def with_values(self, values: Tensor) -> "Operator":
         """The same pattern with other constant entries, as dropout needs."""
         result = Operator(self.indptr, self.indices, values, self.shape)
-        result._pattern = self._pattern or self
+        result._pattern, result.lasting = self._pattern or self, False
         return result
 
     @cached_property
@@ -81,7 +83,7 @@ class Operator:
     def _transpose(self) -> "Operator":
         indptr, indices, order = (self._pattern or self)._transposition
         result = Operator(indptr, indices, self.values.index_select(0, order), self.shape[::-1])
-        result._pattern = self._pattern.T if self._pattern else None
+        result.lasting = self.lasting
         return result
 
     @property
@@ -115,7 +117,7 @@ class Operator:
         h, out = h.contiguous(), scratch(h, self.shape[0], h.shape[1])
         # Tiles cost a copy in and out, and a sort once: worth it for long rows of a lasting matrix.
         long_rows = len(self.values) >= 8 * max(self.shape) > 0
-        if long_rows and self._pattern is None and len(h) <= tiles.MAX_ROWS:
+        if long_rows and self.lasting and len(h) <= tiles.MAX_ROWS:
             tiles.product(*self.by_degree(square=False), h, out)
         else:
             sparse.step(*self.arrays, h, 1.0, h, 0.0, out)

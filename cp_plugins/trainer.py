@@ -46,6 +46,13 @@ class History:
     """Accuracy on the held-out source labels at the best epoch, from 0 to 1."""
 
 
+def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
+    groups, lr = model.parameter_groups(recipe.values["weight_decay"]), recipe.values["lr"]
+    if recipe.values["optimiser"] == "sgd":
+        return torch.optim.SGD(groups, lr, momentum=0.9)
+    return torch.optim.Adam(groups, lr, fused=True)
+
+
 def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> Terms:
     model.train()
     totals: Terms = {}
@@ -87,13 +94,14 @@ def train(
     graphs: dict[Domain, Graph] = {"source": step.source}
     if step.target is not None:
         graphs["target"] = step.target
-    optimiser = model.optimiser(lr, recipe.values["weight_decay"])
+    model.prepare(step)
+    optimiser = _optimiser(model, recipe)
     best = BestState(model, device)
     curve: list[Terms] = []
     scores: dict[int, Tensor] = {}
     for epoch in range(1, epochs + 1):
         for group in optimiser.param_groups:
-            group["lr"] = lr * model.lr_factor((epoch - 1) / epochs)
+            group["lr"] = lr * group.get("lr_scale", 1) * model.lr_factor((epoch - 1) / epochs)
         now = replace(step, progress=epoch / epochs, ramp=min(1.0, epoch / max(warmup, 1)))
         curve.append(_run_epoch(model, optimiser, now))
         if epoch % _CHECK_EVERY == 0 or epoch == epochs:

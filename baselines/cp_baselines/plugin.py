@@ -1,3 +1,239 @@
+"""Registers the baselines. docs/baselines.md gives the reason for each default that is ours."""
+
 from cp_plugins.hooks import hookimpl
+from cp_plugins.specs import MethodSpec, Param, Range, Value
+
+_HOME = "cp_baselines"
+_OWN_PROPAGATION = "it is defined by its own message passing. Use the plain method with a backbone"
+_NOTHING_TO_TRAIN = "its embeddings come from random walks, not from a trainable encoder"
+_EMBEDDING = Param("embedding", 16, "width of the final embedding", low=1)
+_WALKS = (
+    Param("walks", 10, "walks from each node", low=1),
+    Param("length", 20, "nodes in a walk", low=2),
+    Param("window", 5, "furthest context node", low=1),
+    Param("negatives", 1, "negative samples per pair", low=1),
+)
+_CAPPED: dict[str, Value] = {
+    "xi": 1,
+    "warmup": 0,
+    "adversarial.weight": 1,
+    "adversarial.schedule": "capped",
+    "adversarial.dropout": 0.1,
+}
+_LINEAR_DISCRIMINATOR: dict[str, Value] = {
+    "warmup": 0,
+    "xi": 1,
+    "adversarial.layers": 0,
+    "adversarial.pooled": True,
+}
+
+
+def _weight(name: str, default: float, term: str) -> Param:
+    search = Range(default / 10, default * 10, log=True)
+    return Param(f"{name}_weight", default, f"weight of {term}", low=0, search=search)
+
+
+def _asymmetric(target_steps: int) -> tuple[Param, ...]:
+    return (
+        Param("layers", 1, "propagating layers", low=1),
+        Param("dense_layers", 0, "layers before them that do not propagate", low=0),
+        Param("source_steps", 0, "steps per layer on the source", low=0),
+        Param("target_steps", target_steps, "the same on the target", low=1, search=(5, 10, 20, 30)),
+    )
+
+
+def _walk_embedding(name: str, summary: str, *params: Param) -> MethodSpec:
+    return MethodSpec(
+        name,
+        f"{_HOME}.embeddings:WalkEmbedding",
+        summary,
+        (*_WALKS, *params),
+        no_backbone=_NOTHING_TO_TRAIN,
+        no_align=_NOTHING_TO_TRAIN,
+        defaults={"lr": 0.02},
+    )
+
+
+def _source_only(name: str, defaults: dict[str, Value], *params: Param) -> MethodSpec:
+    return MethodSpec(
+        name.lower(),
+        f"{_HOME}.source_only:{name}",
+        f"Two-layer {name}, trained on the source alone",
+        params,
+        no_backbone=_OWN_PROPAGATION,
+        defaults={"lr": 0.01, "weight_decay": 5e-3, "dropout": 0.5, "eval_every": 2, **defaults},
+        arrays=14,
+    )
+
+
+_ENTROPY = _weight("entropy", 0.01, "the target's entropy")
+
+METHODS = [
+    _walk_embedding("deepwalk", "Skip-gram on uniform walks, then logistic regression"),
+    _walk_embedding(
+        "node2vec",
+        "Skip-gram on biased walks, then logistic regression",
+        Param("p", 1.0, "return parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
+        Param("q", 0.5, "in-out parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
+    ),
+    _source_only("GCN", {}),
+    _source_only("GAT", {"hidden": 64}, Param("heads", 8, "attention heads", low=1)),
+    _source_only("GIN", {}),
+    MethodSpec(
+        "udagcn",
+        f"{_HOME}.udagcn:UDAGCN",
+        "Local and PPMI convolutions, attention, a domain classifier and target entropy",
+        (_EMBEDDING, _ENTROPY),
+        align=("adversarial",),
+        defaults={"dropout": 0.1, "weight_decay": 3e-3},
+        align_defaults={"adversarial": _CAPPED},
+        arrays=12,
+    ),
+    MethodSpec(
+        "acdne",
+        f"{_HOME}.acdne:ACDNE",
+        "MLPs on own and neighbours' features, a pairwise term and a domain classifier",
+        (
+            Param("embedding", 128, "width of the final embedding", low=1),
+            Param("batch", 500, "nodes from each graph in a step", low=2),
+            _weight("pair", 0.1, "the pairwise term"),
+        ),
+        align=("adversarial",),
+        defaults={"epochs": 20, "lr": 2e-3, "dropout": 0.5, "eval_every": 2, "warmup": 5},
+        align_defaults={
+            "adversarial": {
+                "xi": 1,
+                "warmup": 0,
+                "adversarial.weight": 1,
+                "adversarial.units": 128,
+                "adversarial.layers": 2,
+                "adversarial.pooled": True,
+            }
+        },
+        backbone_defaults={"epochs": 100, "lr": 5e-3, "eval_every": 5, "warmup": 20},
+        arrays=20,
+    ),
+    MethodSpec(
+        "asn",
+        f"{_HOME}.asn:ASN",
+        "Shared and private variational encoders with a domain classifier",
+        (
+            _EMBEDDING,
+            _weight("reconstruction", 0.1, "reconstruction and KL"),
+            _weight("difference", 1e-6, "the overlap of private and shared codes"),
+            _ENTROPY,
+            Param("pairs", 10000, "edges, and random pairs, sampled for reconstruction", low=1),
+        ),
+        align=("adversarial",),
+        defaults={"dropout": 0.5, "lr": 0.01, "weight_decay": 3e-3},
+        align_defaults={"adversarial": {**_CAPPED, "adversarial.units": 10}},
+        arrays=24,
+    ),
+    MethodSpec(
+        "adagcn",
+        f"{_HOME}.adagcn:AdaGCN",
+        "Graph convolutions against a Wasserstein critic",
+        (
+            Param("middle", 100, "width of the second layer; 0 leaves it out", low=0),
+            _EMBEDDING,
+            Param("form", "improved", "where the layers propagate", choices=("improved", "plain")),
+            Param("hops", 10, "steps in the improved form's first layer", low=1),
+        ),
+        align=("wasserstein",),
+        defaults={"dropout": 0.3},
+        align_defaults={
+            "wasserstein": {"xi": 1, "wasserstein.weight": 1, "wasserstein.critic_steps": 10}
+        },
+        arrays=12,
+    ),
+    MethodSpec(
+        "grade",
+        f"{_HOME}.grade:GRADE",
+        "A domain classifier on the outputs of all layers",
+        (Param("layers", 2, "convolutions", low=1, search=(1, 2, 3, 4, 5)),),
+        align=("adversarial",),
+        defaults={"dropout": 0.5, "lr": 0.01, "weight_decay": 5e-3},
+        align_defaults={"adversarial": {**_LINEAR_DISCRIMINATOR, "adversarial.weight": 0.01}},
+        arrays=20,
+    ),
+    MethodSpec(
+        "specreg",
+        f"{_HOME}.specreg:SpecReg",
+        "UDAGCN's network with a Wasserstein critic and spectral penalties",
+        (
+            _EMBEDDING,
+            _ENTROPY,
+            Param("vectors", 1000, "size of the spectral basis", low=2),
+            _weight("smooth", 0.01, "spectral smoothness"),
+            Param("smooth_threshold", 0.01, "jumps below it are free", low=0),
+            _weight("response", 0.01, "the maximum frequency response"),
+            Param("response_threshold", 0.01, "responses below it are free", low=0),
+        ),
+        align=("wasserstein",),
+        defaults={"dropout": 0.1, "weight_decay": 3e-3},
+        align_defaults={
+            "wasserstein": {
+                "xi": 1,
+                "wasserstein.weight": 0.2,
+                "wasserstein.layers": 2,
+                "wasserstein.activation": "relu",
+                "wasserstein.interpolate": False,
+            }
+        },
+        arrays=28,
+    ),
+    MethodSpec(
+        "a2gnn",
+        f"{_HOME}.a2gnn:A2GNN",
+        "No propagation on the source and deep propagation on the target",
+        _asymmetric(30),
+        align=("mmd",),
+        defaults={"weight_decay": 5e-3},
+        align_defaults={
+            "mmd": {"xi": 5},
+            "adversarial": {
+                **_LINEAR_DISCRIMINATOR,
+                "adversarial.weight": 0.001,
+                "dense_layers": 1,
+                "dropout": 0.1,
+                "optimiser": "sgd",
+                "lr": 0.1,
+                "weight_decay": 1e-3,
+            },
+        },
+    ),
+    MethodSpec(
+        "tdss",
+        f"{_HOME}.a2gnn:TDSS",
+        "A2GNN's encoder with smoothing along random walks on the target",
+        (
+            *_asymmetric(30),
+            _weight("smooth", 2e-4, "the smoothing term, a sum over nodes"),
+            Param("walks", 4, "walks from each node", low=1),
+            Param("length", 4, "nodes in a walk, the start included", low=2),
+        ),
+        align=("mmd",),
+        defaults={"lr": 0.01, "weight_decay": 5e-3},
+        align_defaults={"mmd": {"xi": 7}},
+        arrays=9,
+    ),
+    MethodSpec(
+        "dgsda",
+        f"{_HOME}.dgsda:DGSDA",
+        "Aligned attributes, and a learned Bernstein filter for each domain",
+        (
+            Param("order", 8, "degree of the filters", low=1, high=20),
+            _weight("filter", 0.05, "the gap between the two filters"),
+            _weight("entropy", 0.05, "the target's class-weighted entropy"),
+        ),
+        align=("mmd",),
+        defaults={"lr": 0.01, "weight_decay": 0.01, "dropout": 0.3},
+        align_defaults={"mmd": {"xi": 0.5, "warmup": 0}},
+        arrays=12,
+    ),
+]
+
+
 @hookimpl
-def cp_methods(): return []
+def cp_methods() -> list[MethodSpec]:
+    return METHODS

@@ -12,10 +12,11 @@ from cp_plugins.kernels.runtime import in_reference
 class GPRGNN(APPNP):
     no_decay = True
 
-    def __init__(self, steps: int = 8, alpha: float = 0.1, learn_gamma: bool = True) -> None:
+    def __init__(self, steps: int = 8, alpha: float = 0.1, gamma_rate: float = 0.1) -> None:
         super().__init__(steps, alpha)
         start = torch.tensor(pagerank_weights(alpha, steps))
-        self.gamma = nn.Parameter(start, requires_grad=learn_gamma)
+        self.gamma = nn.Parameter(start, requires_grad=gamma_rate > 0)
+        self.lr_scale = gamma_rate
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         if not in_reference():
