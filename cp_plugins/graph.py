@@ -4,7 +4,6 @@ import copy
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,6 +56,15 @@ class Graph:
         view = copy.copy(self)
         view.device, view.dtype = torch.device(device), dtype or self.dtype
         return view
+
+    def with_features(self, x: Any) -> "Graph":
+        """The same edges with other features."""
+        other = copy.copy(self)
+        other.matrix, other._store = inputs.features(x), {}
+        if other.matrix.shape[0] != self.num_nodes:
+            raise InputError(f"expected features for {self.num_nodes} nodes")
+        other.num_features = other.matrix.shape[1]
+        return other
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Build something once for this graph, device and type."""
@@ -116,9 +124,12 @@ class Graph:
 
         return self.cached("clustered", build)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """SHA-256 of the features and edges."""
+        return self.cached("fingerprint", self._fingerprint)
+
+    def _fingerprint(self) -> str:
         digest = hashlib.sha256(repr(tuple(map(int, self.matrix.shape))).encode())
         for part in (self.matrix, self.links):
             if sp.issparse(part):
@@ -138,6 +149,11 @@ class LabelledGraph:
     graph: Graph
     y: np.ndarray | None = None
     """A class number per node; negative means unlabelled."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        """``y``, for a graph that must have it."""
+        return inputs.labels(self, self.graph.num_nodes, "the graph")
 
     def to_pyg(self) -> Any:
         from torch_geometric.data import Data  # takes seconds to import

@@ -10,7 +10,18 @@ from typing import Any
 
 from cp_plugins.errors import InputError
 
-VERSIONS = {"model": 1, "result": 1, "config": 1, "study": 1, "run": 1, "suite": 1, "benchmark": 1}
+VERSIONS = {
+    "model": 1,
+    "result": 1,
+    "details": 1,
+    "config": 1,
+    "study": 1,
+    "suite": 1,
+    "plan": 1,
+    "run": 1,
+    "presets": 1,
+    "benchmark": 1,
+}
 """The version that each stored format is written in."""
 
 

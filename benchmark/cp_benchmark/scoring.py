@@ -1,0 +1,60 @@
+"""Final scores. Apart from the oracle rule, this is the only use of target labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import confusion_matrix, f1_score
+
+COLLAPSED = 0.95
+"""Predictions have collapsed if one class has this share, and clearly more than in the source."""
+METRICS = ("macro_f1", "micro_f1")
+
+
+def f1(truth: np.ndarray | None, predicted: np.ndarray) -> dict[str, Any]:
+    """Macro- and Micro-F1 in percent over the labelled nodes; None without labels."""
+    if truth is None:
+        return dict.fromkeys(METRICS)
+    known = truth >= 0
+    return {
+        metric: 100 * float(f1_score(truth[known], predicted[known], average=metric[:5]))
+        for metric in METRICS
+    }
+
+
+def majority(truth: np.ndarray | None) -> dict[str, Any] | None:
+    """The scores of always predicting the target's largest class."""
+    if truth is None:
+        return None
+    return f1(truth, np.full_like(truth, np.bincount(truth[truth >= 0]).argmax()))
+
+
+def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> list | None:
+    if truth is None:
+        return None
+    labels = np.arange(max(classes, truth.max() + 1))
+    return confusion_matrix(truth[truth >= 0], predicted[truth >= 0], labels=labels).tolist()
+
+
+def balance(y: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(y[y >= 0], minlength=classes) / (y >= 0).sum()
+
+
+def diagnose(probabilities: np.ndarray, source_balance: np.ndarray) -> dict[str, Any]:
+    """What can be said about predictions without labels."""
+    shares = balance(probabilities.argmax(1), len(source_balance))
+    top = shares.argmax()
+    collapsed = shares[top] >= COLLAPSED and 1 - shares[top] < (1 - source_balance[top]) / 4
+    return {
+        "class_balance": shares.round(4).tolist(),
+        "confidence": float(probabilities.max(1).mean()),
+        "collapsed": bool(collapsed),
+    }
+
+
+def summarise(values: Sequence[float | None]) -> tuple[Any, Any]:
+    """The mean and the sample standard deviation, which is 0 for one value."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return None, None
+    return float(np.mean(known)), float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
