@@ -16,7 +16,7 @@ _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 _LAMBDAS = (3.0, 6.0, 9.0)
 
 TRAINING = (
-    Param("epochs", 60, "training epochs", low=1),
+    Param("epochs", 80, "training epochs", low=1),
     Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
     Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
     Param("optimiser", "adam", "sgd has momentum 0.9", choices=("adam", "sgd")),
@@ -150,6 +150,7 @@ def cp_alignments() -> list[AlignmentSpec]:
                 Param("dropout", 0.0, "dropout after each hidden layer", low=0, high=0.99),
                 Param("schedule", "ramp", "strength of the reversal", choices=("ramp", "capped")),
                 Param("pooled", False, "one mean over all nodes, not one per graph"),
+                Param("rate", 1.0, "the classifier's multiple of lr", low=0),
             ),
             weight=0.1,
         ),

@@ -19,7 +19,6 @@ VERSIONS = {
     "suite": 1,
     "plan": 1,
     "run": 1,
-    "presets": 1,
     "benchmark": 1,
 }
 """The version that each stored format is written in."""

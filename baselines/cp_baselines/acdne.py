@@ -57,24 +57,31 @@ class ACDNE(Method):
         e = self.fuse(torch.cat([own, near], dim=1).relu()).relu()
         return Output(e, self.head(e))
 
+    def _averaged(self, ppmi: Operator, x: Tensor | Operator) -> Tensor:
+        """The neighbour branch, with the weights applied before the average."""
+        first = self.near[0]
+        return self.near[1:](ppmi @ (x @ first.weight) + first.bias)
+
     def forward(self, graph: Graph, domain: Domain) -> Output:
         x = self.inputs(graph)
         if self.backbone:
             return self._output(self.own(x), self.backbone(self.near(x), graph))
-        first = self.near[0]
-        averaged = step_operator(graph) @ (x @ first.weight) + first.bias
-        return self._output(self.own(x), self.near[1:](averaged))
+        return self._output(self.own(x), self._averaged(step_operator(graph), x))
 
     def _on_batch(self, graph: Graph, rows: np.ndarray) -> Output:
         x = host_features(graph, self.scaling)
+        own, ppmi = self.own(_for_one_step(graph, x[rows])), step_operator(graph)
+        host = graph.cached("step-ppmi-rows-host", ppmi.to_scipy)
+        if len(rows) * host.nnz > graph.num_nodes**2:  # their neighbours outnumber the nodes
+            near = self._averaged(_for_one_step(graph, host[rows]), self.inputs(graph))
+            return self._output(own, near)
 
         def average() -> Any:
-            result = normalise_rows(host_step_ppmi(graph)).astype(np.float32) @ x
+            result = host @ x
             return result.sorted_indices() if sp.issparse(result) else result
 
-        near = graph.cached(("neighbour-features", self.scaling), average)
-        own, near = (_for_one_step(graph, matrix[rows]) for matrix in (x, near))
-        return self._output(self.own(own), self.near(near))
+        averages = graph.cached(("neighbour-features", self.scaling), average)
+        return self._output(own, self.near(_for_one_step(graph, averages[rows])))
 
     def losses(self, step: Step) -> Iterator[Terms]:
         graphs = [graph for graph in (step.source, step.target) if graph is not None]

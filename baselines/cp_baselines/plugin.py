@@ -188,9 +188,9 @@ METHODS = [
         "No propagation on the source and deep propagation on the target",
         _asymmetric(30),
         align=("mmd",),
-        defaults={"weight_decay": 5e-3},
+        defaults={"lr": 0.01, "weight_decay": 2e-3, "epochs": 100},
         align_defaults={
-            "mmd": {"xi": 5},
+            "mmd": {"xi": 2},
             "adversarial": {
                 **_LINEAR_DISCRIMINATOR,
                 "adversarial.weight": 0.001,
@@ -214,7 +214,7 @@ METHODS = [
         ),
         align=("mmd",),
         defaults={"lr": 0.01, "weight_decay": 5e-3},
-        align_defaults={"mmd": {"xi": 7}},
+        align_defaults={"mmd": {"xi": 2}},
         arrays=9,
     ),
     MethodSpec(

@@ -32,10 +32,11 @@ class Adversarial(Alignment):
         dropout: float = 0.0,
         schedule: str = "ramp",
         pooled: bool = False,
+        rate: float = 1.0,
     ) -> None:
         super().__init__()
         self.classifier = mlp([width, *[units] * layers, 2], dropout=dropout)
-        self.schedule, self.pooled = schedule, pooled
+        self.schedule, self.pooled, self.lr_scale = schedule, pooled, rate
 
     def strength(self, progress: float) -> float:
         if self.schedule == "capped":

@@ -8,7 +8,11 @@ from cp_plugins.layers import mlp
 
 
 class Wasserstein(Alignment):
-    """mean g(s) - mean g(t). In training, each call first updates the critic g."""
+    """|mean g(s) - mean g(t)|. In training, each call first updates the critic g.
+
+    The penalty keeps the critic's slope from passing through 0, so it cannot turn round when the
+    encoder overshoots. -g is as good a critic as g, and the magnitude takes the better of the two.
+    """
 
     self_trained = True
 
@@ -35,7 +39,7 @@ class Wasserstein(Alignment):
         self._optimiser: torch.optim.Optimizer | None = None
 
     def distance(self, source: Tensor, target: Tensor) -> Tensor:
-        return self.critic(source).mean() - self.critic(target).mean()
+        return (self.critic(source).mean() - self.critic(target).mean()).abs()
 
     def gradient_penalty(self, source: Tensor, target: Tensor) -> Tensor:
         """mean (‖∇g‖ - 1)² over both sets of rows and, if asked, random points between them."""

@@ -1,0 +1,84 @@
+"""``cpgda bench``."""
+
+import sys
+import time
+from argparse import Namespace
+from datetime import timedelta
+from importlib import import_module
+from typing import Any
+
+from cp_benchmark import outputs
+from cp_benchmark.cli import display
+from cp_benchmark.environment import environment
+from cp_benchmark.suites import execute
+from cp_benchmark.suites.plan import Plan, Run, make_plan
+from cp_benchmark.suites.store import Store
+from cp_plugins import storage
+from cp_plugins.devices import resolve_device
+from cp_plugins.errors import ConfigError, unknown
+
+TIMINGS = ("speed", "peer", "tuning", "reading")
+
+
+def _selected(plan: Plan, args: Namespace) -> dict[str, Run]:
+    cells = plan.cells
+    for what, wanted in (("experiment", args.only), ("task", args.tasks), ("label", args.configs)):
+        present = {getattr(cell, what) for cell in cells}
+        for name in set(wanted or ()) - present:
+            raise ConfigError(unknown(what, name, present))
+        cells = [cell for cell in cells if not wanted or getattr(cell, what) in wanted]
+    return {key: run for cell in cells for key, run in list(cell.runs.items())[: args.seeds]}
+
+
+def _run_suite(args: Namespace) -> dict[str, Any]:
+    if args.out is None:
+        raise ConfigError("a suite needs --out DIR")
+    plugins, store = tuple(args.plugin), Store(args.out)
+    plan = make_plan(args.suite, plugins)
+    chosen = _selected(plan, args)
+    store.save_plan(plan.name, plan.to_json())
+    runs = {key: run for key, run in chosen.items() if not store.is_done(key)}
+    print(f"{plan.name}: {len(chosen) - len(runs)} runs are stored, and {len(runs)} are to do")
+    if args.dask:
+        records = execute.on_dask(runs, args.device, plugins, args.dask)
+    elif args.jobs > 1:
+        records = execute.in_processes(runs, args.device, plugins, args.jobs)
+    else:
+        records = execute.in_process(runs, args.device, plugins)
+    failed, start = 0, time.monotonic()
+    with display.progress_bar("Runs") as show:
+        for done, (key, record) in enumerate(records, 1):
+            store.save_run(key, record)
+            show(done, len(runs))
+            if record["status"] == "failed":
+                failed += 1
+                name = f"{record['config']['method']} on {record['source']} → {record['target']}"
+                display.notices("failed", [f"{name}, seed {record['seed']}: {record['error']}"])
+            if not sys.stderr.isatty():
+                left = timedelta(seconds=round((time.monotonic() - start) * (len(runs) / done - 1)))
+                print(f"{done}/{len(runs)} runs, about {left} left", file=sys.stderr)
+    print(f"{len(runs) - failed} ran and {failed} failed. Next: cpgda report {args.out}")
+    return {"stored": len(chosen) - len(runs), "ran": len(runs) - failed, "failed": failed}
+
+
+def _run_timings(args: Namespace) -> dict[str, Any]:
+    parts = import_module(f"cp_benchmark.timing.{args.suite}").PARTS
+    for name in set(args.only or ()) - parts.keys():
+        raise ConfigError(unknown("part", name, parts))
+    names, answer = args.only or list(parts), {}
+    paths = {n: args.out / "timings" / f"{args.suite}-{n}.json" for n in names if args.out}
+    outputs.check_writable(paths.values(), args.overwrite)
+    device = resolve_device(args.device)
+    for name in names:
+        rows = parts[name](str(device))
+        answer[name] = {**storage.stamp("benchmark"), **environment(device), "rows": rows}
+        cells = [[display.number(v, 3) if isinstance(v, float) else v for v in r.values()] for r in rows]
+        display.table(f"{args.suite}: {name}", list(rows[0]), cells)
+        if args.out:
+            storage.write_json(paths[name], answer[name])
+    return answer
+
+
+def main(args: Namespace) -> dict[str, Any]:
+    resolve_device(args.device)
+    return _run_timings(args) if args.suite in TIMINGS else _run_suite(args)

@@ -1,0 +1,91 @@
+"""Merges a stored config with the flags into what ``run`` and ``tune`` are to do."""
+
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cp_benchmark.cli import display
+from cp_benchmark.datasets import SYNTHETIC
+from cp_benchmark.readers import ReadOptions
+from cp_benchmark.task import Task, load_task
+from cp_plugins import storage
+from cp_plugins.config import AUTO, Config, Recipe
+from cp_plugins.devices import resolve_device
+from cp_plugins.errors import ConfigError, InputError, unknown
+from cp_plugins.registry import Registry, make_registry
+
+_NAMES = ("method", "backbone", "cascade", "align", "transform", "select")
+
+
+@dataclass(frozen=True)
+class Choices:
+    task: Task
+    config: Config
+    seeds: list[int]
+
+
+def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadOptions:
+    known = ReadOptions.__dataclass_fields__
+    for key in (stored or {}).keys() - known:
+        raise ConfigError(unknown("read option", key, known))
+    given = {key: value for key in known if (value := getattr(args, key, None))}
+    return ReadOptions(**{**(stored or {}), **given})
+
+
+def _read_stored(path: Path) -> dict[str, Any]:
+    """A result, a study's config, or a bare object with ``Config``'s keys."""
+    stored = storage.read_json(path)
+    if isinstance(stored, dict) and "format" in stored:
+        storage.check_stamp(stored, "result" if "runs" in stored else "config", path)
+    elif isinstance(stored, dict) and "config" not in stored:
+        outer = {key: stored.pop(key) for key in ("source", "target", "seeds") if key in stored}
+        stored = {**outer, "config": stored}
+    if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
+        raise InputError(f"{path} holds no config")
+    return stored
+
+
+def _config(args: Namespace, stored: dict[str, Any], registry: Registry) -> Config:
+    base = Config.from_dict(stored)
+    flags = {key: value for key in _NAMES if (value := getattr(args, key)) is not None}
+    if flags.get("method", base.method) != base.method:
+        base = Config(select=base.select)  # another method's choices do not carry over
+    elif base.backbone == "none" and "backbone" in flags:
+        base = replace(base, cascade=AUTO)
+    config = replace(base, **flags)
+    recipe = Recipe(replace(config, params={}), registry)
+    params = {}
+    if base.params:  # keep those that still apply after the flags
+        before = Recipe(base, registry)
+        params = {before.key(name): value for name, value in base.params.items()}
+        params = {key: value for key, value in params.items() if key in recipe.declared}
+    config = replace(config, params=params | {recipe.key(name): value for name, value in args.set})
+    Recipe(config, registry)
+    return config
+
+
+def choose(args: Namespace, default_seeds: int) -> Choices:
+    """Check every choice, and only then load the graphs."""
+    stored = _read_stored(args.config) if args.config else {}
+    if stored.get("plugin_files") and not args.plugin:
+        files = ", ".join(stored["plugin_files"])
+        display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
+    registry = make_registry(args.plugin)
+    config = _config(args, stored.get("config", {}), registry)
+    resolve_device(args.device)
+    source, target = (
+        stored.get(side) if getattr(args, side) is None else getattr(args, side)
+        for side in ("source", "target")
+    )
+    if source is None and target is None:
+        source, target = SYNTHETIC
+    elif source is None or target is None:
+        raise ConfigError("give both --source and --target, or neither for a generated pair")
+    task = load_task(source, target, read_options(args, stored.get("read_options")), registry)
+    display.notices("note", task.notes)
+    if not (args.source or args.target):
+        changed = [k for k, v in stored.get("data_hashes", {}).items() if task.hashes.get(k) != v]
+        display.notices("warning", [f"the {k} data has changed since {args.config}" for k in changed])
+    seeds = args.seeds or stored.get("seeds", default_seeds)
+    return Choices(task, config, seeds if isinstance(seeds, list) else list(range(int(seeds))))

@@ -1,0 +1,46 @@
+"""``cpgda data``."""
+
+from argparse import Namespace
+from typing import Any
+
+from cp_benchmark.cli import display
+from cp_benchmark.cli.choices import read_options
+from cp_benchmark.describe import describe, shift
+from cp_benchmark.readers import load
+from cp_benchmark.task import following
+from cp_plugins.registry import make_registry
+
+_SHIFTS = {
+    "features": "gap between the means, over the spread",
+    "degrees": "Kolmogorov-Smirnov statistic, 0 to 1",
+    "class_balance": "total variation, 0 to 1",
+}
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return "\n".join(f"{name}: {count:,}" for name, count in value.items()) or "–"
+    if isinstance(value, list):
+        return ", ".join(value) or "–"
+    return display.number(value, 0 if isinstance(value, int) else 4)
+
+
+def main(args: Namespace) -> dict[str, Any]:
+    options, registry = read_options(args), make_registry(args.plugin)
+    datasets = [load(args.graph, options, registry)]
+    if args.other:
+        datasets.append(load(args.other, following(options, datasets[0]), registry))
+    facts = [describe(dataset) for dataset in datasets]
+    keys = [key for key in facts[0] if key not in ("name", "notes")]
+    rows = [[key.replace("_", " "), *(_cell(fact[key]) for fact in facts)] for key in keys]
+    display.table("What was read", ["", *(fact["name"] for fact in facts)], rows)
+    display.notices("note", (f"{fact['name']}: {note}" for fact in facts for note in fact["notes"]))
+    if not args.other:
+        return facts[0]
+    gaps = shift(*datasets)
+    rows = [[key.replace("_", " "), _cell(gaps[key]), how] for key, how in _SHIFTS.items()]
+    display.table("Shift", ["In", "Size", "Measure"], rows)
+    display.notices("note", gaps["notes"])
+    return {"graphs": facts, "shift": gaps}

@@ -1,0 +1,94 @@
+"""Tables and progress bars. Users' text is never read as markup or control codes."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+ORACLE_MARK = "ORACLE: target labels chose this model, so its score is a bound, not a result"
+
+
+def _printable(value: object) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], str(value))
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        grid.add_column(Text(_printable(name)), overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    console.print(Text(_printable(title), style="bold"), soft_wrap=True)
+    console.print(grid)
+    console.print()
+
+
+def notices(kind: str, messages: Iterable[str]) -> None:
+    for message in messages:
+        print(f"{kind}: {_printable(message)}", file=sys.stderr)
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None else f"{value:,.{digits}f}"
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function that takes the count done so far, and the total."""
+    columns = (
+        progress.TextColumn(what),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns,
+        console=console,
+        transient=True,
+        speed_estimate_period=1800,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _spread(result: dict[str, Any], key: str) -> str:
+    if result[key] is None or len(result["runs"]) == 1:
+        return number(result[key])
+    return f"{result[key]:.2f} ± {result[f'{key}_std']:.2f}"
+
+
+def show_result(result: dict[str, Any]) -> None:
+    config, runs = result["config"], result["runs"]
+    parts = ", ".join(f"{key} {config[key]}" for key in ("backbone", "cascade", "align", "select"))
+    keys = ["source_validation", "confidence"]
+    header = ["Seed", "Source validation", "Confidence", "Epoch", "Seconds"]
+    if scored := result["majority"] is not None:
+        keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", "Micro-F1"]
+    rows = [
+        [run["seed"], *(number(run[key]) for key in keys), run["best_epoch"], number(run["seconds"], 1)]
+        for run in runs
+    ]
+    if len(runs) > 1:
+        rows.append(["mean ± sd", *(_spread(result, key) for key in keys)])
+    if scored:
+        rows.append(["majority class", *(number(result["majority"][key]) for key in keys[:2])])
+    title = f"{result['source']} → {result['target']}: {config['method']} ({parts})"
+    table(f"{title} on {result['device']}", header, rows)
+    if not scored:
+        shares = zip(result["classes"], runs[0]["class_balance"], strict=True)
+        rows = [[name, f"{share:.1%}"] for name, share in shares]
+        table("The target has no labels, so it has no score", ["Class", "Predicted share"], rows)
+    if result["synthetic"]:
+        print("These graphs are synthetic. For real ones, pass --source and --target.")
+    if result["oracle"]:
+        print(ORACLE_MARK)
+    notices("warning", result["warnings"])

@@ -1,0 +1,132 @@
+"""The command line's options. This imports nothing heavy, so that --help is quick."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+from typing import Any
+
+from cp_plugins import __version__
+
+COLUMN_ROLES = ("id", "label", "source", "target", "weight")
+_GRAPH = "a dataset's name, or the path of a folder, .mat or .npz"
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    return key.strip(), value.strip()
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading tables")
+    names: dict[str, Any] = {"type": _listed, "action": "extend", "metavar": "NAME[,NAME]"}
+    for role in COLUMN_ROLES:
+        group.add_argument(f"--{role}-column", help=f"the {role} column's name", **names)
+    group.add_argument("--categorical", help="columns to read as categories", **names)
+    group.add_argument("--ignore", help="columns to leave out", **names)
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
+
+
+def _add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto (CUDA if present), cpu or cuda[:N]")
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--source", metavar="GRAPH", help=f"the labelled graph: {_GRAPH}")
+    add("--target", metavar="GRAPH", help="the graph to classify; without both, a generated pair")
+    add("--method", metavar="NAME", help="default: plain")
+    add("--backbone", metavar="NAME", help="default: the method's own; appnp for plain")
+    add("--cascade", metavar="N", help="extra passes; default: 1 with an unfolded backbone")
+    add("--align", metavar="LOSS[,LOSS]|none", help="default: the method's own; mmd for plain")
+    add("--transform", metavar="NAME[,NAME]", help="more wrappers for the backbone")
+    add("--select", metavar="RULE", help="default: source-val; oracle uses target labels")
+    add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
+    add("--config", type=Path, metavar="FILE", help="replay a result.json or config.json")
+    add("--overwrite", action="store_true", help="replace earlier results in --out")
+    _add_device(parser)
+    _add_reading(parser)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="cpgda", description="Train on a labelled graph, and classify the nodes of another."
+    )
+    parser.add_argument("--version", action="version", version=f"cpgda {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.add_argument(
+            "--plugin", action="append", default=[], metavar="FILE.py", help="load a plugin file"
+        )
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        return sub
+
+    run = command("run", "Adapt from a source graph to a target graph")
+    _add_model(run)
+    run.add_argument("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1; default: 1")
+    run.add_argument("--out", type=Path, metavar="DIR", help="for results, model and predictions")
+
+    predict = command("predict", "Classify a graph's nodes with a saved model")
+    predict.add_argument("model", type=Path, help="a model.pt, or the folder that holds it")
+    predict.add_argument("graph", help=_GRAPH)
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    predict.add_argument("--overwrite", action="store_true", help="replace an existing file")
+    _add_device(predict)
+    _add_reading(predict)
+
+    tune = command("tune", "Search for good settings without target labels")
+    _add_model(tune)
+    add = tune.add_argument
+    add("--trials", type=_positive, metavar="N", help="in all; default: 30, or the whole grid")
+    add("--sampler", choices=("tpe", "grid"), default="tpe")
+    add(
+        "--space",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="KEY=RANGE",
+        help="narrow or add a parameter: LOW:HIGH, LOW:HIGH:log or A,B,C",
+    )
+    add("--no-prune", action="store_true", help="train every trial to the end")
+    add("--storage", metavar="URL", help="default: SQLite, in DIR/study.db")
+    add("--study", default="cpgda", metavar="NAME")
+    add("--jobs", type=_positive, default=1, metavar="N", help="worker processes")
+    add("--seeds", type=_positive, metavar="N", help="seeds for the final refit; default: 3")
+    add("--out", type=Path, default=Path("cpgda-study"), metavar="DIR", help="default: %(default)s")
+
+    bench = command("bench", "Run a suite of experiments, or a timing benchmark")
+    add = bench.add_argument
+    add("suite", help="a suite file, paper, rules, ..., or speed, peer, tuning or reading")
+    add("--out", type=Path, metavar="DIR", help="a suite resumes from what is there")
+    add("--only", type=_listed, metavar="NAME[,NAME]", help="only these experiments or parts")
+    add("--tasks", type=_listed, metavar="S:T[,S:T]", help="only these tasks")
+    add("--configs", type=_listed, metavar="LABEL[,LABEL]", help="only these configurations")
+    add("--seeds", type=_positive, metavar="N", help="only the first N seeds")
+    add("--jobs", type=_positive, default=1, metavar="N", help="local worker processes")
+    add("--dask", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    add("--overwrite", action="store_true", help="replace earlier timings in --out")
+    _add_device(bench)
+
+    report = command("report", "Turn a suite's or a run's folder into a page and tables")
+    report.add_argument("folder", type=Path, metavar="DIR")
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: DIR/report")
+
+    data = command("data", "Show what was understood of a graph, or how two differ")
+    data.add_argument("graph", help=_GRAPH)
+    data.add_argument("other", nargs="?", help="a second graph")
+    _add_reading(data)
+
+    command("list", "List methods, backbones, losses, rules and datasets, with their parameters")
+    return parser

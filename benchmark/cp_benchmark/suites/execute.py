@@ -1,0 +1,120 @@
+"""Runs what a store lacks: in this process, in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import asdict
+from typing import Any
+
+from cp_benchmark import runner, scoring
+from cp_benchmark.environment import environment
+from cp_benchmark.suites.plan import Run, suite_task
+from cp_benchmark.suites.probes import PROBES
+from cp_benchmark.workers import limit_threads, threads_each, worker_device
+from cp_plugins import storage
+from cp_plugins.config import ORACLE, Config
+from cp_plugins.devices import resolve_device
+from cp_plugins.errors import ConfigError, InputError
+
+Records = Iterator[tuple[str, dict[str, Any]]]
+
+
+def _record(run: Run, status: str, **fields: Any) -> dict[str, Any]:
+    oracle = run.config["select"] == ORACLE
+    return {**storage.stamp("run"), "status": status, "oracle": oracle, **asdict(run), **fields}
+
+
+def _failure(run: Run, error: BaseException) -> dict[str, Any]:
+    return _record(run, "failed", error=f"{type(error).__name__}: {error}")
+
+
+def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[str, Any]:
+    """One run's record. A failure is a record too."""
+    try:
+        task, config = suite_task(run.source, run.target, plugins), Config.from_dict(run.config)
+        if run.key(task.hashes) != key:
+            raise InputError("this worker's data differs from the data that the plan was made on")
+        start = time.perf_counter()
+        if run.probe:
+            scores = PROBES[run.probe](task, config, run.seed, device, plugins)
+        else:
+            fitted = runner.fit(task, config, run.seed, device, plugins, (), run.use_target)
+            scores = runner.score(task, fitted)
+        scores |= {
+            "seconds": round(time.perf_counter() - start, 2),
+            "majority": scoring.majority(task.truth),
+        }
+        return _record(run, "done", **scores, **environment(resolve_device(device)))
+    except Exception as error:
+        return _failure(run, error)
+
+
+def in_process(runs: Mapping[str, Run], device: str, plugins: tuple[str, ...]) -> Records:
+    for key, run in runs.items():
+        yield key, execute(key, run, device, plugins)
+
+
+def _start_worker(threads: int) -> None:
+    def exit_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    limit_threads(threads)
+
+
+def in_processes(runs: Mapping[str, Run], device: str, plugins: tuple, jobs: int) -> Records:
+    """Each worker is a pool of its own, so that one that is killed fails only its own run."""
+    context, waiting = multiprocessing.get_context("spawn"), list(runs)[::-1]
+    pools: dict[int, ProcessPoolExecutor] = {}
+    active: dict[Future, tuple[int, str]] = {}
+
+    def submit(index: int) -> None:
+        if waiting:
+            if index not in pools:
+                pools[index] = ProcessPoolExecutor(1, context, _start_worker, (threads_each(jobs),))
+            key, place = waiting.pop(), worker_device(device, index)
+            active[pools[index].submit(execute, key, runs[key], place, plugins)] = index, key
+
+    try:
+        for index in range(jobs):
+            submit(index)
+        while active:
+            for future in wait(active, return_when=FIRST_COMPLETED).done:
+                index, key = active.pop(future)
+                try:
+                    yield key, future.result()
+                except BrokenProcessPool as error:
+                    del pools[index]
+                    yield key, _failure(runs[key], error)
+                submit(index)
+    finally:
+        for pool in pools.values():
+            pool.shutdown(wait=not active, cancel_futures=True)
+
+
+def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) -> Records:
+    """Workers need cpgda, the plugins and the data, and one thread each, as seeds are global."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise ConfigError("--dask needs Dask: pip install 'dask[distributed]'") from None
+    with Client(address, timeout=15, set_as_default=False) as client:
+        if any(threads > 1 for threads in client.nthreads().values()):
+            raise ConfigError("start the Dask workers with --nthreads 1, or seeds would not repeat")
+        futures = {
+            client.submit(execute, key, run, device, plugins, pure=False): key
+            for key, run in runs.items()
+        }
+        for future in as_completed(futures, loop=client.loop):
+            key = futures[future]
+            try:
+                yield key, future.result()
+            except Exception as error:
+                yield key, _failure(runs[key], error)

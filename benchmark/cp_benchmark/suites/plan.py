@@ -1,0 +1,161 @@
+"""Reads a suite file, and expands it into the runs that it stands for."""
+
+import hashlib
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from cp_benchmark.dataset import Dataset
+from cp_benchmark.readers import load
+from cp_benchmark.readers.text import read_text
+from cp_benchmark.suites.probes import PROBES
+from cp_benchmark.task import Task, load_task, make_task
+from cp_plugins import storage
+from cp_plugins.config import Config, Recipe
+from cp_plugins.errors import ConfigError, CpgdaError, InputError, unknown
+from cp_plugins.registry import Registry, make_registry
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+_EXPERIMENT_KEYS = ("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare")
+_NAME = re.compile(r"[\w-]+")
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that decides one result."""
+
+    source: str
+    target: str
+    config: dict[str, Any]
+    seed: int
+    use_target: bool = True
+    probe: str | None = None
+
+    def key(self, hashes: Mapping[str, Any]) -> str:
+        """Names play no part: the same data under another name gives the same key."""
+        inputs = {k: v for k, v in asdict(self).items() if k not in ("source", "target")}
+        text = json.dumps([inputs, hashes], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One configuration on one task, over the seeds."""
+
+    experiment: str
+    label: str
+    task: str
+    x: Any
+    """The swept value, if there is a sweep."""
+    runs: dict[str, Run]
+
+
+@dataclass
+class Plan:
+    name: str
+    experiments: list[dict[str, Any]] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        cells = [[c.experiment, c.label, c.task, c.x, list(c.runs)] for c in self.cells]
+        return {**storage.stamp("plan"), "experiments": self.experiments, "cells": cells}
+
+
+@lru_cache(maxsize=6)
+def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
+    return load(name, registry=make_registry(plugins))
+
+
+def suite_task(source: str, target: str, plugins: tuple[str, ...]) -> Task:
+    """Registered graphs load once per process, and keep their operators from run to run."""
+    registry = make_registry(plugins)
+    if {source, target} <= set(registry.names("dataset")):
+        return make_task(_named(source, plugins), _named(target, plugins))
+    return load_task(source, target, registry=registry)
+
+
+def _read(suite: str) -> tuple[Path, dict[str, Any]]:
+    path = BUILT_IN.get(suite, Path(suite))
+    if not path.is_file():
+        raise ConfigError(f"no such file, and {unknown('suite', suite, BUILT_IN)}")
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    storage.check_stamp({"format": "cpgda-suite", "format_version": 1, **content}, "suite", path)
+    return path, content
+
+
+def _check(experiment: Any, taken: list[str]) -> None:
+    if not isinstance(experiment, dict):
+        raise ConfigError("write each experiment as [[experiment]]")
+    for key in experiment.keys() - _EXPERIMENT_KEYS:
+        raise ConfigError(unknown("experiment key", key, _EXPERIMENT_KEYS))
+    name, tasks, configs = (experiment.get(key) for key in ("name", "tasks", "configs"))
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or name in taken:
+        raise ConfigError(f"each experiment needs its own name of letters, digits and -, not {name!r}")
+    if not isinstance(tasks, list) or not tasks or any(str(t).count(":") != 1 for t in tasks):
+        raise ConfigError(f'{name}: tasks must be a list such as ["dblpv7:acmv9"]')
+    if not isinstance(configs, dict) or not all(isinstance(c, dict) for c in configs.values()):
+        raise ConfigError(f'{name}: configs must map labels to settings, such as GCN = {{method = "gcn"}}')
+    if type(seeds := experiment.get("seeds", 1)) is not int or seeds < 1:
+        raise ConfigError(f"{name}: seeds must be a whole number from 1 up")
+    sweep = experiment.get("sweep", {})
+    if not isinstance(sweep, dict) or len(sweep) > 1 or not all(isinstance(v, list) for v in sweep.values()):
+        raise ConfigError(f"{name}: sweep must give one key a list, such as {{xi = [0, 1]}}")
+    if experiment.get("probe") not in (None, *PROBES):
+        raise ConfigError(unknown("probe", experiment["probe"], PROBES))
+    pairs = experiment.get("compare", [])
+    if not isinstance(pairs, list) or any(not isinstance(p, list) or len(p) != 2 for p in pairs):
+        raise ConfigError(f'{name}: compare must list pairs of labels, such as [["with", "without"]]')
+
+
+def _variants(experiment: dict[str, Any], settings: dict[str, Any]) -> Iterator[tuple[Any, Config]]:
+    base = Config.from_dict({k: v for k, v in settings.items() if k != "use_target"})
+    for key, values in experiment.get("sweep", {}).items():
+        for x in values:
+            own = key in Config.__dataclass_fields__
+            change = {key: x} if own else {"params": {**base.params, key: x}}
+            yield x, Config.from_dict(base.to_dict() | change)
+    if not experiment.get("sweep"):
+        yield None, base
+
+
+def _locate(graph: str, folder: Path, registry: Registry) -> str:
+    return graph if graph in registry.names("dataset") else str(folder.absolute() / graph)
+
+
+def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
+    """Every configuration is checked before anything runs. Paths start at the suite's folder."""
+    path, content = _read(suite)
+    registry, plan = make_registry(plugins), Plan(path.stem)
+    hashes: dict[str, Any] = {}
+    try:
+        for key in content.keys() - {"format", "format_version", "experiment"}:
+            raise ConfigError(unknown("suite key", key, ("format_version", "experiment")))
+        if not content.get("experiment"):
+            raise ConfigError("it has no [[experiment]]")
+        for experiment in content["experiment"]:
+            _check(experiment, [earlier["name"] for earlier in plan.experiments])
+            described = {k: v for k, v in experiment.items() if k not in ("configs", "tasks")}
+            plan.experiments.append(described)
+            for task, (label, settings) in product(experiment["tasks"], experiment["configs"].items()):
+                source, target = (_locate(g, path.parent, registry) for g in task.split(":"))
+                if task not in hashes:
+                    hashes[task] = suite_task(source, target, plugins).hashes
+                mode = (bool(settings.get("use_target", True)), experiment.get("probe"))
+                for x, config in _variants(experiment, settings):
+                    resolved = Recipe(config, registry).config.to_dict()
+                    seeds = range(experiment.get("seeds", 1))
+                    runs = [Run(source, target, resolved, seed, *mode) for seed in seeds]
+                    keyed = {run.key(hashes[task]): run for run in runs}
+                    plan.cells.append(Cell(experiment["name"], label, task, x, keyed))
+    except CpgdaError as error:
+        raise type(error)(f"{path}: {error}") from None
+    return plan

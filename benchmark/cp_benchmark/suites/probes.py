@@ -1,0 +1,118 @@
+"""Experiments that measure something other than a plain fit's scores."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import optuna
+import torch
+
+from cp_benchmark import runner, scoring
+from cp_benchmark.task import Task
+from cp_benchmark.tuning.space import make_space
+from cp_plugins import rules
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.builtin import DEFAULT_RULE
+from cp_plugins.config import ORACLE, Config, Recipe
+from cp_plugins.devices import resolve_device
+from cp_plugins.errors import ConfigError, DivergedError
+from cp_plugins.graph import LabelledGraph
+from cp_plugins.hooks import hookimpl
+from cp_plugins.method import Parts
+from cp_plugins.plain import Plain
+from cp_plugins.registry import make_registry
+from cp_plugins.specs import MethodSpec
+from cp_plugins.trainer import Epoch
+
+Probe = Callable[[Task, Config, int, str, tuple[str, ...]], dict[str, Any]]
+POOL = 12
+"""Trials in the pool that the selection rules share."""
+
+
+def _plain(fitted: runner.Fit) -> Plain:
+    if not isinstance(fitted.model.model_, Plain):
+        raise ConfigError("this probe needs the plain method")
+    return fitted.model.model_
+
+
+def energy(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """The lower-level objective of one model on both graphs, before and after one more pass."""
+    fitted = runner.fit(task, config, seed, device, plugins)
+    model, values = _plain(fitted), {}
+    for side, graph in (("source", task.source.graph), ("target", task.target)):
+        graph = graph.to(resolve_device(device))
+        with torch.no_grad():
+            h = model(graph).embedding
+            again = model.backbone.energy(*model.backbone.solve(h, graph), graph)
+            first = model.energy(graph)
+        values[side] = {"vanilla": float(first), "cp": float(again), "nodes": graph.num_nodes}
+    return {**runner.score(task, fitted), "energy": values}
+
+
+def frozen_head(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """Assumption 1: train on the target's own labels, with the source's head and with a free one.
+
+    It uses target labels on purpose, so it is marked as an oracle.
+    """
+    head = _plain(runner.fit(task, config, seed, device, plugins)).head.cpu()
+
+    def with_source_head(parts: Parts) -> Plain:
+        model = Plain(parts)
+        model.head = head.requires_grad_(False)
+        return model
+
+    spec = MethodSpec("frozen-head", with_source_head, backbone="appnp")
+    plugin = SimpleNamespace(cp_methods=hookimpl(lambda: [spec]))
+    accuracies = {}
+    for name, method in (("frozen", spec.name), ("free", "plain")):
+        # The last epoch is kept, so that the held-out labels are a true test.
+        choices = replace(config, method=method, select="last").to_dict()
+        model = GraphAdapter(**choices, seed=seed, device=device, plugins=[*plugins, plugin])
+        history = model.fit(LabelledGraph(task.target, task.truth)).history_
+        accuracies[name] = 100 * (history.source_validation or 0)
+    return {"oracle": True, "accuracy": accuracies}
+
+
+def _pool_trial(
+    task: Task, recipe: Recipe, seed: int, device: str, plugins: tuple
+) -> tuple[dict[str, Any], Any]:
+    """Train once, and note the epoch that each rule would keep."""
+    specs = [recipe.registry.get("rule", name) for name in recipe.registry.names("rule")]
+    specs = [spec for spec in specs if not spec.after_study and spec.name not in ("last", ORACLE)]
+    picks: dict[str, dict[str, Any]] = {}
+
+    def watch(epoch: Epoch) -> None:
+        if epoch.evidence is None:
+            return
+        scores = {spec.name: float(spec.build(epoch.evidence)) for spec in specs}
+        f1 = scoring.f1(task.truth, epoch.evidence.logits("target").argmax(1).cpu().numpy())
+        for name, score in (scores | {ORACLE: f1["micro_f1"]}).items():
+            if name not in picks or score >= picks[name]["score"]:
+                picks[name] = {"score": score, "epoch": epoch.number, **f1}
+
+    return picks, runner.fit(task, recipe.config, seed, device, plugins, [watch]).probabilities
+
+
+def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """What each rule picks, epoch and trial, from one pool drawn at random from TPE's space."""
+    registry = make_registry(plugins)
+    space = make_space(Recipe(config, registry), (), {}, grid=False)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    drawing = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+    trials, votes = [], []
+    for _ in range(POOL):
+        params = drawing.ask(space).params
+        chosen = replace(config, select=DEFAULT_RULE, params={**config.params, **params})
+        try:
+            picks, probabilities = _pool_trial(task, Recipe(chosen, registry), seed, device, plugins)
+        except DivergedError:
+            continue
+        trials.append({"params": params, "picks": picks})
+        votes.append(probabilities)
+    for trial, agreement in zip(trials, rules.ensemble_agreement(votes), strict=True):
+        trial["picks"]["ensemble"] = {**trial["picks"][DEFAULT_RULE], "score": agreement}
+    return {"pool": trials}
+
+
+PROBES: dict[str, Probe] = {"energy": energy, "frozen-head": frozen_head, "rules": rule_pool}

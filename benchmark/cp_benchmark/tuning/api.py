@@ -1,0 +1,154 @@
+"""A study from start to finish: search, choose, refit, write."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from optuna.trial import TrialState
+
+from cp_benchmark import outputs, runner
+from cp_benchmark.task import Task
+from cp_benchmark.tuning import summary
+from cp_benchmark.tuning.ledger import Job, Ledger
+from cp_benchmark.tuning.processes import supervise
+from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
+from cp_benchmark.tuning.worker import unpack_votes, work
+from cp_plugins.builtin import DEFAULT_RULE
+from cp_plugins.config import Config, Recipe
+from cp_plugins.errors import ConfigError, CpgdaError, unknown
+from cp_plugins.registry import make_registry
+from cp_plugins.specs import Param
+from cp_plugins.storage import read_json, stamp, write_json
+
+DEFAULT_TRIALS = 30
+_GRACE = Param("CPGDA_GRACE_SECONDS", 60, low=2)
+_REPLAYED = ("source", "target", "oracle", "config", "seeds", "read_options", "plugin_files", "data_hashes")
+
+
+def _check_rule(recipe: Recipe, task: Task) -> None:
+    if recipe.rule.name == "last":
+        raise ConfigError("the rule last cannot compare trials: choose another with --select")
+    if recipe.oracle and task.truth is None:
+        raise ConfigError("oracle selection needs target labels, and the target has none")
+    if recipe.rule.name in (DEFAULT_RULE, "iwv") and recipe.values["validation"] == 0:
+        raise ConfigError(
+            f"the rule {recipe.rule.name} needs held-out source labels, and validation is 0. "
+            "Choose a rule that looks at the target, such as --select infomax"
+        )
+
+
+def _check_folder(out: Path, study: str, overwrite: bool) -> None:
+    """A study may renew its own outputs, and no one else's."""
+    marker = out / "config.json"
+    stored = read_json(marker) if marker.is_file() and not overwrite else None
+    ours = isinstance(stored, dict) and stored.get("study") == study
+    files = (*summary.FILES, *outputs.RUN_FILES)
+    outputs.check_writable([out / name for name in files], overwrite or ours)
+
+
+def _scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
+    complete = ledger.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    if not complete:
+        errors = [t.user_attrs["error"] for t in ledger.study.trials if "error" in t.user_attrs]
+        raise CpgdaError(f"no trial completed. The first failure: {(errors or ['a crash'])[0]}")
+    if not recipe.rule.after_study:
+        return {trial.number: trial.values[0] for trial in complete}
+    votes = [unpack_votes(t.user_attrs["votes"], len(ledger.job.task.classes)) for t in complete]
+    agreement = recipe.rule.build(votes, **recipe.params_of(recipe.rule))
+    return {trial.number: float(a) for trial, a in zip(complete, agreement, strict=True)}
+
+
+def search(
+    task: Task,
+    config: Config,
+    address: str,
+    *,
+    trials: int | None = None,
+    sampler: str = "tpe",
+    space: Mapping[str, Dimension | str] | None = None,
+    prune: bool = True,
+    study: str = "cpgda",
+    jobs: int = 1,
+    device: str = "auto",
+    plugins: Sequence[object] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> Ledger:
+    """Run the trials that the study in this storage still lacks."""
+    if sampler not in ("tpe", "grid"):
+        raise ConfigError(unknown("sampler", sampler, ("tpe", "grid")))
+    if jobs < 1 or (trials is not None and trials < 1):
+        raise ConfigError("trials and jobs must be at least 1")
+    recipe, grid = Recipe(config, make_registry(plugins)), sampler == "grid"
+    _check_rule(recipe, task)
+    dimensions = make_space(recipe, config.params, space or {}, grid)
+    size = grid_size(dimensions)
+    job = Job(
+        task=task if recipe.oracle else replace(task, truth=None),
+        config=recipe.config,
+        space=dimensions,
+        first=within(dimensions, recipe.values),
+        trials=min(trials or size, size) if grid else trials or DEFAULT_TRIALS,
+        grid=grid,
+        prune=prune and not grid and not recipe.rule.after_study,
+        name=study,
+        plugins=tuple(plugins),
+        grace=int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default))),
+        address=address,
+    )
+    ledger = Ledger(job)
+    if jobs == 1:
+        work(ledger, device, progress)
+    elif ledger.settled() < job.trials:
+        supervise(ledger, jobs, device, progress)
+    return ledger
+
+
+def tune(
+    task: Task,
+    config: Config | None = None,
+    *,
+    out: str | Path = "cpgda-study",
+    storage: str | None = None,
+    study: str = "cpgda",
+    seeds: Sequence[int] = (0, 1, 2),
+    device: str = "auto",
+    plugins: Sequence[object] = (),
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Search, refit the best settings for ``seeds``, and write all to ``out``.
+
+    Parameters in ``config.params`` are pinned. ``options`` go to ``search``. Calling it again
+    resumes. Returns the content of ``result.json``.
+    """
+    out, config = Path(out), config or Config()
+    _check_folder(out, study, overwrite)
+    address = storage or f"sqlite:///{out / 'study.db'}"
+    ledger = search(task, config, address, study=study, device=device, plugins=plugins, **options)
+    recipe = Recipe(config, make_registry(plugins))
+    with ledger.database.guarded():
+        scores, trials = _scores(ledger, recipe), ledger.study.trials
+        best = trials[max(scores, key=scores.__getitem__)]
+        chosen = replace(recipe.config, params={**recipe.values, **best.params})
+        outcome = runner.run(task, chosen, seeds, device, plugins)
+        result = outcome.result
+        result["study"] = {
+            "name": study,
+            "storage": ledger.database.shown,
+            "sampler": "grid" if ledger.job.grid else "tpe",
+            "rule": recipe.rule.name,
+            "trials": dict(Counter(map(summary.state_of, trials))),
+            "epochs": sum(trial.user_attrs.get("epochs", 0) for trial in trials),
+            "best_trial": best.number,
+            "best_score": scores[best.number],
+            "best_params": best.params,
+        }
+        replay = {**stamp("config"), "study": study, **{key: result[key] for key in _REPLAYED}}
+        with ledger.database.lock():  # workers on one machine may share the folder
+            write_json(out / "config.json", replay)
+            summary.write_summary(out, ledger, scores)
+            outputs.write_run(out, task, outcome)
+    return result

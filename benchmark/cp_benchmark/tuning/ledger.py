@@ -1,0 +1,186 @@
+"""Hands out a study's trials so that each is done exactly once, whoever dies when.
+
+A study of N trials has N slots, and a trial's ``slot`` attribute says which one it fills. Slots
+are claimed under the database's lock. Optuna's own samplers keep no such account: after a kill or
+with several workers, its grid loses or repeats points, and a seeded TPE replays its start.
+"""
+
+import os
+import socket
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import optuna
+import psutil
+from optuna.distributions import distribution_to_json
+from optuna.trial import FrozenTrial, TrialState
+
+from cp_benchmark.task import Task
+from cp_benchmark.tuning.database import Database
+from cp_benchmark.tuning.space import Space, grid_point
+from cp_benchmark.workers import is_running
+from cp_plugins import storage
+from cp_plugins.config import ORACLE, Config
+from cp_plugins.errors import ConfigError
+
+MAX_LOSSES = 4
+"""A slot whose worker dies this often is given up: the trial is probably what kills it."""
+_STARTUP_TRIALS, _UNPRUNED_TRIALS, _KEPT_PERCENT = 8, 3, 25.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs. The task has no target labels unless the rule is the oracle."""
+
+    task: Task
+    config: Config
+    space: Space
+    first: dict[str, Any]
+    """The defaults, which TPE tries first."""
+    trials: int
+    grid: bool
+    prune: bool
+    name: str
+    plugins: tuple[object, ...]
+    grace: int
+    address: str = field(repr=False)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for two trials' scores to be comparable."""
+        config = self.config.to_dict()
+        fixed = {k: v for k, v in config.pop("params").items() if k not in self.space}
+        return {
+            **{f"{name} data": digest for name, digest in self.task.hashes.items()},
+            "selection rule": config.pop("select"),
+            **config,
+            "sampler": "grid" if self.grid else "tpe",
+            **{f"parameter {key}": value for key, value in fixed.items()},
+            **{f"search space of {key}": distribution_to_json(d) for key, d in self.space.items()},
+        }
+
+
+def _was_lost(trial: FrozenTrial) -> bool:
+    return trial.state == TrialState.FAIL and "error" not in trial.user_attrs
+
+
+def _is_settled(attempts: list[FrozenTrial]) -> bool:
+    losses = sum(_was_lost(t) and "interrupted" not in t.user_attrs for t in attempts)
+    return losses >= MAX_LOSSES or any(t.state.is_finished() and not _was_lost(t) for t in attempts)
+
+
+class Ledger:
+    def __init__(self, job: Job) -> None:
+        self.job, self.database = job, Database(job.address)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+        # Trials report only after their warm-up, so a slow start is never held against them.
+        pruner = optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=_UNPRUNED_TRIALS)
+        with self.database.guarded(), self.database.lock():
+            self.storage = self.database.open(job.grace)
+            self.study = optuna.create_study(
+                storage=self.storage,
+                study_name=job.name,
+                direction="maximize",
+                pruner=pruner if job.prune else optuna.pruners.NopPruner(),
+                load_if_exists=True,
+            )
+            self._check_identity()
+
+    def _check_identity(self) -> None:
+        ours, stored = self.job.identity, self.study.user_attrs.get("cpgda")
+        if stored is None and not self.study.trials:
+            self.study.set_user_attr("oracle", self.job.config.select == ORACLE)
+            self.study.set_user_attr("cpgda", {**storage.stamp("study"), "identity": ours})
+            return
+        where = f"study {self.job.name!r} in {self.database.shown}"
+        storage.check_stamp(stored, "study", where)
+        theirs = stored["identity"]  # type: ignore[index]
+        differences = [
+            key if "data" in key or "space" in key else f"{key} (was {theirs.get(key)}, now {ours.get(key)})"
+            for key in ours | theirs
+            # A parameter that only one release declares cannot have been chosen differently.
+            if ours.get(key) != theirs.get(key)
+            and not (key.startswith("parameter") and (key in ours) != (key in theirs))
+        ]
+        if differences:
+            raise ConfigError(
+                f"cannot resume {where}, which differs in: {'; '.join(differences)}. "
+                "Use another --study and --out"
+            )
+
+    def slots(self) -> dict[int, list[FrozenTrial]]:
+        attempts = defaultdict(list)
+        for trial in self.study.get_trials(deepcopy=False):
+            if "slot" in trial.user_attrs:
+                attempts[trial.user_attrs["slot"]].append(trial)
+        return attempts
+
+    def settled(self) -> int:
+        slots = self.slots()
+        return sum(_is_settled(slots[slot]) for slot in range(self.job.trials))
+
+    def _bury_the_dead(self) -> None:
+        optuna.storages.fail_stale_trials(self.study)
+        if not self.database.local:
+            return
+        for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+            host, pid, started = trial.user_attrs.get("worker", (None, 0, 0))
+            if host == socket.gethostname() and not is_running(pid, started):
+                self.study.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
+
+    def _params(self, slot: int, attempts: list[FrozenTrial]) -> dict[str, Any]:
+        if self.job.grid:
+            return grid_point(self.job.space, slot)
+        if slot == 0:
+            return self.job.first
+        return {key: value for attempt in attempts for key, value in attempt.params.items()}
+
+    def claim(self) -> optuna.Trial | None:
+        """The next trial, or None if all open slots are being worked on."""
+        with self.database.lock():
+            self._bury_the_dead()
+            slots = self.slots()
+            for slot in range(self.job.trials):
+                attempts = slots[slot]
+                if not _is_settled(attempts) and all(t.state != TrialState.RUNNING for t in attempts):
+                    return self._start(slot, attempts)
+        return None
+
+    def _start(self, slot: int, attempts: list[FrozenTrial]) -> optuna.Trial:
+        params = self._params(slot, attempts)
+        worker = [socket.gethostname(), os.getpid(), psutil.Process().create_time()]
+        # A trial left waiting, by a worker that died here or by the dashboard, has no owner.
+        for stray in self.study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
+            self.storage.set_trial_user_attr(stray._trial_id, "interrupted", True)
+            self.storage.set_trial_state_values(stray._trial_id, TrialState.FAIL)
+        self.study.enqueue_trial(params, user_attrs={"slot": slot, "worker": worker})
+        waiting = self.study.get_trials(deepcopy=False, states=[TrialState.WAITING])[0]
+        self.storage.record_heartbeat(waiting._trial_id)  # a trial without one never turns stale
+        self.study.sampler = optuna.samplers.TPESampler(
+            seed=slot, n_startup_trials=_STARTUP_TRIALS, constant_liar=True
+        )
+        return self.study.ask(self.job.space)
+
+    @contextmanager
+    def alive(self, trial: optuna.Trial) -> Iterator[None]:
+        """Keep up the trial's heartbeat."""
+        stop = threading.Event()
+
+        def beat() -> None:
+            while not stop.wait(self.storage.heartbeat_interval):
+                with suppress(Exception):  # a missed beat is harmless; a dead database shows later
+                    self.storage.record_heartbeat(trial._trial_id)
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()

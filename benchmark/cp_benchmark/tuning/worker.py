@@ -1,0 +1,122 @@
+"""Runs a study's trials until none is left. As a program, it takes its job on standard input."""
+
+import base64
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import optuna
+from optuna.exceptions import UpdateFinishedTrialError
+from optuna.trial import TrialState
+
+from cp_benchmark import runner
+from cp_benchmark.tuning.ledger import Job, Ledger
+from cp_benchmark.workers import limit_threads
+from cp_plugins.config import Recipe
+from cp_plugins.errors import CpgdaError
+from cp_plugins.registry import make_registry
+from cp_plugins.trainer import Epoch
+
+POLL_SECONDS = 0.25
+_VOTES = 25_000  # probabilities kept with a trial, for rules that compare trials
+
+
+def pack_votes(probabilities: np.ndarray) -> str:
+    nodes, classes = probabilities.shape
+    rows = np.random.default_rng(0).permutation(nodes)[: max(_VOTES // classes, 500)]
+    return base64.b64encode(probabilities[rows].astype("<f2").tobytes()).decode()
+
+
+def unpack_votes(text: str, classes: int) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, classes).astype(np.float32)
+
+
+def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None, TrialState]:
+    config = replace(job.config, params={**job.config.params, **trial.params})
+    trained = 0
+
+    def report(epoch: Epoch) -> None:
+        nonlocal trained
+        trained = epoch.number
+        if job.prune and epoch.score is not None and epoch.number < epoch.total:
+            trial.report(float(epoch.score), epoch.number)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+    score = None
+    try:
+        fitted = runner.fit(job.task, config, 0, device, job.plugins, [report])
+    except optuna.TrialPruned:
+        state = TrialState.PRUNED
+    except UpdateFinishedTrialError:
+        raise
+    except Exception as error:
+        if isinstance(error, optuna.exceptions.StorageInternalError):
+            raise
+        trial.set_user_attr("error", f"{type(error).__name__}: {error}"[:1000])
+        state = TrialState.FAIL
+    else:
+        score, state = fitted.model.history_.best_score, TrialState.COMPLETE
+        trial.set_user_attr("best_epoch", fitted.model.history_.best_epoch)
+        if Recipe(config, make_registry(job.plugins)).rule.after_study:
+            trial.set_user_attr("votes", pack_votes(fitted.probabilities))
+    trial.set_user_attr("epochs", trained)
+    return score, state
+
+
+def work(ledger: Ledger, device: str, progress: Callable[[int, int], None] | None = None) -> None:
+    """Returns when every slot is settled, so that it can take over from a worker that dies."""
+    job = ledger.job
+    with ledger.database.guarded():
+        while True:
+            done = ledger.settled()
+            if progress:
+                progress(done, job.trials)
+            if done == job.trials:
+                return
+            trial = ledger.claim()
+            if trial is None:
+                time.sleep(POLL_SECONDS)
+                continue
+            try:
+                # If others took this worker for dead, they have closed and repeated its trial.
+                with ledger.alive(trial), suppress(UpdateFinishedTrialError):
+                    score, state = _evaluate(job, trial, device)
+                    ledger.study.tell(trial, score, state, skip_if_finished=True)
+            except KeyboardInterrupt:
+                with suppress(UpdateFinishedTrialError):
+                    trial.set_user_attr("interrupted", True)
+                    ledger.study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
+                raise
+
+
+def _exit_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    os._exit(1)
+
+
+def main() -> None:
+    """The job comes from the parent through a pipe, which keeps the URL out of ``ps``."""
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+    job, device, threads = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    limit_threads(threads)
+    try:
+        work(Ledger(job), device)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except CpgdaError as error:
+        sys.exit(f"cpgda worker: {error}")
+
+
+if __name__ == "__main__":
+    main()
