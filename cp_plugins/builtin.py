@@ -19,12 +19,15 @@ TRAINING = (
     Param("epochs", 80, "training epochs", low=1),
     Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
     Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
-    Param("optimiser", "adam", "sgd has momentum 0.9", choices=("adam", "sgd")),
+    Param("optimiser", "adam", "the optimiser", choices=("adam", "sgd")),
+    Param("momentum", 0.9, "SGD's momentum, or Adam's β1", low=0, high=0.999),
+    Param("lr_schedule", "constant", "how lr falls", choices=("constant", "cosine", "inverse")),
     Param("hidden", 128, "width of the representation", low=1),
     Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
     Param("features", "raw", "scaling of the input features", choices=("raw", "rows", "tfidf")),
     Param("validation", 0.2, "share of source labels held out", low=0, high=0.9),
     Param("eval_every", 5, "epochs between candidates for selection", low=1),
+    Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
     Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
 )
 """Parameters of every method."""
@@ -84,7 +87,7 @@ def cp_backbones() -> list[BackboneSpec]:
             "gprgnn",
             f"{home}.gprgnn:GPRGNN",
             "Generalised PageRank with learned weights γ",
-            (_STEPS, _ALPHA, Param("gamma_rate", 0.1, "γ's share of lr; 0 freezes it", low=0)),
+            (_STEPS, _ALPHA, Param("gamma_rate", 0.03, "γ's share of lr; 0 freezes it", low=0)),
         ),
         BackboneSpec(
             "elastic",
@@ -93,7 +96,7 @@ def cp_backbones() -> list[BackboneSpec]:
             (
                 _STEPS,
                 _lambda("lambda_smooth", 9.0, "weight of the Laplacian term"),
-                _lambda("lambda_tv", 3.0, "weight of the total-variation term"),
+                _lambda("lambda_tv", 6.0, "weight of the total-variation term"),
             ),
         ),
     ]

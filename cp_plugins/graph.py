@@ -73,7 +73,9 @@ class Graph:
             self._store[key] = build()
         return self._store[key]
 
-    def operator(self, key: Hashable, build: Callable[[], Any], symmetric: bool = False) -> Operator:
+    def operator(
+        self, key: Hashable, build: Callable[[], Any], symmetric: bool = False
+    ) -> Operator:
         """A cached operator from a function that returns a SciPy matrix."""
         return self.cached(key, lambda: self.place(build(), symmetric))
 
@@ -135,11 +137,15 @@ class Graph:
             if sp.issparse(part):
                 digest.update(part.indptr.astype("<i8").data)
                 digest.update(part.indices.astype("<i8").data)
-            digest.update(np.ascontiguousarray(part.data if sp.issparse(part) else part, "<f4").data)
+            digest.update(
+                np.ascontiguousarray(part.data if sp.issparse(part) else part, "<f4").data
+            )
         return digest.hexdigest()
 
     def __repr__(self) -> str:
-        return f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features})"
+        return (
+            f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features})"
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -92,7 +91,9 @@ class Parts:
             offered=offered, **recipe.params_of(recipe.backbone)
         )
         if recipe.cascade:
-            module = recipe.registry.get("transform", "cascade").build(module, passes=recipe.cascade)
+            module = recipe.registry.get("transform", "cascade").build(
+                module, passes=recipe.cascade
+            )
         for spec in recipe.transforms:
             module = spec.build(module, offered=offered, **recipe.params_of(spec))
         return module
@@ -160,6 +161,3 @@ class Method(nn.Module):
                     decay, scale = 0.0 if exempt else weight_decay, getattr(module, "lr_scale", 1)
                     groups.append({"params": own, "weight_decay": decay, "lr_scale": scale})
         return [{"params": list(left.values()), "weight_decay": weight_decay}, *groups]
-
-    def lr_factor(self, progress: float) -> float:
-        return 1.0

@@ -1,5 +1,6 @@
 """The one training loop that serves all methods."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,11 @@ from cp_plugins.method import Domain, Method, Step, Terms
 from cp_plugins.selection import BestState, Evidence
 
 _CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda progress: 1.0,
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "inverse": lambda progress: (1 + 10 * progress) ** -0.75,
+}
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,8 @@ class History:
 def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
     groups, lr = model.parameter_groups(recipe.values["weight_decay"]), recipe.values["lr"]
     if recipe.values["optimiser"] == "sgd":
-        return torch.optim.SGD(groups, lr, momentum=0.9)
-    return torch.optim.Adam(groups, lr, fused=True)
+        return torch.optim.SGD(groups, lr, momentum=recipe.values["momentum"])
+    return torch.optim.Adam(groups, lr, betas=(recipe.values["momentum"], 0.999), fused=True)
 
 
 def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> Terms:
@@ -90,7 +96,8 @@ def train(
     """
     epochs, lr, every = (recipe.values[key] for key in ("epochs", "lr", "eval_every"))
     warmup = recipe.warmup if step.target is not None else 0
-    device = step.source.device
+    earliest = max(warmup, recipe.values["burn_in"] * epochs)
+    device, schedule = step.source.device, _SCHEDULES[recipe.values["lr_schedule"]]
     graphs: dict[Domain, Graph] = {"source": step.source}
     if step.target is not None:
         graphs["target"] = step.target
@@ -101,13 +108,13 @@ def train(
     scores: dict[int, Tensor] = {}
     for epoch in range(1, epochs + 1):
         for group in optimiser.param_groups:
-            group["lr"] = lr * group.get("lr_scale", 1) * model.lr_factor((epoch - 1) / epochs)
+            group["lr"] = lr * group.get("lr_scale", 1) * schedule((epoch - 1) / epochs)
         now = replace(step, progress=epoch / epochs, ramp=min(1.0, epoch / max(warmup, 1)))
         curve.append(_run_epoch(model, optimiser, now))
         if epoch % _CHECK_EVERY == 0 or epoch == epochs:
             _check_finite(curve[-1], epoch)
         evidence = None
-        if epoch == epochs or (epoch >= warmup and epoch % every == 0):
+        if epoch == epochs or (epoch >= earliest and epoch % every == 0):
             evidence = Evidence(model, graphs, *held_out, epoch)
             scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
             best.offer(scores[epoch], epoch)
@@ -116,7 +123,8 @@ def train(
     best.restore()
     model.zero_grad()
     final = Evidence(model, graphs, *held_out, int(best.epoch))
-    if final.epoch == 0 or not final.logits("source").isfinite().all():
+    checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
+    if final.epoch == 0 or not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
     return History(
         losses={name: torch.stack([t[name] for t in curve]).tolist() for name in curve[0]},

@@ -56,7 +56,9 @@ def smoothing_graph(links: sp.csr_array, walks: int, length: int) -> sp.csr_arra
     starts = np.arange(links.shape[0]).repeat(walks)
     visited = random_walks(links, starts, length, seed=0)
     walk, position = np.nonzero(visited >= 0)
-    joined = sp.csr_array((np.ones(len(walk)), (starts[walk], visited[walk, position])), links.shape)
+    joined = sp.csr_array(
+        (np.ones(len(walk)), (starts[walk], visited[walk, position])), links.shape
+    )
     return normalise_symmetric((joined + joined.T).sign())
 
 

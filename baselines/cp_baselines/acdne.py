@@ -48,10 +48,6 @@ class ACDNE(Method):
         self.backbone, self.fuse = parts.backbone(embedding), Linear(2 * embedding, embedding)
         self.head, self.align = Linear(embedding, parts.classes), parts.alignments(embedding)
         self.batch, self.pair_weight = batch, pair_weight
-        self.anneal = parts.recipe.values["optimiser"] == "sgd"
-
-    def lr_factor(self, progress: float) -> float:
-        return (1 + 10 * progress) ** -0.75 if self.anneal else 1.0
 
     def _output(self, own: Tensor, near: Tensor) -> Output:
         e = self.fuse(torch.cat([own, near], dim=1).relu()).relu()
@@ -92,7 +88,9 @@ class ACDNE(Method):
             indices = [torch.as_tensor(rows, device=step.source.device) for rows in batches]
             if self.backbone:
                 outputs, seen = [self(graph, "target") for graph in graphs], step
-                picked = [o.embedding.index_select(0, i) for o, i in zip(outputs, indices, strict=True)]
+                picked = [
+                    o.embedding.index_select(0, i) for o, i in zip(outputs, indices, strict=True)
+                ]
             else:
                 outputs = list(map(self._on_batch, graphs, batches))
                 seen = replace(step, labels=step.labels[indices[0]])

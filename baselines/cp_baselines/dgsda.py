@@ -35,7 +35,9 @@ class Bernstein(nn.Module):
 class DGSDA(Method):
     """A backbone replaces the two domains' filters, and with them the term on their difference."""
 
-    def __init__(self, parts: Parts, order: int, filter_weight: float, entropy_weight: float) -> None:
+    def __init__(
+        self, parts: Parts, order: int, filter_weight: float, entropy_weight: float
+    ) -> None:
         super().__init__(parts)
         self.encoder, self.drop = Linear(parts.features, parts.hidden), Dropout(parts.dropout)
         backbone = parts.backbone(parts.hidden)

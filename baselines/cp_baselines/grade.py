@@ -18,7 +18,9 @@ class GRADE(Method):
         widths = [parts.features] + [parts.hidden] * (0 if self.backbone else layers - 1)
         self.layers = nn.ModuleList(Convolution(width, parts.hidden) for width in widths)
         self.head = Linear(parts.hidden, parts.classes)
-        self.align = parts.alignments((2 if self.backbone else layers) * parts.hidden + parts.classes)
+        self.align = parts.alignments(
+            (2 if self.backbone else layers) * parts.hidden + parts.classes
+        )
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
         h, depths = self.inputs(graph), []

@@ -1,5 +1,9 @@
 """Registers the baselines. docs/baselines.md gives the reason for each default that is ours."""
 
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
 from cp_plugins.hooks import hookimpl
 from cp_plugins.specs import MethodSpec, Param, Range, Value
 
@@ -13,8 +17,11 @@ _WALKS = (
     Param("window", 5, "furthest context node", low=1),
     Param("negatives", 1, "negative samples per pair", low=1),
 )
+# With Adam's usual momentum and a constant rate, the two players of an adversarial loss chase
+# each other, and the target's accuracy swings by tens of points while the source's stays level.
+_DAMPED: dict[str, Value] = {"lr": 0.01, "momentum": 0.5, "lr_schedule": "cosine", "burn_in": 0.7}
 _CAPPED: dict[str, Value] = {
-    "xi": 1,
+    **_DAMPED,
     "warmup": 0,
     "adversarial.weight": 1,
     "adversarial.schedule": "capped",
@@ -22,7 +29,6 @@ _CAPPED: dict[str, Value] = {
 }
 _LINEAR_DISCRIMINATOR: dict[str, Value] = {
     "warmup": 0,
-    "xi": 1,
     "adversarial.layers": 0,
     "adversarial.pooled": True,
 }
@@ -38,7 +44,9 @@ def _asymmetric(target_steps: int) -> tuple[Param, ...]:
         Param("layers", 1, "propagating layers", low=1),
         Param("dense_layers", 0, "layers before them that do not propagate", low=0),
         Param("source_steps", 0, "steps per layer on the source", low=0),
-        Param("target_steps", target_steps, "the same on the target", low=1, search=(5, 10, 20, 30)),
+        Param(
+            "target_steps", target_steps, "the same on the target", low=1, search=(5, 10, 20, 30)
+        ),
     )
 
 
@@ -95,14 +103,22 @@ METHODS = [
         "MLPs on own and neighbours' features, a pairwise term and a domain classifier",
         (
             Param("embedding", 128, "width of the final embedding", low=1),
-            Param("batch", 500, "nodes from each graph in a step", low=2),
+            Param("batch", 400, "nodes from each graph in a step", low=2),
             _weight("pair", 0.1, "the pairwise term"),
         ),
         align=("adversarial",),
-        defaults={"epochs": 20, "lr": 2e-3, "dropout": 0.5, "eval_every": 2, "warmup": 5},
+        defaults={
+            "epochs": 20,
+            "optimiser": "sgd",
+            "lr": 0.1,
+            "lr_schedule": "cosine",
+            "weight_decay": 5e-3,
+            "dropout": 0.5,
+            "eval_every": 2,
+            "burn_in": 0.7,
+        },
         align_defaults={
             "adversarial": {
-                "xi": 1,
                 "warmup": 0,
                 "adversarial.weight": 1,
                 "adversarial.units": 128,
@@ -110,7 +126,7 @@ METHODS = [
                 "adversarial.pooled": True,
             }
         },
-        backbone_defaults={"epochs": 100, "lr": 5e-3, "eval_every": 5, "warmup": 20},
+        backbone_defaults={"epochs": 150, "lr": 0.2, "eval_every": 5},
         arrays=20,
     ),
     MethodSpec(
@@ -142,7 +158,7 @@ METHODS = [
         align=("wasserstein",),
         defaults={"dropout": 0.3},
         align_defaults={
-            "wasserstein": {"xi": 1, "wasserstein.weight": 1, "wasserstein.critic_steps": 10}
+            "wasserstein": {**_DAMPED, "wasserstein.weight": 0.1, "wasserstein.critic_steps": 10}
         },
         arrays=12,
     ),
@@ -150,9 +166,9 @@ METHODS = [
         "grade",
         f"{_HOME}.grade:GRADE",
         "A domain classifier on the outputs of all layers",
-        (Param("layers", 2, "convolutions", low=1, search=(1, 2, 3, 4, 5)),),
+        (Param("layers", 3, "convolutions", low=1, search=(1, 2, 3, 4, 5)),),
         align=("adversarial",),
-        defaults={"dropout": 0.5, "lr": 0.01, "weight_decay": 5e-3},
+        defaults={"dropout": 0.2, "lr": 3e-3, "weight_decay": 0.01, "epochs": 60},
         align_defaults={"adversarial": {**_LINEAR_DISCRIMINATOR, "adversarial.weight": 0.01}},
         arrays=20,
     ),
@@ -173,8 +189,8 @@ METHODS = [
         defaults={"dropout": 0.1, "weight_decay": 3e-3},
         align_defaults={
             "wasserstein": {
-                "xi": 1,
-                "wasserstein.weight": 0.2,
+                **_DAMPED,
+                "wasserstein.weight": 0.05,
                 "wasserstein.layers": 2,
                 "wasserstein.activation": "relu",
                 "wasserstein.interpolate": False,
@@ -188,7 +204,7 @@ METHODS = [
         "No propagation on the source and deep propagation on the target",
         _asymmetric(30),
         align=("mmd",),
-        defaults={"lr": 0.01, "weight_decay": 2e-3, "epochs": 100},
+        defaults={"lr": 0.01, "weight_decay": 2e-3, "burn_in": 0.5},
         align_defaults={
             "mmd": {"xi": 2},
             "adversarial": {
@@ -213,7 +229,7 @@ METHODS = [
             Param("length", 4, "nodes in a walk, the start included", low=2),
         ),
         align=("mmd",),
-        defaults={"lr": 0.01, "weight_decay": 5e-3},
+        defaults={"lr": 0.01, "weight_decay": 5e-3, "burn_in": 0.5},
         align_defaults={"mmd": {"xi": 2}},
         arrays=9,
     ),
@@ -227,13 +243,62 @@ METHODS = [
             _weight("entropy", 0.05, "the target's class-weighted entropy"),
         ),
         align=("mmd",),
-        defaults={"lr": 0.01, "weight_decay": 0.01, "dropout": 0.3},
+        defaults={"lr": 0.01, "weight_decay": 0.01, "dropout": 0.3, "epochs": 100, "burn_in": 0.5},
         align_defaults={"mmd": {"xi": 0.5, "warmup": 0}},
         arrays=12,
     ),
 ]
 
 
+_ON_SOURCE = {"source": True}
+PYGDA: dict[str, dict[str, bool] | None] = {
+    **dict.fromkeys(
+        ("A2GNN", "AdaGCN", "DGSDA", "GRADE", "SpecReg", "TDSS", "UDAGCN", "SAGDA"), _ON_SOURCE
+    ),
+    **{name: {} for name in ("ASN", "GNN")},
+    **dict.fromkeys(
+        (
+            "ACDNE",
+            "DMGNN",
+            "CWGCN",
+            "DANE",
+            "DGDA",
+            "GraphCTA",
+            "GTrans",
+            "JHGDA",
+            "KBL",
+            "PairAlign",
+            "SEPA",
+            "SOGA",
+            "StruRW",
+        )
+    ),
+}
+"""PyGDA's node-level models, each with the keywords that make ``predict`` answer for the source.
+With None it cannot, or cannot skip held-out labels, so nothing is held out."""
+
+
+def _foreign(name: str, parts: Any, **params: Any) -> Any:
+    from cp_baselines.foreign import Foreign
+
+    return Foreign(parts, name, PYGDA[name], **params)
+
+
+def _bridged(name: str) -> MethodSpec:
+    closed = "it is PyGDA's own code, which has no place for one"
+    held_out: dict[str, Value] = {"validation": 0} if PYGDA[name] is None else {}
+    return MethodSpec(
+        f"pygda:{name}",
+        partial(_foreign, name),
+        f"PyGDA's {name}; always its last epoch",
+        (Param("num_layers", 2, "layers", low=1),),
+        no_backbone=closed,
+        no_align=closed,
+        defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},
+    )
+
+
 @hookimpl
 def cp_methods() -> list[MethodSpec]:
-    return METHODS
+    bridged = [_bridged(name) for name in PYGDA] if find_spec("pygda") else []
+    return METHODS + bridged

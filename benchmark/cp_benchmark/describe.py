@@ -73,9 +73,13 @@ def shift(first: Dataset, second: Dataset) -> dict[str, Any]:
     schema = fit_schema(first, second, notes)
     matrices = [encode(d, schema, notes).matrix.astype(np.float64) for d in (first, second)]
     if matrices[0].shape[1] != matrices[1].shape[1]:
-        raise InputError(f"feature widths differ: {matrices[0].shape[1]} and {matrices[1].shape[1]}")
+        raise InputError(
+            f"feature widths differ: {matrices[0].shape[1]} and {matrices[1].shape[1]}"
+        )
     means = [m.mean(axis=0) for m in matrices]
-    variance = sum(((m**2).mean(axis=0) - mu**2).sum() for m, mu in zip(matrices, means, strict=True))
+    variance = sum(
+        ((m**2).mean(axis=0) - mu**2).sum() for m, mu in zip(matrices, means, strict=True)
+    )
     degrees = [np.diff(d.graph.links.indptr) for d in (first, second)]
     shares = pd.DataFrame([_class_counts(first), _class_counts(second)]).fillna(0).T
     labelled = first.labels is not None and second.labels is not None

@@ -66,7 +66,9 @@ def fetch(names: Sequence[str]) -> list[Path]:
             cause = f"HTTP {status}" if status else type(error).__name__
             if not isinstance(error, OSError):
                 cause = "its SHA-256 checksum does not match"
-            listing = "".join(f"\n  {n}  from {address(n)}" for n in names[number:] if not _local(n))
+            listing = "".join(
+                f"\n  {n}  from {address(n)}" for n in names[number:] if not _local(n)
+            )
             raise UnavailableError(
                 f"cannot download {name} ({cause}). Put these files under {cache_folder()}, or "
                 f"under a folder that CPGDA_DATA names:{listing}"

@@ -76,7 +76,9 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     except ConfigError:  # a bridged model may give no source embedding
         return None
     pooled = np.vstack([points for _, points in sides.values()])
-    axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take([0, 1], 0, mode="wrap")
+    axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
+        [0, 1], 0, mode="wrap"
+    )
     classes = {"source": task.source.labels, "target": fitted.probabilities.argmax(1)}
     return {
         domain: {
@@ -94,7 +96,9 @@ def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
         **storage.stamp("details"),
         "oracle": oracle,
         "losses": first.model.history_.losses,
-        "confusion": scoring.confusion(task.truth, first.probabilities.argmax(1), len(task.classes)),
+        "confusion": scoring.confusion(
+            task.truth, first.probabilities.argmax(1), len(task.classes)
+        ),
         "projection": _projection(task, first),
     }
     (folder / "result.json").unlink(missing_ok=True)

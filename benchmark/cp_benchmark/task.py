@@ -60,7 +60,9 @@ def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> T
             "name, pass --label-column"
         )
     if len(classes) == 1:
-        raise InputError(f"the source {source.name} has only one class, {classes[0]!r}: it needs two")
+        raise InputError(
+            f"the source {source.name} has only one class, {classes[0]!r}: it needs two"
+        )
     notes = [f"{dataset.name}: {note}" for dataset in (source, target) for note in dataset.notes]
     if foreign := [name for name in target.classes if name not in classes]:
         notes.append(f"the source lacks the target's classes {', '.join(foreign[:8])}")

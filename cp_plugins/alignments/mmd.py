@@ -51,7 +51,9 @@ class _BlockedForm(torch.autograd.Function):
         size = max(64, _BLOCK.get(z.device.type, _LARGE_BLOCK) // len(z))
         for start in range(0, len(z), size):
             rows, rest = slice(start, start + size), slice(start + size, None)
-            term = torch.addmm(lengths[rows, None] + lengths[start:], z[rows], z[start:].T, alpha=-2)
+            term = torch.addmm(
+                lengths[rows, None] + lengths[start:], z[rows], z[start:].T, alpha=-2
+            )
             term.clamp_(min=0).mul_(-1 / SCALES[-1]).exp_()
             gram, slope = term.clone(), term / SCALES[-1]
             for scale in SCALES[-2::-1]:

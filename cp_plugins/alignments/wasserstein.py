@@ -32,7 +32,9 @@ class Wasserstein(Alignment):
         bend = nn.Tanh if activation == "tanh" else nn.ReLU
         # A bias on the output would cancel in the distance.
         self.critic = nn.Sequential(
-            mlp([width, *[units] * layers], activation=bend), bend(), nn.Linear(units, 1, bias=False)
+            mlp([width, *[units] * layers], activation=bend),
+            bend(),
+            nn.Linear(units, 1, bias=False),
         )
         self.critic_steps, self.critic_lr = critic_steps, critic_lr
         self.penalty, self.interpolate, self.samples = penalty, interpolate, samples

@@ -14,7 +14,7 @@ RECOMPUTE_ABOVE = 2**28
 
 
 class Elastic(Backbone):
-    def __init__(self, steps: int = 8, lambda_smooth: float = 9.0, lambda_tv: float = 3.0) -> None:
+    def __init__(self, steps: int = 8, lambda_smooth: float = 9.0, lambda_tv: float = 6.0) -> None:
         super().__init__()
         self.steps, self.lambda_smooth, self.lambda_tv = steps, lambda_smooth, lambda_tv
         self.gamma = 1 / (1 + lambda_smooth)

@@ -12,7 +12,7 @@ from cp_plugins.kernels.runtime import in_reference
 class GPRGNN(APPNP):
     no_decay = True
 
-    def __init__(self, steps: int = 8, alpha: float = 0.1, gamma_rate: float = 0.1) -> None:
+    def __init__(self, steps: int = 8, alpha: float = 0.1, gamma_rate: float = 0.03) -> None:
         super().__init__(steps, alpha)
         start = torch.tensor(pagerank_weights(alpha, steps))
         self.gamma = nn.Parameter(start, requires_grad=gamma_rate > 0)

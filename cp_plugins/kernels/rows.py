@@ -146,7 +146,9 @@ def expect(typing: Any, matrix: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         emit = _Emitter(context, builder, signature, args)
         array, index = emit.args
-        offset = builder.mul(builder.add(index, emit.whole(4)), builder.extract_value(array.shape, 1))
+        offset = builder.mul(
+            builder.add(index, emit.whole(4)), builder.extract_value(array.shape, 1)
+        )
         emit.prefetch(emit.at(array, offset), 8 * _LINE)
         return context.get_dummy_value()
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 _REFERENCE = ContextVar("reference", default=False)
 _LAUNCH = threading.Lock()  # Numba's fallback thread pool aborts on concurrent launches
+FUSED_TYPES = (torch.float32, torch.float64)
 # Reordering sums lets them vectorise. NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract"}
 BLOCK = 256
@@ -34,7 +35,7 @@ def in_reference() -> bool:
 
 def fused(x: Tensor) -> bool:
     """Whether the Numba kernels serve this tensor."""
-    return x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64) and not in_reference()
+    return x.device.type == "cpu" and x.dtype in FUSED_TYPES and not in_reference()
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

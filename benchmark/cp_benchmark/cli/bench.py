@@ -72,7 +72,9 @@ def _run_timings(args: Namespace) -> dict[str, Any]:
     for name in names:
         rows = parts[name](str(device))
         answer[name] = {**storage.stamp("benchmark"), **environment(device), "rows": rows}
-        cells = [[display.number(v, 3) if isinstance(v, float) else v for v in r.values()] for r in rows]
+        cells = [
+            [display.number(v, 3) if isinstance(v, float) else v for v in r.values()] for r in rows
+        ]
         display.table(f"{args.suite}: {name}", list(rows[0]), cells)
         if args.out:
             storage.write_json(paths[name], answer[name])

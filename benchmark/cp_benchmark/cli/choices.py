@@ -86,6 +86,8 @@ def choose(args: Namespace, default_seeds: int) -> Choices:
     display.notices("note", task.notes)
     if not (args.source or args.target):
         changed = [k for k, v in stored.get("data_hashes", {}).items() if task.hashes.get(k) != v]
-        display.notices("warning", [f"the {k} data has changed since {args.config}" for k in changed])
+        display.notices(
+            "warning", [f"the {k} data has changed since {args.config}" for k in changed]
+        )
     seeds = args.seeds or stored.get("seeds", default_seeds)
     return Choices(task, config, seeds if isinstance(seeds, list) else list(range(int(seeds))))

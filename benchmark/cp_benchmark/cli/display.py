@@ -74,7 +74,12 @@ def show_result(result: dict[str, Any]) -> None:
     if scored := result["majority"] is not None:
         keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", "Micro-F1"]
     rows = [
-        [run["seed"], *(number(run[key]) for key in keys), run["best_epoch"], number(run["seconds"], 1)]
+        [
+            run["seed"],
+            *(number(run[key]) for key in keys),
+            run["best_epoch"],
+            number(run["seconds"], 1),
+        ]
         for run in runs
     ]
     if len(runs) > 1:

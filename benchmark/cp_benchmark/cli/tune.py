@@ -30,9 +30,15 @@ def main(args: Namespace) -> dict[str, Any]:
         )
     study = result["study"]
     counts = ", ".join(f"{count} {state}" for state, count in study["trials"].items())
-    title = f"Best of {counts}: trial {study['best_trial']}, {study['rule']} {study['best_score']:.4f}"
-    rows = [[key, f"{v:.4g}" if isinstance(v, float) else v] for key, v in study["best_params"].items()]
+    title = (
+        f"Best of {counts}: trial {study['best_trial']}, {study['rule']} {study['best_score']:.4f}"
+    )
+    rows = [
+        [key, f"{v:.4g}" if isinstance(v, float) else v] for key, v in study["best_params"].items()
+    ]
     display.table(title, ["Parameter", "Value"], rows)
     display.show_result(result)
-    print(f"Wrote the study to {args.out}. Replay it with: cpgda run --config {args.out}/config.json")
+    print(
+        f"Wrote the study to {args.out}. Replay it with: cpgda run --config {args.out}/config.json"
+    )
     return result

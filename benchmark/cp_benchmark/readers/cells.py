@@ -105,7 +105,9 @@ def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str])
         return "."
     for name in numeric:
         cells = as_text(table.columns[name])
-        if (_is(cells, f"{_PLAIN}|{_GROUPED_BY_COMMA}") & ~_is(cells, rf"{_EITHER}|[+-]?\d+")).any():
+        if (
+            _is(cells, f"{_PLAIN}|{_GROUPED_BY_COMMA}") & ~_is(cells, rf"{_EITHER}|[+-]?\d+")
+        ).any():
             return "."
     if table.delimiter == ";":
         return ","
@@ -157,7 +159,9 @@ def read_columns(
     mark = decimal or _decimal_mark(table, doubtful, numeric + doubtful)
     if mark == ",":  # then a point is not what the plain reading took it for
         texts = (name for name in numeric if pa.types.is_large_string(table.columns[name].type))
-        doubtful += [name for name in texts if pc.match_substring(table.columns[name], ".").true_count]
+        doubtful += [
+            name for name in texts if pc.match_substring(table.columns[name], ".").true_count
+        ]
     for name in doubtful:
         columns[name] = _numbers(table, name, mark)
     for name, column in columns.items():

@@ -19,9 +19,16 @@ _SUFFIXES = (".csv", ".tsv", ".parquet")
 # Usual names, in groups from the most to the least certain. Underscores and hyphens are ignored.
 _USUAL = {
     "id": (("id", "nodeid"), ("node", "vertex", "vertexid"), ("name", "key", "uid")),
-    "label": (("label", "labels"), ("class", "classlabel", "classname"), ("y", "target", "category")),
+    "label": (
+        ("label", "labels"),
+        ("class", "classlabel", "classname"),
+        ("y", "target", "category"),
+    ),
     "source": (("source", "src", "from", "sourceid", "fromid"), ("u", "node1", "id1", "start")),
-    "target": (("target", "dst", "dest", "destination", "to", "targetid", "toid"), ("v", "node2", "id2", "end")),
+    "target": (
+        ("target", "dst", "dest", "destination", "to", "targetid", "toid"),
+        ("v", "node2", "id2", "end"),
+    ),
     "weight": (("weight", "weights", "edgeweight"), ("w",)),
 }
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -134,7 +141,9 @@ def _read_nodes(
     free = names if options.label_column else [name for name in names if name not in reserved]
     label_name = _column("label", table, free, options)
     features = [name for name in names if name != label_name]
-    columns = cells.read_columns(table, features, set(map(tidy, options.categorical)), options.decimal)
+    columns = cells.read_columns(
+        table, features, set(map(tidy, options.categorical)), options.decimal
+    )
     if label_name is not None:
         columns[label_name] = _labels(table, label_name)
         if label_name != "label":

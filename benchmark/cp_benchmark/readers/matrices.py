@@ -44,7 +44,9 @@ def _set_labels(dataset: Dataset, y: Any) -> None:
         classes = sorted(set(text.tolist()) - {""}, key=natural)
         dataset.labels = pd.Categorical.from_codes(pd.Index(classes).get_indexer(text), classes)
     else:
-        dataset.labels = numbered_labels(inputs.labels(SimpleNamespace(y=y.ravel()), nodes, "labels"))
+        dataset.labels = numbered_labels(
+            inputs.labels(SimpleNamespace(y=y.ravel()), nodes, "labels")
+        )
 
 
 def _from_adjacency(name: str, x: Any, adjacency: Any) -> Dataset:
@@ -95,7 +97,11 @@ def read_npz(name: str, path: Path) -> Dataset:
             y = _array(archive, ("y", "labels", "group", "node_labels"))
             ends = _array(archive, ("edge_index", "edges"))
             if ends is not None:
-                ends = ends.T if ends.shape[-1] == 2 and (len(ends) != 2 or "edges" in archive) else ends
+                ends = (
+                    ends.T
+                    if ends.shape[-1] == 2 and (len(ends) != 2 or "edges" in archive)
+                    else ends
+                )
                 nodes = len(y) if y is not None else int(ends.max()) + 1
                 nodes = nodes if x is None else x.shape[0]
                 dataset = assemble(name, x, nodes, ends, _array(archive, ("edge_weight",)))

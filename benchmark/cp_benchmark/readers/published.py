@@ -19,12 +19,18 @@ AIRPORT_DEGREES = 239
 """One-hot degrees from 0 to 238, the largest in the three airport graphs."""
 
 
-def _read_numbers(path: Path, width: int | None, header: bool = False) -> tuple[np.ndarray, list[int]]:
+def _read_numbers(
+    path: Path, width: int | None, header: bool = False
+) -> tuple[np.ndarray, list[int]]:
     """Rows of numbers between commas or spaces, and their lines. With ``width``, whole numbers."""
     rows, lines = [], []
     for line, text in enumerate(read_text(path).split("\n"), 1):
         words = text.replace(",", " ").split()
-        if not words or words[0].startswith("#") or (header and not rows and text.strip()[0].isalpha()):
+        if (
+            not words
+            or words[0].startswith("#")
+            or (header and not rows and text.strip()[0].isalpha())
+        ):
             continue
         try:
             row = np.array(words, np.int64 if width else np.float32)
@@ -32,7 +38,9 @@ def _read_numbers(path: Path, width: int | None, header: bool = False) -> tuple[
             raise InputError(f"{path}, line {line}: expected numbers ({error})") from None
         expected = width or len(rows[0] if rows else row)
         if len(row) != expected or not np.isfinite(row).all():
-            raise InputError(f"{path}, line {line}: expected {expected} finite numbers. Is it cut off?")
+            raise InputError(
+                f"{path}, line {line}: expected {expected} finite numbers. Is it cut off?"
+            )
         rows.append(row)
         lines.append(line)
     if not rows:
@@ -83,7 +91,9 @@ def _twitch_features(path: Path) -> sp.csr_array:
         columns = np.array([item for items in lists.values() for item in items])
         if columns.dtype.kind != "i":
             raise ValueError("a feature index is not a whole number")
-        return sp.csr_array((np.ones(len(rows)), (rows, columns)), (len(lists), TWITCH_FEATURES)).sign()
+        return sp.csr_array(
+            (np.ones(len(rows)), (rows, columns)), (len(lists), TWITCH_FEATURES)
+        ).sign()
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}: expected JSON that maps nodes 0, 1, … to feature indices below "

@@ -62,14 +62,18 @@ class Table:
 
     def error(self, row: int | None, cause: str) -> InputError:
         header = f", line {self.header_line}" if self.header_line else ""
-        return InputError(f"{self.path}{header if row is None else ', ' + self.where(row)}: {cause}")
+        return InputError(
+            f"{self.path}{header if row is None else ', ' + self.where(row)}: {cause}"
+        )
 
 
 def _filled(cells: list[str]) -> bool:
     return any(cell.strip() for cell in cells)
 
 
-def _records(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
+def _records(
+    text: str, delimiter: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's first line, last line and cells."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     lines = (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
@@ -80,7 +84,9 @@ def _records(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[
             yield line, reader.line_num, cells
             line = reader.line_num + 1
     except csv.Error:
-        raise InputError(f"line {line}: a quote is stray or never closed. Is the file cut off?") from None
+        raise InputError(
+            f"line {line}: a quote is stray or never closed. Is the file cut off?"
+        ) from None
 
 
 def _find_header(text: str, is_header: IsHeader) -> tuple[str, int, int, list[str]] | None:
@@ -104,7 +110,9 @@ def _parse_loosely(text: str, delimiter: str, header_line: int, width: int) -> l
         if line <= header_line or not _filled(cells):
             continue
         if len(cells) < width or _filled(cells[width:]):
-            hint = "Is the file cut off?" if len(cells) < width else f"Quote cells with {delimiter!r}"
+            hint = (
+                "Is the file cut off?" if len(cells) < width else f"Quote cells with {delimiter!r}"
+            )
             raise InputError(f"line {line}: {len(cells)} cells, but the header has {width}. {hint}")
         rows.append(cells[:width])
     return [pa.array([row[k] for row in rows], pa.large_string()) for k in range(width)]
@@ -148,7 +156,9 @@ def _read_delimited(table: Table, is_header: IsHeader, wanted: str) -> tuple[lis
     header = _find_header(text, is_header)
     if header is None:
         start = text[:1000].strip().split("\n")[0][:80]
-        raise InputError(f"{table.path}, line 1: no header with {wanted}. The file starts {start!r}")
+        raise InputError(
+            f"{table.path}, line 1: no header with {wanted}. The file starts {start!r}"
+        )
     table.delimiter, table.header_line, last, names = header
     if above := "".join(text[: 2**24].split("\n")[: table.header_line - 1]).strip(" ,;\t|"):
         table.notes.append(f"{table.path.name}: skipped the text above the header ({above[:40]!r})")

@@ -99,21 +99,31 @@ def _check(experiment: Any, taken: list[str]) -> None:
         raise ConfigError(unknown("experiment key", key, _EXPERIMENT_KEYS))
     name, tasks, configs = (experiment.get(key) for key in ("name", "tasks", "configs"))
     if not isinstance(name, str) or not _NAME.fullmatch(name) or name in taken:
-        raise ConfigError(f"each experiment needs its own name of letters, digits and -, not {name!r}")
+        raise ConfigError(
+            f"each experiment needs its own name of letters, digits and -, not {name!r}"
+        )
     if not isinstance(tasks, list) or not tasks or any(str(t).count(":") != 1 for t in tasks):
         raise ConfigError(f'{name}: tasks must be a list such as ["dblpv7:acmv9"]')
     if not isinstance(configs, dict) or not all(isinstance(c, dict) for c in configs.values()):
-        raise ConfigError(f'{name}: configs must map labels to settings, such as GCN = {{method = "gcn"}}')
+        raise ConfigError(
+            f'{name}: configs must map labels to settings, such as GCN = {{method = "gcn"}}'
+        )
     if type(seeds := experiment.get("seeds", 1)) is not int or seeds < 1:
         raise ConfigError(f"{name}: seeds must be a whole number from 1 up")
     sweep = experiment.get("sweep", {})
-    if not isinstance(sweep, dict) or len(sweep) > 1 or not all(isinstance(v, list) for v in sweep.values()):
+    if (
+        not isinstance(sweep, dict)
+        or len(sweep) > 1
+        or not all(isinstance(v, list) for v in sweep.values())
+    ):
         raise ConfigError(f"{name}: sweep must give one key a list, such as {{xi = [0, 1]}}")
     if experiment.get("probe") not in (None, *PROBES):
         raise ConfigError(unknown("probe", experiment["probe"], PROBES))
     pairs = experiment.get("compare", [])
     if not isinstance(pairs, list) or any(not isinstance(p, list) or len(p) != 2 for p in pairs):
-        raise ConfigError(f'{name}: compare must list pairs of labels, such as [["with", "without"]]')
+        raise ConfigError(
+            f'{name}: compare must list pairs of labels, such as [["with", "without"]]'
+        )
 
 
 def _variants(experiment: dict[str, Any], settings: dict[str, Any]) -> Iterator[tuple[Any, Config]]:
@@ -145,7 +155,9 @@ def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
             _check(experiment, [earlier["name"] for earlier in plan.experiments])
             described = {k: v for k, v in experiment.items() if k not in ("configs", "tasks")}
             plan.experiments.append(described)
-            for task, (label, settings) in product(experiment["tasks"], experiment["configs"].items()):
+            for task, (label, settings) in product(
+                experiment["tasks"], experiment["configs"].items()
+            ):
                 source, target = (_locate(g, path.parent, registry) for g in task.split(":"))
                 if task not in hashes:
                     hashes[task] = suite_task(source, target, plugins).hashes

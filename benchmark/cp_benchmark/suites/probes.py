@@ -50,7 +50,9 @@ def energy(task: Task, config: Config, seed: int, device: str, plugins: tuple) -
     return {**runner.score(task, fitted), "energy": values}
 
 
-def frozen_head(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+def frozen_head(
+    task: Task, config: Config, seed: int, device: str, plugins: tuple
+) -> dict[str, Any]:
     """Assumption 1: train on the target's own labels, with the source's head and with a free one.
 
     It uses target labels on purpose, so it is marked as an oracle.
@@ -105,7 +107,9 @@ def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple
         params = drawing.ask(space).params
         chosen = replace(config, select=DEFAULT_RULE, params={**config.params, **params})
         try:
-            picks, probabilities = _pool_trial(task, Recipe(chosen, registry), seed, device, plugins)
+            picks, probabilities = _pool_trial(
+                task, Recipe(chosen, registry), seed, device, plugins
+            )
         except DivergedError:
             continue
         trials.append({"params": params, "picks": picks})

@@ -25,7 +25,16 @@ from cp_plugins.storage import read_json, stamp, write_json
 
 DEFAULT_TRIALS = 30
 _GRACE = Param("CPGDA_GRACE_SECONDS", 60, low=2)
-_REPLAYED = ("source", "target", "oracle", "config", "seeds", "read_options", "plugin_files", "data_hashes")
+_REPLAYED = (
+    "source",
+    "target",
+    "oracle",
+    "config",
+    "seeds",
+    "read_options",
+    "plugin_files",
+    "data_hashes",
+)
 
 
 def _check_rule(recipe: Recipe, task: Task) -> None:

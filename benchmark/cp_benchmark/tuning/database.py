@@ -26,14 +26,22 @@ class Database:
             url = sqlalchemy.make_url(re.sub("^postgres://", "postgresql://", address))
         except (sqlalchemy.exc.ArgumentError, ValueError):
             url = None
-        if url is None or url.get_backend_name() not in ("sqlite", "postgresql") or not url.database:
-            raise ConfigError("the storage must be sqlite:///FILE or postgresql://USER@HOST/DATABASE")
+        if (
+            url is None
+            or url.get_backend_name() not in ("sqlite", "postgresql")
+            or not url.database
+        ):
+            raise ConfigError(
+                "the storage must be sqlite:///FILE or postgresql://USER@HOST/DATABASE"
+            )
         if "@" in f"{url.host}{url.database}" and url.get_backend_name() != "sqlite":
             raise ConfigError("in the storage URL, write an @ within the password as %40")
         if url.database == ":memory:":
             raise ConfigError("the storage must be a file, so that the study can resume")
         self.local = url.get_backend_name() == "sqlite"
-        self.url = url.set(drivername="postgresql+psycopg") if url.drivername == "postgresql" else url
+        self.url = (
+            url.set(drivername="postgresql+psycopg") if url.drivername == "postgresql" else url
+        )
         self.shown = url.set(query={}).render_as_string(hide_password=True)
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
         self._engine: sqlalchemy.Engine | None = None
@@ -72,4 +80,6 @@ class Database:
         """Call it under the lock: two first opens at once would both create the tables."""
         options = {"connect_args": {"timeout": 120}} if self.local else {"pool_pre_ping": True}
         address = self.url.render_as_string(hide_password=False)
-        return RDBStorage(address, options, heartbeat_interval=max(1, grace // 6), grace_period=grace)
+        return RDBStorage(
+            address, options, heartbeat_interval=max(1, grace // 6), grace_period=grace
+        )

@@ -102,7 +102,9 @@ class Ledger:
         storage.check_stamp(stored, "study", where)
         theirs = stored["identity"]  # type: ignore[index]
         differences = [
-            key if "data" in key or "space" in key else f"{key} (was {theirs.get(key)}, now {ours.get(key)})"
+            key
+            if "data" in key or "space" in key
+            else f"{key} (was {theirs.get(key)}, now {ours.get(key)})"
             for key in ours | theirs
             # A parameter that only one release declares cannot have been chosen differently.
             if ours.get(key) != theirs.get(key)
@@ -148,7 +150,9 @@ class Ledger:
             slots = self.slots()
             for slot in range(self.job.trials):
                 attempts = slots[slot]
-                if not _is_settled(attempts) and all(t.state != TrialState.RUNNING for t in attempts):
+                if not _is_settled(attempts) and all(
+                    t.state != TrialState.RUNNING for t in attempts
+                ):
                     return self._start(slot, attempts)
         return None
 

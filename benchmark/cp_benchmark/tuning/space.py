@@ -41,7 +41,9 @@ def _distribution(param: Param, dimension: Dimension, grid: bool) -> BaseDistrib
     whole = isinstance(param.default, int)
     if grid:
         points = (np.geomspace if dimension.log else np.linspace)(low, high, _GRID_POINTS)
-        return _distribution(param, [round(p) if whole else float(f"{p:.6g}") for p in points], grid)
+        return _distribution(
+            param, [round(p) if whole else float(f"{p:.6g}") for p in points], grid
+        )
     if whole:
         return IntDistribution(int(low), int(high), log=dimension.log)
     return FloatDistribution(low, high, log=dimension.log)

@@ -1,0 +1,12 @@
+"""``cpgda report``."""
+
+from argparse import Namespace
+from typing import Any
+
+from cp_benchmark.report import write_report
+
+
+def main(args: Namespace) -> dict[str, Any]:
+    page = write_report(args.folder, args.out or args.folder / "report")
+    print(f"Wrote {page}, and its tables as Markdown, LaTeX and CSV in {page.parent / 'tables'}")
+    return {"report": str(page)}

@@ -1,0 +1,33 @@
+"""Turns a suite's or a run's folder into one HTML page, and tables in three formats."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from cp_benchmark.report import formats
+from cp_benchmark.report.blocks import Section
+from cp_benchmark.report.single import run_sections
+from cp_benchmark.report.suite import suite_sections
+from cp_benchmark.suites.store import Store
+from cp_plugins import storage
+from cp_plugins.errors import InputError
+
+
+def sections_of(folder: Path) -> list[Section]:
+    found = run_sections(folder) if (folder / "result.json").is_file() else []
+    found += suite_sections(Store(folder))
+    if not found:
+        raise InputError(f"{folder} holds no results: expected the --out of run, tune or bench")
+    return found
+
+
+def write_report(folder: Path, out: Path) -> Path:
+    """Write ``report.html`` and ``tables/`` under ``out``, and return the page's path."""
+    sections = sections_of(folder)
+    source = (files(__name__) / "page.html.jinja").read_text(encoding="utf-8")
+    page = jinja2.Environment(autoescape=True).from_string(source).render(sections=sections)
+    for table in (table for section in sections for table in section.tables):
+        formats.write_all(table, out / "tables")
+    storage.write_text(out / "report.html", page)
+    return out / "report.html"

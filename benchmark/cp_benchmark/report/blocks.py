@@ -1,0 +1,42 @@
+"""What a report is made of."""
+
+import base64
+import io
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The stem of its files."""
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    figure: Figure
+
+    @property
+    def address(self) -> str:
+        """The image as a data URL, which keeps the page in one file."""
+        png = io.BytesIO()
+        self.figure.savefig(png, format="png", dpi=120)
+        return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+@dataclass
+class Section:
+    title: str
+    notes: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+
+
+def literal(text: str) -> str:
+    """Text that Matplotlib will not read as a formula."""
+    return text.replace("$", r"\$")

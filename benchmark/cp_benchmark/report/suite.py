@@ -1,0 +1,67 @@
+"""The sections of a report on a folder of suite results."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cp_benchmark.report import probes, scores
+from cp_benchmark.report.blocks import Section, Table
+from cp_benchmark.report.experiment import Experiment, experiments, task_name
+from cp_benchmark.suites.store import Store
+
+
+def _machines(records: Iterable[dict[str, Any]]) -> str:
+    names = {
+        f"{r['hardware']}, {r['threads']} thread{'s' * (r['threads'] > 1)}, torch {r['versions']['torch']}"
+        for r in records
+    }
+    return "; ".join(sorted(names))
+
+
+def _section(experiment: Experiment) -> Section:
+    settings, cells = experiment.settings, experiment.cells
+    section = Section(settings.get("title", experiment.name))
+    done = [record for runs in cells.values() for record in runs.done]
+    planned = sum(len(runs.records) for runs in cells.values())
+    minutes = sum(record["seconds"] for record in done) / 60
+    summary = f"{len(done)} of {planned} runs are done"
+    section.notes.append(
+        summary + (f", in {minutes:.0f} minutes on {_machines(done)}." if done else ".")
+    )
+    section.notes += [
+        f"Failed: {label} on {task_name(task)}, seed {record['seed']}: {record['error']}"
+        for (label, task, _), runs in cells.items()
+        for record in runs.failed
+    ]
+    if "probe" in settings:
+        section.tables += probes.TABLES[settings["probe"]](experiment) if done else []
+    elif any(any(runs.records) for runs in cells.values()):
+        section.tables += [scores.score_table(experiment, m) for m in ("micro_f1", "macro_f1")]
+        if settings["compare"]:
+            section.tables.append(scores.comparison_table(experiment))
+        if settings.get("sweep") and done:
+            section.plots.append(scores.sweep_plot(experiment))
+    return section
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _timings(store: Store) -> list[Section]:
+    """Parts of one benchmark that share their first column, as PyGDA's methods do, share a table."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for name, content in store.timings().items():
+        groups.setdefault("peer" if name.startswith("peer-") else name, []).append(content)
+    section = Section("Speed and memory")
+    for name, contents in groups.items():
+        rows = [row for content in contents for row in content["rows"]]
+        header = list(dict.fromkeys(key for row in rows for key in row))
+        cells = [[_text(row.get(key, "–")) for key in header] for row in rows]
+        section.tables.append(Table(name, f"{name} ({_machines(contents)})", header, cells))
+    return [section] if groups else []
+
+
+def suite_sections(store: Store) -> list[Section]:
+    return [*map(_section, experiments(store)), *_timings(store)]

@@ -1,0 +1,155 @@
+"""Conformance checks for plugin authors. The built-ins pass the same ones.
+
+Each takes a registered name or a spec, and raises ``AssertionError`` with the reason::
+
+    check_backbone("heat", plugins=["my_plugin.py"])
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.alignments.base import Context
+from cp_plugins.backbones.base import Backbone
+from cp_plugins.cascade import Cascade
+from cp_plugins.devices import seeded
+from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.registry import make_registry
+from cp_plugins.specs import Spec
+from cp_plugins.synthetic import generate, shifted_pair
+
+_WIDTH, _CLASSES = 3, 2
+_CPU = torch.device("cpu")
+
+
+def _require(condition: object, reason: str) -> None:
+    if not condition:
+        raise AssertionError(reason)
+
+
+def _spec(kind: str, plugin: str | Spec, plugins: Sequence[object]) -> Any:
+    return plugin if isinstance(plugin, Spec) else make_registry(plugins).get(kind, plugin)
+
+
+def _graph(nodes: int, seed: int, degree: float = 2.5) -> Graph:
+    return generate(nodes, _WIDTH, _CLASSES, degree, seed=seed).graph.to(_CPU, torch.float64)
+
+
+def _random(*shape: int) -> Tensor:
+    return torch.randn(shape, dtype=torch.float64, device=_CPU, requires_grad=True)
+
+
+def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
+    backbone = make().double().eval()
+    _require(isinstance(backbone, Backbone), "it must subclass cp_plugins.Backbone")
+    fresh, x, y = copy.deepcopy(backbone), _random(12, _WIDTH), _random(12, _WIDTH)
+    first, second, edgeless = _graph(12, 0), _graph(12, 1), _graph(12, 2, degree=0)
+    for graph in (first, edgeless):
+        given = x.detach().clone()
+        h = backbone(given, graph)
+        _require(h.shape == x.shape, f"the output's shape is {tuple(h.shape)}, not the input's")
+        _require(h.isfinite().all(), "the output is not finite, perhaps on isolated nodes")
+        _require(torch.equal(given, x), "it changes its input")
+    _require(
+        torch.allclose(backbone(x, second), fresh(x, second)),
+        "it carries state from one graph to the next",
+    )
+    _require(
+        torch.autograd.gradcheck(lambda x: backbone(x, first), [x], raise_exception=False),
+        "its gradient disagrees with finite differences",
+    )
+    backbone(x, first).square().sum().backward()
+    for name, parameter in backbone.named_parameters():
+        _require(
+            not parameter.requires_grad or parameter.grad is not None, f"no gradient for {name}"
+        )
+    if backbone.linear:
+        mix = _random(_WIDTH, _WIDTH)
+        _require(
+            torch.allclose(
+                backbone(x @ mix + y, first), backbone(x, first) @ mix + backbone(y, first)
+            ),
+            "it sets linear = True, but does not commute with a linear map",
+        )
+    if unfolded:
+        for graph in (first, second):
+            before, after = (
+                model.energy(*model.solve(x, graph), graph)
+                for model in (backbone, Cascade(backbone))
+            )
+            _require(before.ndim == 0, "energy must return a scalar")
+            _require(after <= before + 1e-9, f"CP raises its objective from {before} to {after}")
+
+
+def check_backbone(backbone: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
+    """Shapes, gradients, no state carried between graphs, and an objective that CP lowers."""
+    spec = _spec("backbone", backbone, plugins)
+    with seeded(0, _CPU):
+        _check_propagation(lambda: spec.build(offered={"width": _WIDTH}, **params), spec.unfolded)
+
+
+def check_transform(transform: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
+    """Wrapped round APPNP, it must pass the checks of a backbone."""
+    spec, inner = _spec("transform", transform, plugins), _spec("backbone", "appnp", plugins)
+    with seeded(0, _CPU):
+        _check_propagation(
+            lambda: spec.build(inner.build(), offered={"width": _WIDTH}, **params), True
+        )
+
+
+def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
+    """A finite scalar on unequal and on constant samples, with gradients for both sides."""
+    spec = _spec("alignment", alignment, plugins)
+    with seeded(0, _CPU):
+        loss = spec.build(offered={"width": _WIDTH, "classes": _CLASSES}, **params).double()
+        for constant in (False, True):
+            source, target, head = (
+                _random(30, _WIDTH),
+                _random(17, _WIDTH),
+                _random(_WIDTH, _CLASSES),
+            )
+            s, t = (0 * source, 0 * target) if constant else (source, 2 * target + 1)
+            labels = torch.arange(30, device=_CPU) % (_CLASSES + 1) - 1
+            value = loss(s, t, Context(0.5, s @ head, t @ head, labels))
+            _require(value.ndim == 0 and value.isfinite(), "it must return a finite scalar")
+            _require(value.requires_grad, "it has no gradient")
+            value.backward()
+            gradients = [h.grad for h in (source, target) if h.grad is not None]
+            _require(all(g.isfinite().all() for g in gradients), "its gradient is not finite")
+            _require(
+                constant or (target.grad is not None and target.grad.any()), "it ignores the target"
+            )
+    for name, parameter in loss.named_parameters():
+        _require(
+            not parameter.requires_grad or parameter.grad is not None, f"no gradient for {name}"
+        )
+
+
+def check_method(method: str, plugins: Sequence[object] = (), **params: Any) -> None:
+    """It repeats by seed, ignores target labels, and survives saving and loading."""
+    source, target = shifted_pair(80, 8, 3)
+
+    def fit(target: LabelledGraph) -> GraphAdapter:
+        settings = {"epochs": 4, "hidden": 8, **params}
+        return GraphAdapter(method, params=settings, device="cpu", plugins=plugins).fit(
+            source, target
+        )
+
+    model = fit(target)
+    expected = model.predict_proba(target)
+    _require(expected.shape == (target.graph.num_nodes, 3), "it must score each node and class")
+    _require(np.allclose(expected.sum(1), 1, atol=1e-5), "its probabilities do not sum to 1")
+    _require(np.array_equal(expected, model.predict_proba(target)), "two predictions differ")
+    for labels in (target.labels[::-1], None):
+        again = fit(LabelledGraph(target.graph, labels)).predict_proba(target)
+        _require(np.array_equal(expected, again), "a second fit with the same seed differs")
+    with TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.pt")
+        loaded = GraphAdapter.load(f"{folder}/model.pt", "cpu", plugins)
+    _require(np.array_equal(expected, loaded.predict_proba(target)), "it changes when reloaded")
