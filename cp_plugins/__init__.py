@@ -3,10 +3,18 @@
 Names load on first use, so that declaring a plugin does not import torch.
 """
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# In a conda environment, a pip wheel imported before torch would load the system's C++ runtime,
+# which can be too old for conda's torch. Whichever is loaded first serves both.
+_RUNTIME = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
+if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) and os.path.exists(_RUNTIME):
+    import_module("ctypes").CDLL(_RUNTIME)
 
 _EXPORTS = {
     "adapter": ["GraphAdapter"],

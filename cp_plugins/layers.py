@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +16,14 @@ class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
-        self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
+        self.bias: Any = nn.Parameter(torch.zeros(outputs)) if bias else None
+
+    def project(self, x: Tensor | Operator) -> Tensor:
+        """x W, for when something comes between the weights and the bias."""
+        return x @ self.weight
 
     def forward(self, x: Tensor | Operator) -> Tensor:
-        h = x @ self.weight
+        h = self.project(x)
         return h if self.bias is None else h.add_(self.bias)
 
 

@@ -100,7 +100,7 @@ class Operator:
             )
 
     def by_degree(self, square: bool) -> tuple[np.ndarray, ...]:
-        """CSR arrays with the rows (and, if ``square``, columns) by length, and each row's place."""
+        """CSR arrays with rows (and, if ``square``, columns) by length, and each row's place."""
         if square not in self._sorted:
             matrix = self.to_scipy()
             order = np.argsort(np.diff(matrix.indptr), kind="stable")

@@ -79,12 +79,12 @@ class Registry:
             manager.check_pending()  # a misspelt hook is silent otherwise
             if not manager.get_hookcallers(plugin):
                 raise TypeError("it has no function marked with @hookimpl")
-            others = manager.get_plugins() - {plugin}
             return [
                 (kind, _checked(kind, spec))
                 for kind in hooks.KINDS
-                for answer in manager.subset_hook_caller(f"cp_{kind}s", others)()
-                for spec in ([answer] if isinstance(answer, Spec) else answer)
+                for hook in getattr(manager.hook, f"cp_{kind}s").get_hookimpls()
+                if hook.plugin is plugin
+                for spec in _listed(hook.function())
             ]
         except BaseException:
             if manager.is_registered(plugin):
@@ -100,6 +100,10 @@ class Registry:
             broken = "".join(f". Plugin {k!r} is broken: {v}" for k, v in self.broken.items())
             raise ConfigError(unknown(kind, name, self._specs[kind]) + broken)
         return self._specs[kind][name]
+
+
+def _listed(answer: Any) -> Iterable[object]:
+    return [answer] if isinstance(answer, Spec) else answer or ()
 
 
 def _checked(kind: str, spec: object) -> Spec:

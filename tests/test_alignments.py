@@ -124,6 +124,7 @@ def test_adversarial_value_and_reversed_gradient(pooled, schedule, strength):
 def test_wasserstein_distance_and_penalty():
     loss = Wasserstein(4, interpolate=False).double().eval()
     w1, b1, w2 = weights_of(loss)
+    w2 = w2.T
     hidden = np.tanh(np.vstack([S, T]) @ w1 + b1)
     scores, slopes = hidden @ w2, ((1 - hidden**2) * w2.T) @ w1.T
     assert loss(S, T).item() == pytest.approx(abs(scores[:23].mean() - scores[23:].mean()))

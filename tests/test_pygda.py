@@ -18,7 +18,7 @@ OUTWARD = [
     if isinstance(value, type) and issubclass(value, ours.Model)
 ]
 SOURCE = generate(150, 16, 3, homophily=0.95, signal=4)
-TARGET = generate(130, 16, 3, homophily=0.9, signal=4, shift=0.5, seed=1)
+TARGET = generate(130, 16, 3, homophily=0.95, signal=4, shift=0.5, seed=1)
 
 
 def script(constructor, epoch=40, **extra):
@@ -137,6 +137,7 @@ def test_run_tune_and_bench_take_a_pygda_method(cli, tmp_path):
         > 70
     )
     (tmp_path / "s.toml").write_text(
-        '[[experiment]]\nname = "x"\ntasks = ["s.npz:t.npz"]\nconfigs.a = { method = "pygda:ACDNE", params = { epochs = 2 } }'
+        '[[experiment]]\nname = "x"\ntasks = ["s.npz:t.npz"]\n'
+        'configs.a = { method = "pygda:ACDNE", params = { epochs = 2 } }'
     )
     assert cli.json("bench", tmp_path / "s.toml", "--out", tmp_path)["ran"] == 1

@@ -118,7 +118,8 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
         "sweep": "sweep = { cascade = [0, 2] }"
     }
     text = "".join(
-        f'[[experiment]]\nname = "{name}"\ntasks = ["s.npz:t.npz"]\n{line}\nconfigs = {{ a = {{ {SMALL} }} }}\n'
+        f'[[experiment]]\nname = "{name}"\ntasks = ["s.npz:t.npz"]\n{line}\n'
+        f'configs = {{ a = {{ {SMALL} }} }}\n'
         for name, line in kinds.items()
     )
     cli(*suite(text))

@@ -205,7 +205,8 @@ def test_a_file_too_large_for_memory_is_refused_unread(tmp_path, monkeypatch):
 
 
 def test_features_match_by_name_and_are_scaled_as_stated(tmp_path):
-    source = "id,label,pay,count,category,note\n1,a,1000,0,x,p\n2,b,3000,0,x,q\n3,a,,3,y,r\n4,b,2000,0,y,s\n"
+    source = "id,label,pay,count,category,note\n"
+    source += "1,a,1000,0,x,p\n2,b,3000,0,x,q\n3,a,,3,y,r\n4,b,2000,0,y,s\n"
     target = "Category,id,extra,count,pay,note\ny,1,5,0,2000,t\nz,2,5,1,,u\n"
     task = load_task(write(tmp_path / "s", source, "u,v\n"), write(tmp_path / "t", target, "u,v\n"))
     z = 1000 / np.std([1000, 3000, 2000, 2000])
@@ -222,7 +223,10 @@ def test_features_match_by_name_and_are_scaled_as_stated(tmp_path):
 
 def test_featureless_graphs_use_degrees(tmp_path, cli):
     folder = write(tmp_path, "id,label\n1,hub\n2,leaf\n3,leaf\n", "u,v\n1,2\n1,3\n")
-    assert cli.json("run", "--source", folder, "--target", folder)["micro_f1"] == 100
+    cli("run", "--source", folder, "--target", folder, *QUICK)
+    first = load_task(folder, folder).target.matrix[:, :3]
+    hub, leaf = [np.log(3), 1, np.log(2)], [np.log(2), 0.5, np.log(3)]
+    np.testing.assert_allclose(first, [hub, leaf, leaf], rtol=1e-6)
     assert "degree features" in cli.err
 
 

@@ -1,5 +1,7 @@
 """A2GNN (Liu et al. 2024) and TDSS (Chen et al. 2025): deep propagation on the target alone."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 from torch import Tensor, nn
@@ -23,7 +25,7 @@ class A2GNN(Method):
     ) -> None:
         super().__init__(parts)
         widths = [parts.features] + [parts.hidden] * (dense_layers + layers - 1)
-        self.layers = nn.ModuleList(Linear(width, parts.hidden) for width in widths)
+        self.layers: Any = nn.ModuleList(Linear(width, parts.hidden) for width in widths)
         self.dense_layers, self.drop = dense_layers, Dropout(parts.dropout)
         self.steps = {"source": source_steps, "target": target_steps}
         self.backbone = parts.backbone(parts.hidden)
@@ -46,7 +48,7 @@ class A2GNN(Method):
         h = self.inputs(graph)
         for number, layer in enumerate(self.layers):
             steps = self.steps[domain] if number >= self.dense_layers else 0
-            h = self.drop((self._propagate(h @ layer.weight, graph, steps) + layer.bias).relu_())
+            h = self.drop((self._propagate(layer.project(h), graph, steps) + layer.bias).relu_())
         assert isinstance(h, Tensor)
         return Output(h, self.head(h, graph.adjacency, self.head_steps))
 

@@ -55,8 +55,8 @@ class ACDNE(Method):
 
     def _averaged(self, ppmi: Operator, x: Tensor | Operator) -> Tensor:
         """The neighbour branch, with the weights applied before the average."""
-        first = self.near[0]
-        return self.near[1:](ppmi @ (x @ first.weight) + first.bias)
+        first: Any = self.near[0]
+        return self.near[1:](ppmi @ first.project(x) + first.bias)
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
         x = self.inputs(graph)

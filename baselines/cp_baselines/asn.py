@@ -34,7 +34,7 @@ class _Private(_Shared):
     def forward(self, x: Tensor | Operator, operator: Operator, graph: Graph) -> Tensor:
         if self.heads.weight.shape[1] >= self.heads.weight.shape[0]:
             return self.heads(self.first(x, operator), operator)
-        weight, bias = (self.heads.project(p) for p in (self.first.weight, self.first.bias))  # type: ignore[arg-type]
+        weight, bias = (self.heads.project(p) for p in (self.first.weight, self.first.bias))
         return operator @ (operator @ (x @ weight) + bias) + self.heads.bias
 
 

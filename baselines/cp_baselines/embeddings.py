@@ -38,7 +38,7 @@ class WalkEmbedding(Method):
         return graph.place(skip_gram(paths, nodes, width, window, negatives, second))
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
-        latest = graph.cached(
+        latest: dict = graph.cached(
             "walk-embedding", dict
         )  # one at a time, or a study would pile them up
         if self.settings not in latest:

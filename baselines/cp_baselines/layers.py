@@ -18,9 +18,6 @@ def power(operator: Operator, h: Tensor, steps: int) -> Tensor:
 class Convolution(Linear):
     """S^steps (x W) + b. The weights come first, so few columns are propagated."""
 
-    def project(self, x: Tensor | Operator) -> Tensor:
-        return x @ self.weight
-
     def forward(self, x: Tensor | Operator, operator: Operator, steps: int = 1) -> Tensor:  # type: ignore[override]
         h = power(operator, self.project(x), steps)
         return h if self.bias is None else h + self.bias

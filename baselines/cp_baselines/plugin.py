@@ -39,6 +39,10 @@ def _weight(name: str, default: float, term: str) -> Param:
     return Param(f"{name}_weight", default, f"weight of {term}", low=0, search=search)
 
 
+def _layers(default: int) -> Param:
+    return Param("layers", default, "convolutions", low=1, search=(2, 3, 4, 5))
+
+
 def _asymmetric(target_steps: int) -> tuple[Param, ...]:
     return (
         Param("layers", 1, "propagating layers", low=1),
@@ -84,14 +88,14 @@ METHODS = [
         Param("p", 1.0, "return parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
         Param("q", 0.5, "in-out parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
     ),
-    _source_only("GCN", {}),
+    _source_only("GCN", {"weight_decay": 2e-3, "dropout": 0.6, "lr": 0.02}),
     _source_only("GAT", {"hidden": 64}, Param("heads", 8, "attention heads", low=1)),
-    _source_only("GIN", {}),
+    _source_only("GIN", {"weight_decay": 5e-4}),
     MethodSpec(
         "udagcn",
         f"{_HOME}.udagcn:UDAGCN",
         "Local and PPMI convolutions, attention, a domain classifier and target entropy",
-        (_EMBEDDING, _ENTROPY),
+        (_layers(2), _EMBEDDING, _ENTROPY),
         align=("adversarial",),
         defaults={"dropout": 0.1, "weight_decay": 3e-3},
         align_defaults={"adversarial": _CAPPED},
@@ -166,7 +170,7 @@ METHODS = [
         "grade",
         f"{_HOME}.grade:GRADE",
         "A domain classifier on the outputs of all layers",
-        (Param("layers", 3, "convolutions", low=1, search=(1, 2, 3, 4, 5)),),
+        (_layers(3),),
         align=("adversarial",),
         defaults={"dropout": 0.2, "lr": 3e-3, "weight_decay": 0.01, "epochs": 60},
         align_defaults={"adversarial": {**_LINEAR_DISCRIMINATOR, "adversarial.weight": 0.01}},
@@ -177,6 +181,7 @@ METHODS = [
         f"{_HOME}.specreg:SpecReg",
         "UDAGCN's network with a Wasserstein critic and spectral penalties",
         (
+            _layers(4),
             _EMBEDDING,
             _ENTROPY,
             Param("vectors", 1000, "size of the spectral basis", low=2),
@@ -202,7 +207,7 @@ METHODS = [
         "a2gnn",
         f"{_HOME}.a2gnn:A2GNN",
         "No propagation on the source and deep propagation on the target",
-        _asymmetric(30),
+        _asymmetric(10),
         align=("mmd",),
         defaults={"lr": 0.01, "weight_decay": 2e-3, "burn_in": 0.5},
         align_defaults={
@@ -223,7 +228,7 @@ METHODS = [
         f"{_HOME}.a2gnn:TDSS",
         "A2GNN's encoder with smoothing along random walks on the target",
         (
-            *_asymmetric(30),
+            *_asymmetric(10),
             _weight("smooth", 2e-4, "the smoothing term, a sum over nodes"),
             Param("walks", 4, "walks from each node", low=1),
             Param("length", 4, "nodes in a walk, the start included", low=2),

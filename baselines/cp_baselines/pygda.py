@@ -125,12 +125,14 @@ class GNN(Model):
 
 class UDAGCN(Model):
     choices: ClassVar = {"method": "udagcn"}
-    renamed: ClassVar = {"adv_dim": "units"}
+    renamed: ClassVar = {"num_layers": "layers", "adv_dim": "units"}
 
 
 class SpecReg(Model):
     choices: ClassVar = {"method": "specreg"}
     renamed: ClassVar = {
+        "num_layers": "layers",
+        "adv_dim": "units",
         "gamma_adv": "weight",
         "gamma_smooth": "smooth_weight",
         "gamma_mfr": "response_weight",

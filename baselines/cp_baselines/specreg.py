@@ -22,6 +22,7 @@ class SpecReg(UDAGCN):
     def __init__(
         self,
         parts: Parts,
+        layers: int,
         embedding: int,
         entropy_weight: float,
         vectors: int,
@@ -30,7 +31,7 @@ class SpecReg(UDAGCN):
         response_weight: float,
         response_threshold: float,
     ) -> None:
-        super().__init__(parts, embedding, entropy_weight)
+        super().__init__(parts, layers, embedding, entropy_weight)
         self.vectors = vectors
         self.smooth_weight, self.smooth_threshold = smooth_weight, smooth_threshold
         self.response_weight, self.response_threshold = response_weight, response_threshold

@@ -1,8 +1,11 @@
-"""UDAGCN (Wu et al. 2020): a local and a global convolution with shared weights."""
+"""UDAGCN (Wu et al. 2020): local and global convolutions with shared weights."""
 
-from torch import Tensor
+from itertools import pairwise
+from typing import Any
 
-from cp_baselines.layers import Attention, Convolution
+from torch import Tensor, nn
+
+from cp_baselines.layers import Attention, Convolution, power
 from cp_baselines.ppmi import walk_operator
 from cp_plugins.graph import Graph
 from cp_plugins.layers import Dropout, Linear, entropy
@@ -13,24 +16,25 @@ from cp_plugins.operators import Operator
 class UDAGCN(Method):
     """A backbone replaces the local branch only: PPMI is not symmetric, so has no objective."""
 
-    def __init__(self, parts: Parts, embedding: int, entropy_weight: float) -> None:
+    def __init__(self, parts: Parts, layers: int, embedding: int, entropy_weight: float) -> None:
         super().__init__(parts)
-        self.first = Convolution(parts.features, parts.hidden)
-        self.second = Convolution(parts.hidden, embedding)
+        widths = [parts.features, *[parts.hidden] * (layers - 1), embedding]
+        self.layers: Any = nn.ModuleList(Convolution(*pair) for pair in pairwise(widths))
         self.drop, self.attention = Dropout(parts.dropout), Attention(embedding)
         self.backbone, self.head = parts.backbone(embedding), Linear(embedding, parts.classes)
         self.align, self.entropy_weight = parts.alignments(embedding), entropy_weight
 
-    def _branch(self, projected: Tensor, operator: Operator) -> Tensor:
-        return self.second(self.drop((operator @ projected + self.first.bias).relu_()), operator)
+    def _branch(self, projected: Tensor, operator: Operator, steps: int = 1) -> Tensor:
+        h = power(operator, projected, steps) + self.layers[0].bias
+        for layer in self.layers[1:]:
+            h = layer(self.drop(h.relu_()), operator, steps)
+        return h
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
-        projected = self.first.project(self.inputs(graph))
-        if self.backbone is None:
-            local = self._branch(projected, graph.adjacency)
-        else:
-            h = self.drop((projected + self.first.bias).relu_())
-            local = self.backbone(self.second.project(h), graph) + self.second.bias
+        projected = self.layers[0].project(self.inputs(graph))
+        local = self._branch(projected, graph.adjacency, 0 if self.backbone else 1)
+        if self.backbone:
+            local = self.backbone(local, graph)
         z = self.attention(local, self._branch(projected, walk_operator(graph)))
         return Output(z, self.head(z))
 

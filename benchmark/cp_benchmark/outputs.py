@@ -29,7 +29,7 @@ def as_text(cell: object) -> object:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    # Text is always quoted, so a spreadsheet that splits on ; or tabs cannot start a cell inside it.
+    # Text with ; or a tab is quoted, or a spreadsheet that splits there could find a formula.
     with storage.atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         plain = csv.writer(file, lineterminator="\n")
         quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

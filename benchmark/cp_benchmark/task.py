@@ -22,7 +22,7 @@ class Task:
     source: LabelledGraph
     target: Graph
     truth: np.ndarray | None
-    """The target's labels, for scoring. Classes that the source lacks are numbered after its own."""
+    """The target's labels, for scoring. Classes that the source lacks are numbered last."""
     target_ids: np.ndarray
     classes: list[str]
     schema: Schema

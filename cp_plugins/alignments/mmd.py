@@ -33,7 +33,7 @@ def kernel_form(z: Tensor, weights: Tensor) -> Tensor:
         return _BlockedForm.apply(z, weights)
     lengths = z.square().sum(1)
     distances = (lengths[:, None] + lengths - 2 * z @ z.T).clamp(min=0)
-    gram = sum(torch.exp(-distances / scale) for scale in SCALES)
+    gram = torch.stack([torch.exp(-distances / scale) for scale in SCALES]).sum(0)
     return (weights * (gram @ weights)).sum()
 
 

@@ -178,7 +178,9 @@ class ElasticPass(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph, steps, gamma, radius = ctx.problem
         saved = ctx.saved_tensors
-        scales, tape = _solve(saved[0], *ctx.problem, True)[1:] if ctx.recompute else saved
+        if ctx.recompute:
+            saved = _solve(saved[0], graph, steps, gamma, radius, taped=True)[1:]
+        scales, tape = saved
         order, place, graph = graph.clustered
         delta, beta = graph.incidence, 0.5 / gamma
         w, spare = _take(grad, order), scratch(grad)

@@ -9,7 +9,9 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic as _intrinsic
+
+intrinsic: Any = _intrinsic  # callers do not pass the typing context, which its stub expects
 
 LANES = 16
 """Columns in a tile."""

@@ -21,9 +21,8 @@ def load(
     path = Path(graph).expanduser()
     try:
         if not str(graph) or not path.exists():
-            raise InputError(
-                f"no such file or folder, and {unknown('dataset', str(graph), registry.names('dataset'))}"
-            )
+            no_name = unknown("dataset", str(graph), registry.names("dataset"))
+            raise InputError(f"no such file or folder, and {no_name}")
         return _read(str(graph), path, options or ReadOptions())
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None

@@ -102,7 +102,7 @@ def read_npz(name: str, path: Path) -> Dataset:
                     if ends.shape[-1] == 2 and (len(ends) != 2 or "edges" in archive)
                     else ends
                 )
-                nodes = len(y) if y is not None else int(ends.max()) + 1
+                nodes = len(y) if y is not None else int(ends.max(initial=0)) + 1
                 nodes = nodes if x is None else x.shape[0]
                 dataset = assemble(name, x, nodes, ends, _array(archive, ("edge_weight",)))
             elif (adjacency := _array(archive, ("adj", "adjacency", "network"), "adj")) is not None:

@@ -23,7 +23,8 @@ def _read_numbers(
     path: Path, width: int | None, header: bool = False
 ) -> tuple[np.ndarray, list[int]]:
     """Rows of numbers between commas or spaces, and their lines. With ``width``, whole numbers."""
-    rows, lines = [], []
+    rows: list[np.ndarray] = []
+    lines = []
     for line, text in enumerate(read_text(path).split("\n"), 1):
         words = text.replace(",", " ").split()
         if (

@@ -197,7 +197,7 @@ def _read_parquet(path: Path) -> tuple[list[str], list]:
                 cells = cells.cast(pa.large_string())
             except pa.ArrowException:
                 raise InputError(
-                    f"{path}: column {name!r} has type {cells.type}; a cell must be a number or text"
+                    f"{path}: column {name!r} has type {cells.type}; expected numbers or text"
                 ) from None
         columns.append(cells)
     return table.column_names, columns

@@ -11,7 +11,8 @@ from cp_benchmark.suites.store import Store
 
 def _machines(records: Iterable[dict[str, Any]]) -> str:
     names = {
-        f"{r['hardware']}, {r['threads']} thread{'s' * (r['threads'] > 1)}, torch {r['versions']['torch']}"
+        f"{r['hardware']}, {r['threads']} thread{'s' * (r['threads'] > 1)}, "
+        f"torch {r['versions']['torch']}"
         for r in records
     }
     return "; ".join(sorted(names))
@@ -50,7 +51,7 @@ def _text(value: Any) -> str:
 
 
 def _timings(store: Store) -> list[Section]:
-    """Parts of one benchmark that share their first column, as PyGDA's methods do, share a table."""
+    """A table for each part, except that the peer benchmark's parts are the rows of one."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for name, content in store.timings().items():
         groups.setdefault("peer" if name.startswith("peer-") else name, []).append(content)

@@ -169,7 +169,9 @@ class Ledger:
         self.study.sampler = optuna.samplers.TPESampler(
             seed=slot, n_startup_trials=_STARTUP_TRIALS, constant_liar=True
         )
-        return self.study.ask(self.job.space)
+        with warnings.catch_warnings():  # ``alive`` keeps up the heartbeat that Optuna misses
+            warnings.filterwarnings("ignore", "Heartbeat of storage")
+            return self.study.ask(self.job.space)
 
     @contextmanager
     def alive(self, trial: optuna.Trial) -> Iterator[None]:

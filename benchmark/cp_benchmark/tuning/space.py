@@ -81,7 +81,7 @@ def grid_point(space: Space, number: int) -> dict[str, Any]:
     size, axes = grid_size(space), _axes(space)
     stride = next(s for s in range(int(size * 0.618), 2 * size + 2) if math.gcd(s, size) == 1)
     places = np.unravel_index(number * stride % size, [len(axis) for axis in axes])
-    return {key: axis[place] for key, axis, place in zip(space, axes, places, strict=True)}
+    return {key: axis[int(place)] for key, axis, place in zip(space, axes, places, strict=True)}
 
 
 def within(space: Space, values: Mapping[str, Any]) -> dict[str, Any]:

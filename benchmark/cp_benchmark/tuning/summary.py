@@ -61,7 +61,7 @@ def write_summary(folder: Path, ledger: Ledger, scores: Mapping[int, float]) -> 
     axes.step(list(scores), list(accumulate(scores.values(), max)), where="post", label="best")
     pruned = [t for t in trials if t.state == TrialState.PRUNED and t.value is not None]
     if pruned:
-        axes.plot([t.number for t in pruned], [t.value for t in pruned], "x", label="pruned")
+        axes.plot([t.number for t in pruned], [t.values[0] for t in pruned], "x", label="pruned")
     axes.set(xlabel="Trial", ylabel="Score", title=f"History under the rule {rule}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()

@@ -1,0 +1,49 @@
+"""The docs' commands run, and their tables are those of the stored results."""
+
+import csv
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+
+
+def blocks(root, page, language):
+    text = (root / "docs" / page).read_text(encoding="utf-8")
+    found = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+    assert found
+    return found
+
+
+@pytest.fixture
+def scratch(root, tmp_path, monkeypatch):
+    shutil.copytree(root / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_guide_leads_from_two_folders_to_predictions(root, scratch, cli):
+    for command in "".join(blocks(root, "guide.md", "sh")).splitlines():
+        cli(*shlex.split(command)[1:])
+    rows = list(csv.DictReader((scratch / "result" / "predictions.csv").read_text().splitlines()))
+    assert [row["id"] for row in rows] == [f"N-{k:03d}" for k in range(1, 31)]
+    assert {row["label"] for row in rows} == {"retail", "wholesale", "export"}
+    assert (scratch / "labels.csv").read_text().splitlines()[1].startswith("001,")
+
+
+def test_the_api_page_runs(root, scratch):
+    names = {}
+    exec(blocks(root, "api.md", "python")[0], names)
+    assert names["labels"].shape == (names["target"].num_nodes,)
+
+
+def test_the_tables_agree_with_the_stored_results(root):
+    for page, text in runpy.run_path(root / "docs" / "update.py")["updated_pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, f"run python docs/update.py for {page.name}"
+
+
+def test_links_between_pages_resolve(root):
+    for page in (root / "README.md", *(root / "docs").glob("*.md")):
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).exists(), (page.name, link)
