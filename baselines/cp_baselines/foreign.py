@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cp_baselines.specreg import spectral_basis
 from cp_plugins.errors import ConfigError, CpgdaError
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.method import Domain, Method, Output, Parts, Step, Terms
@@ -84,6 +85,8 @@ class Foreign(Method):
         target = LabelledGraph(step.target, noise).to_pyg()
         if source.edge_weight is not None or target.edge_weight is not None:
             raise ConfigError(f"PyGDA's {self.name} would ignore the edge weights")
+        for data, graph in ((source, step.source), (target, step.target)):
+            self._add_extras(data, graph)
         settings = {key: values[key] for key in ("dropout", "lr", "weight_decay")}
         settings |= {
             "epoch": values["epochs"],
@@ -104,6 +107,14 @@ class Foreign(Method):
                 raise
             except Exception as error:
                 raise CpgdaError(f"PyGDA's {self.name} failed: {error!r}") from error
+
+    def _add_extras(self, data: Any, graph: Graph) -> None:
+        """What PyGDA's datasets attach, and some of its models read."""
+        if self.name == "SpecReg":
+            data.eivec = torch.from_numpy(spectral_basis(graph, 1000))
+        if self.name in ("KBL", "PairAlign"):
+            tenth = torch.randperm(graph.num_nodes, device="cpu") % 10
+            data.train_mask, data.val_mask, data.test_mask = tenth < 8, tenth == 8, tenth == 9
 
     def _keep(self, domain: Domain, graph: Graph, data: Any, answer: tuple[Tensor, Tensor]) -> None:
         logits, labels = answer

@@ -181,7 +181,7 @@ METHODS = [
         f"{_HOME}.specreg:SpecReg",
         "UDAGCN's network with a Wasserstein critic and spectral penalties",
         (
-            _layers(4),
+            _layers(2),
             _EMBEDDING,
             _ENTROPY,
             Param("vectors", 1000, "size of the spectral basis", low=2),
@@ -195,10 +195,7 @@ METHODS = [
         align_defaults={
             "wasserstein": {
                 **_DAMPED,
-                "wasserstein.weight": 0.05,
-                "wasserstein.layers": 2,
-                "wasserstein.activation": "relu",
-                "wasserstein.interpolate": False,
+                "wasserstein.weight": 0.1,
             }
         },
         arrays=28,
@@ -296,7 +293,7 @@ def _bridged(name: str) -> MethodSpec:
         f"pygda:{name}",
         partial(_foreign, name),
         f"PyGDA's {name}; always its last epoch",
-        (Param("num_layers", 2, "layers", low=1),),
+        (Param("num_layers", 3 if name == "ASN" else 2, "layers", low=1),),
         no_backbone=closed,
         no_align=closed,
         defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},
