@@ -103,7 +103,9 @@ def test_it_follows_scikit_learn(data):
 
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_it_predicts_on_the_graph_that_it_is_given(data, backbone):
-    model = quick({"epochs": 80, "lr": 0.03}, backbone=backbone).fit(data[0])  # domain generalisation
+    model = quick({"epochs": 80, "lr": 0.03}, backbone=backbone).fit(
+        data[0]
+    )  # domain generalisation
     unseen = generate(90, 16, 3, homophily=0.9, seed=5).to_pyg()
     assert (model.predict(unseen) == unseen.y.numpy()).mean() > 0.8
     order = torch.randperm(90)

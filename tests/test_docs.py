@@ -40,7 +40,9 @@ def test_the_api_page_runs(root, scratch):
 
 def test_the_tables_agree_with_the_stored_results(root):
     for page, text in runpy.run_path(root / "docs" / "update.py")["updated_pages"]().items():
-        assert page.read_text(encoding="utf-8") == text, f"run python docs/update.py for {page.name}"
+        assert page.read_text(encoding="utf-8") == text, (
+            f"run python docs/update.py for {page.name}"
+        )
 
 
 def test_links_between_pages_resolve(root):

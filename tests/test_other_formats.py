@@ -91,3 +91,23 @@ def test_pygdas_airport_layout(edges, labels, tmp_path):
     (tmp_path / "X_edgelist.txt").write_text(edges + "3,4\n")
     with pytest.raises(InputError, match="line 3: unknown node 3"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("edgelist", "NaN,1\n0,1\n", "line 1: expected whole"),
+        ("edgelist", "#N/A,1\n0,1\n", "line 1: expected numbers"),
+        ("docs", "1,,0\n0,,1\n", "line 1: expected numbers"),
+        ("docs", "1,0\n0", "line 2: expected 2 numbers"),
+        ("labels", "0\n", "1 labels, but"),
+    ],
+)
+def test_a_damaged_citation_layout_is_not_misread(file, content, message, tmp_path):
+    files = {"docs": "1,0\n0,1\n", "edgelist": '"0";1.0\n', "labels": "0\n1\n"}
+    for name, text in files.items():
+        (tmp_path / f"G_{name}.txt").write_text(text)
+    assert load(tmp_path).graph.num_edges == 1
+    (tmp_path / f"G_{file}.txt").write_text(content)
+    with pytest.raises(InputError, match=message):
+        load(tmp_path)

@@ -119,7 +119,7 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
     }
     text = "".join(
         f'[[experiment]]\nname = "{name}"\ntasks = ["s.npz:t.npz"]\n{line}\n'
-        f'configs = {{ a = {{ {SMALL} }} }}\n'
+        f"configs = {{ a = {{ {SMALL} }} }}\n"
         for name, line in kinds.items()
     )
     cli(*suite(text))

@@ -16,7 +16,7 @@ intrinsic: Any = _intrinsic  # callers do not pass the typing context, which its
 LANES = 16
 """Columns in a tile."""
 _LINE = 64  # bytes in a cache line
-_AHEAD = 16  # entries between a row's prefetch and its use
+_AHEAD = 48  # entries between a row's prefetch and its use
 _SPANS = (128, 16, 4, 1)  # columns that ``gather`` sums at once, widest first
 _WORD = ir.IntType(32)
 
@@ -63,13 +63,14 @@ class _Emitter:
         total = self.builder.fadd(self.builder.load(running), term, flags=["contract"])
         self.builder.store(total, running)
 
-    def prefetch(self, address: Any, size: int) -> None:
+    def prefetch(self, address: Any, size: int, level: int) -> None:
+        """Load into the cache of this level. The second can wait for more lines at once."""
         builder, byte = self.builder, ir.IntType(8).as_pointer()
         signature = ir.FunctionType(ir.VoidType(), [byte, _WORD, _WORD, _WORD])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         for offset in range(0, size, _LINE):
             line = builder.gep(builder.bitcast(address, byte), [_WORD(offset)])
-            builder.call(function, [line, _WORD(0), _WORD(3), _WORD(1)])
+            builder.call(function, [line, _WORD(0), _WORD(4 - level), _WORD(1)])
 
 
 def _alike(*arrays: Any) -> bool:
@@ -97,7 +98,7 @@ def gather(typing: Any, start: Any, stop: Any, indices: Any, values: Any, h: Any
                         later = builder.add(entry, emit.whole(_AHEAD))
                         later = builder.select(builder.icmp_signed("<", later, final), later, final)
                         coming = emit.at(rows, emit.row_start(index, later, width), column)
-                        emit.prefetch(coming, size)
+                        emit.prefetch(coming, size, level=2)
                     row = emit.at(rows, emit.row_start(index, entry, width), column)
                     weight = builder.load(emit.at(value, entry))
                     emit.accumulate(running, emit.times(weight, emit.load(row, vector)))
@@ -151,7 +152,7 @@ def expect(typing: Any, matrix: Any, row: Any) -> Any:
         offset = builder.mul(
             builder.add(index, emit.whole(4)), builder.extract_value(array.shape, 1)
         )
-        emit.prefetch(emit.at(array, offset), 8 * _LINE)
+        emit.prefetch(emit.at(array, offset), 8 * _LINE, level=1)
         return context.get_dummy_value()
 
     return numba.void(matrix, row), generate

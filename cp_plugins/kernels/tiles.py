@@ -53,10 +53,10 @@ def _step(indptr: Any, indices: Any, values: Any, h: Any, weight: Any, x: Any, o
 
 
 @compiled
-def _add(weight: Any, h: Any, kept: Any, out: Any) -> None:
+def _scale(weight: Any, h: Any, out: Any) -> None:
     flat, total = h.reshape(-1), out.reshape(-1)
     for p in range(len(flat)):
-        total[p] = weight * flat[p] + (total[p] if kept else 0 * weight)
+        total[p] = weight * flat[p]
 
 
 @kernel
@@ -78,18 +78,21 @@ def horner(
         work = _tiles(3, len(x), x)
         _pack(x, place, tile, work[2])
         degree = len(weights) - 1
-        _add(weights[degree], work[2], False, work[degree % 2])
+        _scale(weights[degree], work[2], work[degree % 2])
         for k in range(degree - 1, -1, -1):
             _step(indptr, indices, values, work[(k + 1) % 2], weights[k], work[2], work[k % 2])
         _unpack(work[0], place, tile, out)
 
 
 @compiled
-def _dot(a: Any, b: Any) -> Any:
-    left, right, total = a.reshape(-1), b.reshape(-1), a.dtype.type(0)
-    for p in range(len(left)):
-        total += left[p] * right[p]
-    return total
+def _add_and_dot(weight: Any, h: Any, x: Any, out: Any) -> Any:
+    """out += weight · h, and ⟨h, x⟩ from the same sweep."""
+    flat, other, total, dot = h.reshape(-1), x.reshape(-1), out.reshape(-1), h.dtype.type(0)
+    for p in range(len(flat)):
+        value = flat[p]
+        total[p] += weight * value
+        dot += value * other[p]
+    return dot
 
 
 @kernel
@@ -109,10 +112,10 @@ def series(
         work = _tiles(4, len(x), x)
         _pack(g, place, tile, work[0])
         _pack(x, place, tile, work[2])
+        work[3] = 0
         for k in range(len(weights)):
             power = work[k % 2]
             if k:
                 _step(indptr, indices, values, work[(k + 1) % 2], x.dtype.type(0), work[2], power)
-            _add(weights[k], power, k > 0, work[3])
-            dots[tile, k] = _dot(power, work[2])
+            dots[tile, k] = _add_and_dot(weights[k], power, work[2], work[3])
         _unpack(work[3], place, tile, out)

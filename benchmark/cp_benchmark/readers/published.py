@@ -1,6 +1,7 @@
 """The text layouts of the benchmark graphs, as published and as PyGDA's users hold them."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,36 +18,45 @@ from cp_plugins.errors import InputError
 TWITCH_FEATURES = 3170
 AIRPORT_DEGREES = 239
 """One-hot degrees from 0 to 238, the largest in the three airport graphs."""
+_NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
+
+
+def _cells(line: str) -> list[str]:
+    line = line.replace('"', "").replace(";", ",").strip()
+    return line.removesuffix(",").split(",") if "," in line else line.split()
 
 
 def _read_numbers(
     path: Path, width: int | None, header: bool = False
 ) -> tuple[np.ndarray, list[int]]:
-    """Rows of numbers between commas or spaces, and their lines. With ``width``, whole numbers."""
+    """Rows of numbers, and their lines. With ``width``, that many whole numbers in each.
+
+    With ``header``, lines at the top are skipped if no cell in them is a number.
+    """
     rows: list[np.ndarray] = []
     lines = []
     for line, text in enumerate(read_text(path).split("\n"), 1):
-        words = text.replace(",", " ").split()
-        if (
-            not words
-            or words[0].startswith("#")
-            or (header and not rows and text.strip()[0].isalpha())
-        ):
+        words = _cells(text)
+        if not "".join(words).strip() or text.startswith("# "):
+            continue
+        if header and not rows and not any(_NUMBER.fullmatch(word) for word in words):
             continue
         try:
-            row = np.array(words, np.int64 if width else np.float32)
-        except (ValueError, OverflowError) as error:
+            row = np.array(words, np.float64 if width else np.float32)
+        except ValueError as error:
             raise InputError(f"{path}, line {line}: expected numbers ({error})") from None
         expected = width or len(rows[0] if rows else row)
-        if len(row) != expected or not np.isfinite(row).all():
+        if len(row) != expected:
+            raise InputError(f"{path}, line {line}: expected {expected} numbers. Is it cut off?")
+        if not np.isfinite(row).all() or (width and ((row % 1 != 0) | (abs(row) > 2**53)).any()):
             raise InputError(
-                f"{path}, line {line}: expected {expected} finite numbers. Is it cut off?"
+                f"{path}, line {line}: expected {'whole' if width else 'finite'} numbers"
             )
         rows.append(row)
         lines.append(line)
     if not rows:
-        raise InputError(f"{path}: the file is empty")
-    return np.stack(rows), lines
+        raise InputError(f"{path}: it has no rows of numbers")
+    return np.stack(rows).astype(np.int64 if width else np.float32, copy=False), lines
 
 
 def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
@@ -71,7 +81,7 @@ def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
 def read_airport(name: str, edges: Path, labels: Path) -> Dataset:
     """Labels as ``node label`` rows, or one per line for nodes 0, 1, …. Features are degrees."""
     last = read_text(labels).strip().rsplit("\n", 1)[-1]
-    paired = len(last.replace(",", " ").split()) > 1
+    paired = len(_cells(last)) > 1
     rows, lines = _read_numbers(labels, 1 + paired, header=True)
     ids = rows[:, 0] if paired else np.arange(len(rows))
     for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:

@@ -1,5 +1,6 @@
 """``cpgda bench speed``: the paper's models against the ordinary way, a copy, and graph size."""
 
+from functools import partial
 from statistics import median
 
 import torch
@@ -15,7 +16,7 @@ from cp_plugins.synthetic import generate, shifted_pair
 
 TASK = ("dblpv7", "acmv9")
 BACKBONES = ("appnp", "gprgnn", "elastic")
-COMPARED_EPOCHS, SCALE_EPOCHS = 20, 3
+COMPARED_EPOCHS, ROUNDS, SCALE_EPOCHS = 15, 3, 3
 
 
 def _ours(backbone: str, params: dict, device: str) -> Row:
@@ -23,37 +24,38 @@ def _ours(backbone: str, params: dict, device: str) -> Row:
     return time_fit({"backbone": backbone, "params": params}, task.source, task.target, device)
 
 
-def _ordinary(backbone: str, params: dict, device: str) -> Row:
+def _side_by_side(backbone: str, device: str) -> Row:
+    """Ours and the baseline in turns, since a shared machine's speed drifts."""
     from cp_benchmark.timing import ordinary
 
-    values, task = GraphAdapter(backbone=backbone, params=params).recipe().values, load_task(*TASK)
-    tiny = [side.to_pyg().to(device) for side in shifted_pair(60, 16)]
-    ordinary.fit(backbone, *tiny, {**values, "epochs": 1}, lambda: None)  # type: ignore[call-arg]
-    source, target = (
-        side.to_pyg().to(device) for side in (task.source, task.training_target(False))
-    )
-    return timed(lambda tick: ordinary.fit(backbone, source, target, values, tick), device)
+    params, task = {"epochs": COMPARED_EPOCHS}, load_task(*TASK)
+    values = GraphAdapter(backbone=backbone, params=params).recipe().values
+    source, target = (side.to_pyg().to(device) for side in shifted_pair(60, 16))
+    ordinary.fit(backbone, source, target, {**values, "epochs": 1}, lambda: None)
+    source, target = (s.to_pyg().to(device) for s in (task.source, task.training_target(False)))
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        ours.append(_ours(backbone, params, device)["fit"])
+        theirs.append(timed(partial(ordinary.fit, backbone, source, target, values), device)["fit"])
+    return {
+        f"{COMPARED_EPOCHS} epochs (s)": median(ours),
+        "Baseline (s)": median(theirs),
+        "Times faster": median(b / a for a, b in zip(ours, theirs, strict=True)),
+    }
 
 
 def fits(device: str) -> list[Row]:
-    rows = []
-    for backbone in BACKBONES:
-        equal = {"epochs": COMPARED_EPOCHS}
-        ours, other = (isolated(f, backbone, equal, device) for f in (_ours, _ordinary))
-        whole = isolated(_ours, backbone, {}, device)
-        rows.append(
-            {
-                "Backbone": backbone,
-                f"{COMPARED_EPOCHS} epochs (s)": ours["fit"],
-                "Baseline (s)": other["fit"],
-                "Times faster": other["fit"] / ours["fit"],
-                "Default fit (s)": whole["fit"],
-                "Epoch (ms)": 1000 * whole["epoch"],
-                "Peak (GB)": whole["gb"],
-                "Baseline's peak (GB)": other["gb"],
-            }
-        )
-    return rows
+    whole = {backbone: isolated(_ours, backbone, {}, device) for backbone in BACKBONES}
+    return [
+        {
+            "Backbone": backbone,
+            **isolated(_side_by_side, backbone, device),
+            "Default fit (s)": times["fit"],
+            "Epoch (ms)": 1000 * times["epoch"],
+            "Peak (GB)": times["gb"],
+        }
+        for backbone, times in whole.items()
+    ]
 
 
 @recycling()
