@@ -1,5 +1,6 @@
 """Estimates a job's memory before training, and refuses one that cannot fit."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,8 +31,11 @@ def free_memory(device: torch.device) -> int:
     return free
 
 
-def estimate(parts: Parts, graphs: Sequence[Graph]) -> int:
-    """Bytes that training takes on top of the graphs as they are on the host."""
+def estimate(parts: Parts, graphs: Sequence[Graph], limit: float = math.inf) -> int:
+    """Bytes that training takes on top of the graphs as they are on the host.
+
+    If the weights alone exceed ``limit``, the plugins are left out: they may be too large to build.
+    """
     width, recipe = parts.hidden, parts.recipe
     nodes = sum(graph.num_nodes for graph in graphs)
     numbers = _WEIGHT_COPIES * parts.features * width
@@ -40,6 +44,8 @@ def estimate(parts: Parts, graphs: Sequence[Graph]) -> int:
         numbers += 12 * graph.num_edges + 3 * graph.num_nodes  # Â, Δ and Δᵀ
         if graph.device.type != "cpu":
             numbers += graph.matrix.size
+    if _BYTES * _WEIGHT_COPIES * parts.features * width > limit:
+        return _BYTES * numbers
     with torch.device("cpu"):
         backbone, align = parts.backbone(width), parts.alignments(width)
     if backbone is not None:
@@ -52,7 +58,7 @@ def estimate(parts: Parts, graphs: Sequence[Graph]) -> int:
 def check_fits(parts: Parts, graphs: Sequence[Graph]) -> None:
     device = graphs[0].device
     limit = parts.recipe.values["memory_gb"] * 1e9 or free_memory(device)
-    needed = estimate(parts, graphs)
+    needed = estimate(parts, graphs, limit)
     if needed > limit:
         raise TooLargeError(
             f"this job needs about {needed / 1e9:.2f} GB of memory on {device}, and "

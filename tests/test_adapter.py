@@ -174,7 +174,7 @@ def test_divergence_is_an_error(data):
 
 def test_a_job_that_cannot_fit_is_refused_before_it_allocates(data):
     with pytest.raises(TooLargeError, match=r"needs about [\d.]+ GB.*Lower hidden"):
-        quick({"hidden": 10**10}).fit(*data)
+        quick({"hidden": 10**10}, align="adversarial").fit(*data)
     with pytest.raises(TooLargeError):
         quick({"memory_gb": 1e-5}).fit(*data)
 

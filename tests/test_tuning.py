@@ -142,6 +142,10 @@ def test_a_study_keeps_other_results(task, tmp_path):
     (tmp_path / "model.pt").write_text("mine")
     with pytest.raises(InputError, match="already exists"):
         tune(task, SMALL, trials=1, out=tmp_path)
+    for trials in (1, 2):  # its own, it renews
+        tune(task, SMALL, trials=trials, seeds=[0], out=tmp_path / "a")
+    with pytest.raises(InputError, match="already exists"):
+        tune(task, SMALL, trials=1, out=tmp_path / "a", storage=f"sqlite:///{tmp_path}/other.db")
 
 
 def test_a_trial_that_diverges_or_is_too_large_fails_alone(task, tmp_path, url):

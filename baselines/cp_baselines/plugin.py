@@ -114,23 +114,23 @@ METHODS = [
         defaults={
             "epochs": 20,
             "optimiser": "sgd",
-            "lr": 0.1,
+            "lr": 0.2,
             "lr_schedule": "cosine",
-            "weight_decay": 5e-3,
+            "weight_decay": 2e-3,
             "dropout": 0.5,
             "eval_every": 2,
-            "burn_in": 0.7,
+            "burn_in": 0.9,
         },
         align_defaults={
             "adversarial": {
                 "warmup": 0,
-                "adversarial.weight": 1,
+                "adversarial.weight": 2,
                 "adversarial.units": 128,
                 "adversarial.layers": 2,
                 "adversarial.pooled": True,
             }
         },
-        backbone_defaults={"epochs": 150, "lr": 0.2, "eval_every": 5},
+        backbone_defaults={"epochs": 150, "eval_every": 5},
         arrays=20,
     ),
     MethodSpec(
@@ -183,7 +183,7 @@ METHODS = [
         (
             _layers(2),
             _EMBEDDING,
-            _ENTROPY,
+            _weight("entropy", 0.05, "the target's entropy"),
             Param("vectors", 1000, "size of the spectral basis", low=2),
             _weight("smooth", 0.01, "spectral smoothness"),
             Param("smooth_threshold", 0.01, "jumps below it are free", low=0),
@@ -191,11 +191,17 @@ METHODS = [
             Param("response_threshold", 0.01, "responses below it are free", low=0),
         ),
         align=("wasserstein",),
-        defaults={"dropout": 0.1, "weight_decay": 3e-3},
+        defaults={"hidden": 64, "dropout": 0.1, "weight_decay": 2e-3},
         align_defaults={
             "wasserstein": {
                 **_DAMPED,
-                "wasserstein.weight": 0.1,
+                "lr": 5e-3,
+                "burn_in": 0.9,
+                "wasserstein.weight": 0.3,
+                "wasserstein.units": 32,
+                "wasserstein.critic_steps": 10,
+                "wasserstein.critic_lr": 0.02,
+                "wasserstein.penalty": 1,
             }
         },
         arrays=28,

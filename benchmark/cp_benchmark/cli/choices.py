@@ -46,7 +46,8 @@ def _read_stored(path: Path) -> dict[str, Any]:
     return stored
 
 
-def _config(args: Namespace, stored: dict[str, Any], registry: Registry) -> Config:
+def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen: bool) -> Config:
+    """With ``reopen``, stored values of tunable parameters are dropped, which leaves them free."""
     base = Config.from_dict(stored)
     flags = {key: value for key in _NAMES if (value := getattr(args, key)) is not None}
     if flags.get("method", base.method) != base.method:
@@ -59,20 +60,21 @@ def _config(args: Namespace, stored: dict[str, Any], registry: Registry) -> Conf
     if base.params:  # keep those that still apply after the flags
         before = Recipe(base, registry)
         params = {before.key(name): value for name, value in base.params.items()}
-        params = {key: value for key, value in params.items() if key in recipe.declared}
+        kept = {k for k, p in recipe.declared.items() if not (reopen and (p.search or p.grid))}
+        params = {key: value for key, value in params.items() if key in kept}
     config = replace(config, params=params | {recipe.key(name): value for name, value in args.set})
     Recipe(config, registry)
     return config
 
 
-def choose(args: Namespace, default_seeds: int) -> Choices:
+def choose(args: Namespace, tuning: bool = False) -> Choices:
     """Check every choice, and only then load the graphs."""
     stored = _read_stored(args.config) if args.config else {}
     if stored.get("plugin_files") and not args.plugin:
         files = ", ".join(stored["plugin_files"])
         display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
     registry = make_registry(args.plugin)
-    config = _config(args, stored.get("config", {}), registry)
+    config = _config(args, stored.get("config", {}), registry, tuning and "format" in stored)
     resolve_device(args.device)
     source, target = (
         stored.get(side) if getattr(args, side) is None else getattr(args, side)
@@ -89,5 +91,5 @@ def choose(args: Namespace, default_seeds: int) -> Choices:
         display.notices(
             "warning", [f"the {k} data has changed since {args.config}" for k in changed]
         )
-    seeds = args.seeds or stored.get("seeds", default_seeds)
+    seeds = args.seeds or stored.get("seeds", 3 if tuning else 1)
     return Choices(task, config, seeds if isinstance(seeds, list) else list(range(int(seeds))))

@@ -12,7 +12,7 @@ from cp_benchmark.cli.choices import choose
 def main(args: Namespace) -> dict[str, Any]:
     if args.out:
         outputs.check_writable([args.out / name for name in outputs.RUN_FILES], args.overwrite)
-    chosen = choose(args, default_seeds=1)
+    chosen = choose(args)
     done = count(1)
     with display.progress_bar("Epochs") as show:
         callbacks = [lambda epoch: show(next(done), epoch.total * len(chosen.seeds))]

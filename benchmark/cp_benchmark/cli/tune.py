@@ -9,7 +9,7 @@ from cp_benchmark.tuning import tune
 
 
 def main(args: Namespace) -> dict[str, Any]:
-    chosen = choose(args, default_seeds=3)
+    chosen = choose(args, tuning=True)
     with display.progress_bar("Trials") as show:
         result = tune(
             chosen.task,

@@ -42,7 +42,7 @@ def _read_numbers(
         if header and not rows and not any(_NUMBER.fullmatch(word) for word in words):
             continue
         try:
-            row = np.array(words, np.float64 if width else np.float32)
+            row: np.ndarray = np.array(words, np.float64 if width else np.float32)
         except ValueError as error:
             raise InputError(f"{path}, line {line}: expected numbers ({error})") from None
         expected = width or len(rows[0] if rows else row)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,11 @@ def _check_rule(recipe: Recipe, task: Task) -> None:
         )
 
 
-def _check_folder(out: Path, study: str, overwrite: bool) -> None:
+def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
     """A study may renew its own outputs, and no one else's."""
     marker = out / "config.json"
     stored = read_json(marker) if marker.is_file() and not overwrite else None
-    ours = isinstance(stored, dict) and stored.get("study") == study
+    ours = isinstance(stored, dict) and stored.get("study_id") == ledger.id
     files = (*summary.FILES, *outputs.RUN_FILES)
     outputs.check_writable([out / name for name in files], overwrite or ours)
 
@@ -84,8 +85,9 @@ def search(
     device: str = "auto",
     plugins: Sequence[object] = (),
     progress: Callable[[int, int], None] | None = None,
+    opened: Callable[[Ledger], None] | None = None,
 ) -> Ledger:
-    """Run the trials that the study in this storage still lacks."""
+    """Run the trials that the study in this storage still lacks, after calling ``opened``."""
     if sampler not in ("tpe", "grid"):
         raise ConfigError(unknown("sampler", sampler, ("tpe", "grid")))
     if jobs < 1 or (trials is not None and trials < 1):
@@ -108,6 +110,8 @@ def search(
         address=address,
     )
     ledger = Ledger(job)
+    if opened:
+        opened(ledger)
     if jobs == 1:
         work(ledger, device, progress)
     elif ledger.settled() < job.trials:
@@ -134,7 +138,7 @@ def tune(
     resumes. Returns the content of ``result.json``.
     """
     out, config = Path(out), config or Config()
-    _check_folder(out, study, overwrite)
+    options["opened"] = partial(_check_folder, out, overwrite)
     address = storage or f"sqlite:///{out / 'study.db'}"
     ledger = search(task, config, address, study=study, device=device, plugins=plugins, **options)
     recipe = Recipe(config, make_registry(plugins))
@@ -155,7 +159,11 @@ def tune(
             "best_score": scores[best.number],
             "best_params": best.params,
         }
-        replay = {**stamp("config"), "study": study, **{key: result[key] for key in _REPLAYED}}
+        replay = {
+            **stamp("config"),
+            "study_id": ledger.id,
+            **{key: result[key] for key in _REPLAYED},
+        }
         with ledger.database.lock():  # workers on one machine may share the folder
             write_json(out / "config.json", replay)
             summary.write_summary(out, ledger, scores)

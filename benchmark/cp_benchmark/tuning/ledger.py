@@ -8,6 +8,7 @@ with several workers, its grid loses or repeats points, and a seeded TPE replays
 import os
 import socket
 import threading
+import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -91,12 +92,15 @@ class Ledger:
                 load_if_exists=True,
             )
             self._check_identity()
+            self.id: str = self.study.user_attrs["cpgda"]["id"]
 
     def _check_identity(self) -> None:
         ours, stored = self.job.identity, self.study.user_attrs.get("cpgda")
         if stored is None and not self.study.trials:
             self.study.set_user_attr("oracle", self.job.config.select == ORACLE)
-            self.study.set_user_attr("cpgda", {**storage.stamp("study"), "identity": ours})
+            self.study.set_user_attr(
+                "cpgda", {**storage.stamp("study"), "id": uuid.uuid4().hex, "identity": ours}
+            )
             return
         where = f"study {self.job.name!r} in {self.database.shown}"
         storage.check_stamp(stored, "study", where)

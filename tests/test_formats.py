@@ -1,0 +1,35 @@
+"""Files saved at format version 1 open whole. Never regenerate tests/formats/v1."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def saved(root, tmp_path, monkeypatch):
+    shutil.copytree(root / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(root / "tests" / "formats" / "v1", tmp_path / "saved")
+
+
+def test_a_model_predicts_as_it_did(cli, saved):
+    cli("predict", saved, "examples/new", "--out", "now.csv")
+    then, now = pd.read_csv(saved / "predictions.csv"), pd.read_csv("now.csv")
+    pd.testing.assert_frame_equal(now, then, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["result.json", "config.json"])
+def test_a_config_replays(cli, saved, name):
+    assert cli.json("run", "--config", saved / name)["config"]["params"]["hidden"] == 8
+    assert "changed" not in cli.err
+
+
+def test_a_result_is_reported(cli, saved):
+    cli("report", saved)
+    assert "Seed 0" in (saved / "report" / "tables" / "scores.md").read_text(encoding="utf-8")
+
+
+def test_a_study_resumes(cli, saved):
+    result = cli.json("tune", "--config", saved / "config.json", "--trials", 3, "--out", saved)
+    assert result["study"]["trials"] == {"complete": 3}
