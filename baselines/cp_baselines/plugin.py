@@ -88,7 +88,17 @@ METHODS = [
         Param("p", 1.0, "return parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
         Param("q", 0.5, "in-out parameter", low=0.01, high=100, search=(0.25, 0.5, 1.0, 2.0, 4.0)),
     ),
-    _source_only("GCN", {"weight_decay": 2e-3, "dropout": 0.6, "lr": 0.02}),
+    _source_only(
+        "GCN",
+        {
+            "epochs": 60,
+            "lr": 0.02,
+            "lr_schedule": "cosine",
+            "burn_in": 0.8,
+            "weight_decay": 0.01,
+            "dropout": 0.1,
+        },
+    ),
     _source_only("GAT", {"hidden": 64}, Param("heads", 8, "attention heads", low=1)),
     _source_only("GIN", {"weight_decay": 5e-4}),
     MethodSpec(
