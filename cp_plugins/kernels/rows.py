@@ -156,3 +156,18 @@ def expect(typing: Any, matrix: Any, row: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(matrix, row), generate
+
+
+@intrinsic
+def expect_tile(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The same for one tile's part of a row. The hardware does not foresee so wide a stride."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit = _Emitter(context, builder, signature, args)
+        array, index, first = emit.args
+        later = builder.add(index, emit.whole(_AHEAD))
+        offset = builder.mul(later, builder.extract_value(array.shape, 1))
+        emit.prefetch(emit.at(array, offset, first), _LINE, level=1)
+        return context.get_dummy_value()
+
+    return numba.void(matrix, row, column), generate

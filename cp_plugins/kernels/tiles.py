@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from cp_plugins.kernels.rows import LANES, gather_tile
+from cp_plugins.kernels.rows import LANES, expect_tile, gather_tile
 from cp_plugins.kernels.runtime import compiled, kernel
 
 MAX_ROWS = 2**15
@@ -30,6 +30,7 @@ def _pack(x: Any, place: Any, tile: int, out: Any) -> None:
     if lanes < LANES:
         out[:] = 0
     for i in range(len(x)):
+        expect_tile(x, i, first)
         row = np.uint64(place[i])
         for c in range(np.uint64(lanes)):
             out[row, c] = x[i, np.uint64(first) + c]
@@ -40,6 +41,7 @@ def _unpack(h: Any, place: Any, tile: int, out: Any) -> None:
     first = tile * LANES
     lanes = min(LANES, out.shape[1] - first)
     for i in range(len(out)):
+        expect_tile(out, i, first)
         row = np.uint64(place[i])
         for c in range(np.uint64(lanes)):
             out[i, np.uint64(first) + c] = h[row, c]
