@@ -2,6 +2,8 @@
 
 from math import comb
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -109,6 +111,8 @@ def test_acdne_pair_term():
     q = rn(dense_step_ppmi(A)[np.ix_(rows, rows)])
     expected = (q * torch.cdist(e, e).square().numpy()).sum() / 12
     assert pair_loss(e, rows, GRAPH).item() == pytest.approx(expected)
+    with patch("cp_baselines.acdne._DENSE_PAIRS", 0):
+        assert pair_loss(e, rows, GRAPH).item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("size", [2, 150])
@@ -118,8 +122,9 @@ def test_an_acdne_batch_equals_those_rows_of_the_whole_graph(size):
         GraphAdapter("acdne", params={"epochs": 1}, device="cpu").fit(source, target),
         np.arange(size),
     )
-    batch = model.model_._on_batch(target.graph, rows).embedding.detach()
-    np.testing.assert_allclose(batch, model.embed(target)[rows], atol=1e-5)
+    outputs = model.model_._on_batches([source.graph, target.graph], [rows[1:], rows])
+    for output, side, part in zip(outputs, (source, target), (rows[1:], rows), strict=True):
+        np.testing.assert_allclose(output.embedding.detach(), model.embed(side)[part], atol=1e-5)
 
 
 def test_asn_reconstruction_estimates_the_dense_loss():

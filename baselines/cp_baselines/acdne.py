@@ -14,7 +14,9 @@ from cp_plugins.features import host_features
 from cp_plugins.graph import Graph
 from cp_plugins.layers import Linear, mlp
 from cp_plugins.method import Domain, Method, Output, Parts, Step, Terms
-from cp_plugins.operators import Operator, normalise_rows
+from cp_plugins.operators import Operator, inverse, normalise_rows
+
+_DENSE_PAIRS = 200  # up to this batch, SciPy's overhead outweighs the sparsity
 
 
 def _for_one_step(graph: Graph, matrix: Any) -> Any:
@@ -26,9 +28,25 @@ def _for_one_step(graph: Graph, matrix: Any) -> Any:
 
 def pair_loss(embedding: Tensor, rows: np.ndarray, graph: Graph) -> Tensor:
     """mean_i Σ_j Q_ij ‖e_i - e_j‖², where Q is the PPMI among ``rows``, normalised afterwards."""
-    q = normalise_rows(host_step_ppmi(graph)[rows][:, rows])
-    laplacian = sp.diags_array(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
+    q = host_step_ppmi(graph)[rows][:, rows]
+    if len(rows) <= _DENSE_PAIRS:
+        q = q.toarray()
+        q *= inverse(q.sum(axis=1))[:, None]
+        laplacian = np.diag(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
+    else:
+        q = normalise_rows(q)
+        laplacian = sp.diags_array(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
     return (embedding * (_for_one_step(graph, laplacian) @ embedding)).sum() / len(rows)
+
+
+def _stacked(graph: Graph, parts: list[Any]) -> Any:
+    if any(map(sp.issparse, parts)):
+        return _for_one_step(graph, sp.vstack([sp.csr_array(part) for part in parts]))
+    return graph.place(np.vstack(parts))
+
+
+def _host_rows(graph: Graph) -> sp.csr_array:
+    return graph.cached("step-ppmi-rows-host", step_operator(graph).to_scipy)
 
 
 def _batches(nodes: int, size: int) -> Iterator[np.ndarray]:
@@ -64,20 +82,26 @@ class ACDNE(Method):
             return self._output(self.own(x), self.backbone(self.near(x), graph))
         return self._output(self.own(x), self._averaged(step_operator(graph), x))
 
-    def _on_batch(self, graph: Graph, rows: np.ndarray) -> Output:
-        x = host_features(graph, self.scaling)
-        own, ppmi = self.own(_for_one_step(graph, x[rows])), step_operator(graph)
-        host = graph.cached("step-ppmi-rows-host", ppmi.to_scipy)
-        if len(rows) * host.nnz > graph.num_nodes**2:  # their neighbours outnumber the nodes
-            near = self._averaged(_for_one_step(graph, host[rows]), self.inputs(graph))
-            return self._output(own, near)
-
+    def _neighbour_features(self, graph: Graph) -> Any:
         def average() -> Any:
-            result = host @ x
+            result = _host_rows(graph) @ host_features(graph, self.scaling)
             return result.sorted_indices() if sp.issparse(result) else result
 
-        averages = graph.cached(("neighbour-features", self.scaling), average)
-        return self._output(own, self.near(_for_one_step(graph, averages[rows])))
+        return graph.cached(("neighbour-features", self.scaling), average)
+
+    def _on_batches(self, graphs: list[Graph], batches: list[np.ndarray]) -> list[Output]:
+        """Both graphs' rows go through together: a step's cost is mostly per weight, not per row."""
+        pairs = list(zip(graphs, batches, strict=True))
+        own = _stacked(graphs[0], [host_features(g, self.scaling)[rows] for g, rows in pairs])
+        # Whether a batch's neighbours outnumber the nodes.
+        if any(len(rows) * _host_rows(g).nnz > g.num_nodes**2 for g, rows in pairs):
+            ppmis = [(_for_one_step(g, _host_rows(g)[rows]), self.inputs(g)) for g, rows in pairs]
+            near = torch.cat([self._averaged(ppmi, x) for ppmi, x in ppmis])
+        else:
+            averages = [self._neighbour_features(graph)[rows] for graph, rows in pairs]
+            near = self.near(_stacked(graphs[0], averages))
+        both, sizes = self._output(self.own(own), near), [len(rows) for rows in batches]
+        return list(map(Output, both.embedding.split(sizes), both.logits.split(sizes)))
 
     def losses(self, step: Step) -> Iterator[Terms]:
         graphs = [graph for graph in (step.source, step.target) if graph is not None]
@@ -92,7 +116,7 @@ class ACDNE(Method):
                     o.embedding.index_select(0, i) for o, i in zip(outputs, indices, strict=True)
                 ]
             else:
-                outputs = list(map(self._on_batch, graphs, batches))
+                outputs = self._on_batches(graphs, batches)
                 seen = replace(step, labels=step.labels[indices[0]])
                 picked = [output.embedding for output in outputs]
             pairs = torch.stack(list(map(pair_loss, picked, batches, graphs))).sum()

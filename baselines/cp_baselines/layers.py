@@ -20,7 +20,7 @@ class Convolution(Linear):
 
     def forward(self, x: Tensor | Operator, operator: Operator, steps: int = 1) -> Tensor:  # type: ignore[override]
         h = power(operator, self.project(x), steps)
-        return h if self.bias is None else h + self.bias
+        return h if self.bias is None else h.add_(self.bias)
 
 
 class Attention(nn.Module):

@@ -37,4 +37,4 @@ def draw(h: Tensor, count: int) -> Tensor:
 
 
 def sample(h: Tensor, count: int) -> Tensor:
-    return h.index_select(0, draw(h, count))
+    return h.index_select(0, draw(h, count)) if 0 < count < len(h) else h
