@@ -1,8 +1,9 @@
 """The scikit-learn-style estimator."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +16,8 @@ from cp_plugins import __version__, inputs, memory, rules, storage
 from cp_plugins.builtin import DEFAULT_RULE
 from cp_plugins.config import AUTO, Config, Recipe
 from cp_plugins.devices import resolve_device, seeded
-from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.encoding import Encoding
+from cp_plugins.errors import AdaptationWarning, ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.method import Domain, Method, Parts, Step
 from cp_plugins.registry import make_registry
@@ -23,6 +25,7 @@ from cp_plugins.specs import Param
 from cp_plugins.trainer import Callback, History, Rule, train
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
+_ENCODING = "encoding:"  # starts the names of an encoding's tensors in a saved model
 
 
 def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -98,11 +101,19 @@ class GraphAdapter(BaseEstimator):
         parts = Parts(recipe, graphs[0].num_features, len(classes), target is not None, int(seed))
         with seeded(parts.seed, device):
             memory.check_fits(parts, graphs)
+            encoding = _encoding(parts)
+            if encoding:
+                encoding.fit(graphs)
+                graphs = [graph.with_features(encoding(graph)) for graph in graphs]
+                step = Step(graphs[0], graphs[1] if parts.adapts else None, step.labels)
         with seeded(parts.seed, device):
-            model = _build(parts).to(device)
+            model = _build(parts, encoding).to(device)
             held_out = (on_device(held), on_device(labels[held]))
             history = train(model, step, held_out, recipe, rule, callbacks)
         self._adopt(model, parts, classes, history, {})
+        self.encoding_ = encoding
+        for doubt in history.warnings:
+            warnings.warn(doubt, AdaptationWarning, stacklevel=2)
         return self
 
     def _adopt(
@@ -114,16 +125,20 @@ class GraphAdapter(BaseEstimator):
         self.metadata_ = metadata
         """JSON data that is saved with the model, such as the names of features and classes."""
 
+    def model_input(self, graph: Any) -> Graph:
+        """The graph as ``model_`` takes it: on the device, and encoded if there is an encoding."""
+        check_is_fitted(self, "model_")
+        graph = Graph.of(graph).to(resolve_device(self.device))
+        _check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        return graph.with_features(self.encoding_(graph)) if self.encoding_ else graph
+
     @torch.no_grad()
     def _apply(self, graph: Any, domain: Domain, embed: bool = False) -> torch.Tensor:
-        check_is_fitted(self, "model_")
+        graph = self.model_input(graph)
         if domain not in ("source", "target"):
             raise ConfigError(f"domain must be 'source' or 'target', not {domain!r}")
-        device = resolve_device(self.device)
-        graph = Graph.of(graph).to(device)
-        _check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
-        model = self.model_.to(device).eval()
-        with seeded(self.seed_, device):
+        model = self.model_.to(graph.device).eval()
+        with seeded(self.seed_, graph.device):
             return (model(graph, domain).embedding if embed else model.logits(graph, domain)).cpu()
 
     def decision_function(self, graph: Any, domain: Domain = "target") -> np.ndarray:
@@ -157,7 +172,8 @@ class GraphAdapter(BaseEstimator):
             "history": asdict(self.history_),
             "metadata": self.metadata_,
         }
-        storage.write_model(path, header, self.model_.state_dict())
+        encoded = self.encoding_.state_dict(prefix=_ENCODING) if self.encoding_ else {}
+        storage.write_model(path, header, {**self.model_.state_dict(), **encoded})
 
     @classmethod
     def load(
@@ -172,8 +188,13 @@ class GraphAdapter(BaseEstimator):
         classes = np.array(header["classes"])
         parts = Parts(self.recipe(), header["features"], len(classes), header["adapted"], self.seed)
         with seeded(self.seed, torch.device("cpu")):
-            model = _build(parts)
+            self.encoding_ = _encoding(parts)
+            model = _build(parts, self.encoding_)
         try:
+            if self.encoding_:
+                keys = [key for key in state if key.startswith(_ENCODING)]
+                own = {key.removeprefix(_ENCODING): state.pop(key) for key in keys}
+                self.encoding_.load_state_dict(own)
             model.load_state_dict(state)
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
@@ -181,8 +202,16 @@ class GraphAdapter(BaseEstimator):
         return self
 
 
-def _build(parts: Parts) -> Method:
+def _encoding(parts: Parts) -> Encoding | None:
+    spec = parts.recipe.encoding
+    with torch.device("cpu"):
+        return spec.build(parts.features, **parts.recipe.params_of(spec)) if spec else None
+
+
+def _build(parts: Parts, encoding: Encoding | None) -> Method:
     spec = parts.recipe.method
+    if encoding:
+        parts = replace(parts, features=encoding.width)
     with torch.device("cpu"):  # so that a seed gives the same start on every device
         return spec.build(parts, **parts.recipe.params_of(spec))
 

@@ -4,6 +4,7 @@ from cp_plugins.hooks import hookimpl
 from cp_plugins.specs import (
     AlignmentSpec,
     BackboneSpec,
+    EncodingSpec,
     MethodSpec,
     Param,
     Range,
@@ -12,6 +13,7 @@ from cp_plugins.specs import (
 )
 
 DEFAULT_RULE = "source-val"
+SCALINGS = ("raw", "rows", "tfidf")
 _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 _LAMBDAS = (3.0, 6.0, 9.0)
 
@@ -24,7 +26,7 @@ TRAINING = (
     Param("lr_schedule", "constant", "how lr falls", choices=("constant", "cosine", "inverse")),
     Param("hidden", 128, "width of the representation", low=1),
     Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
-    Param("features", "raw", "scaling of the input features", choices=("raw", "rows", "tfidf")),
+    Param("features", "raw", f"the inputs' scaling ({', '.join(SCALINGS)}), or an encoding"),
     Param("validation", 0.2, "share of source labels held out", low=0, high=0.9),
     Param("eval_every", 5, "epochs between candidates for selection", low=1),
     Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
@@ -45,6 +47,7 @@ ALIGNING = (
 )
 """Parameters of every method that has an alignment loss."""
 
+_GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
 _STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
 _ALPHA = Param(
     "alpha",
@@ -74,7 +77,31 @@ def cp_methods() -> list[MethodSpec]:
             "The paper's model: linear encoder, unfolded backbone, linear head",
             backbone="appnp",
             align=("mmd",),
-        )
+        ),
+        MethodSpec(
+            "cp-plus",
+            "cp_plugins.plus:Plus",
+            "One recipe for any pair: shared features, adaptive depth, CP, MMD and infomax",
+            (
+                Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
+                Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
+                _GATE,
+            ),
+            cascade=2,
+            backbone="adaptive",
+            align=("mmd", "infomax"),
+            defaults={
+                "features": "shared",
+                "hidden": 32,
+                "epochs": 60,
+                "lr": 0.02,
+                "lr_schedule": "cosine",
+                "weight_decay": 6e-3,
+                "warmup": 15,
+                "burn_in": 1.0,
+                "mmd.weight": 0.25,
+            },
+        ),
     ]
 
 
@@ -83,6 +110,16 @@ def cp_backbones() -> list[BackboneSpec]:
     home = "cp_plugins.backbones"
     return [
         BackboneSpec("appnp", f"{home}.appnp:APPNP", "Personalised PageRank", (_STEPS, _ALPHA)),
+        BackboneSpec(
+            "adaptive",
+            f"{home}.adaptive:Adaptive",
+            "APPNP, with α set from the source's homophily",
+            (
+                _STEPS,
+                Param("least_alpha", 0.1, "α on the most homophilous graphs", low=0, high=1),
+                Param("power", 4.0, "α = (1 - homophily) to this power", low=0),
+            ),
+        ),
         BackboneSpec(
             "gprgnn",
             f"{home}.gprgnn:GPRGNN",
@@ -136,6 +173,16 @@ def cp_alignments() -> list[AlignmentSpec]:
             "Class-conditional MMD, with predicted classes on the target",
             (_samples(500),),
         ),
+        AlignmentSpec(
+            "infomax",
+            f"{home}.infomax:Infomax",
+            "Sure and varied target predictions, near the source's class balance",
+            (
+                Param("anchor", 1.0, "weight of the pull to the source's balance", low=0),
+                _GATE,
+            ),
+            weight=0.5,
+        ),
         AlignmentSpec("coral", f"{home}.moments:CORAL", "Distance between covariances", weight=100),
         AlignmentSpec(
             "cmd",
@@ -174,6 +221,17 @@ def cp_alignments() -> list[AlignmentSpec]:
             weight=0.25,
         ),
     ]
+
+
+@hookimpl
+def cp_encodings() -> list[EncodingSpec]:
+    params = (
+        Param("rank", 64, "size of the basis", low=0),
+        Param("emphasis", 2.2, "scale of the basis beside the features", low=0),
+        Param("damping", 4.0, "how strongly one graph's own words are damped", low=0),
+    )
+    summary = "TF-IDF, common words stressed, and a low-rank basis fitted on both graphs"
+    return [EncodingSpec("shared", "cp_plugins.shared:Shared", summary, params)]
 
 
 @hookimpl

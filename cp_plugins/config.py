@@ -1,7 +1,7 @@
 """Turns a choice of names and parameters into a complete, checked recipe."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from cp_plugins import builtin
@@ -50,8 +50,8 @@ def _names(choice: str | Sequence[str] | None) -> list[str]:
 class Recipe:
     """A config resolved against a registry: every spec found and every parameter set.
 
-    A parameter's key is its bare name. Those of losses, transforms and rules, and a backbone's
-    whose name is taken, are ``OWNER.NAME``; the bare name serves too where it is unambiguous.
+    A parameter's key is its bare name. Those of losses, transforms, encodings and rules, and a
+    backbone's whose name is taken, are ``OWNER.NAME``; the bare name serves where unambiguous.
     """
 
     def __init__(self, config: Config, registry: Registry) -> None:
@@ -66,6 +66,7 @@ class Recipe:
             raise ConfigError(f"a transform wraps a backbone, and {config.method} has none")
         self.alignments = self._choose_alignments(config)
         self.rule: RuleSpec = registry.get("rule", config.select)
+        self.encoding = self._choose_encoding(config)
         self.declared: dict[str, Param] = {}
         self._keys: dict[int, dict[str, str]] = {}
         self._declare_all()
@@ -85,7 +86,7 @@ class Recipe:
     def _choose_cascade(self, config: Config) -> int:
         unfolded = self.backbone is not None and self.backbone.unfolded
         if config.cascade is None or config.cascade == AUTO:
-            return int(unfolded)
+            return self.method.cascade if unfolded else 0
         passes = int(_CASCADE.parse(config.cascade))
         if passes and not unfolded:
             way_out = "" if self.method.no_backbone else ", or choose an unfolded backbone"
@@ -101,13 +102,31 @@ class Recipe:
             raise ConfigError(f"{config.method} takes no alignment loss: {self.method.no_align}")
         return [self.registry.get("alignment", name) for name in names]
 
+    def _choose_encoding(self, config: Config) -> Spec | None:
+        if not isinstance(config.params, Mapping):
+            raise ConfigError(f"params must map names to values, not {config.params!r}")
+        name = {**self._defaults, **config.params}.get("features")
+        known = name in self.registry.names("encoding") and name not in builtin.SCALINGS
+        return self.registry.get("encoding", str(name)) if known else None
+
+    @property
+    def _defaults(self) -> dict[str, Value]:
+        return {
+            **self.method.defaults,
+            **self.method.align_defaults.get(",".join(s.name for s in self.alignments), {}),
+            **(self.method.backbone_defaults if self.backbone else {}),
+        }
+
     def _declare_all(self) -> None:
         shared = [*builtin.TRAINING, *(builtin.ALIGNING if self.alignments else ())]
         self.declared.update({param.name: param for param in shared})
+        inputs = (*builtin.SCALINGS, *self.registry.names("encoding"))
+        self.declared["features"] = replace(self.declared["features"], choices=inputs)
         self._declare(self.method, qualify=False)
         if self.backbone:
             self._declare(self.backbone, qualify=False)
-        for spec in (*self.transforms, *self.alignments, self.rule):
+        encodings = [self.encoding] if self.encoding else []
+        for spec in (*self.transforms, *self.alignments, *encodings, self.rule):
             self._declare(spec, qualify=True)
         for loss in self.alignments:
             weight = Param("weight", float(loss.weight), "multiplies xi for this loss", low=0)
@@ -132,14 +151,7 @@ class Recipe:
         return matches[0]
 
     def _fill(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        if not isinstance(given, Mapping):
-            raise ConfigError(f"params must map names to values, not {given!r}")
-        defaults = {
-            **self.method.defaults,
-            **self.method.align_defaults.get(",".join(s.name for s in self.alignments), {}),
-            **(self.method.backbone_defaults if self.backbone else {}),
-        }
-        chosen = {**defaults, **{self.key(name): value for name, value in given.items()}}
+        chosen = {**self._defaults, **{self.key(name): value for name, value in given.items()}}
         return {key: p.parse(chosen.get(key, p.default)) for key, p in self.declared.items()}
 
     def params_of(self, spec: Spec) -> dict[str, Any]:

@@ -24,6 +24,10 @@ class TooLargeError(CpgdaError, MemoryError):
     """The job would not fit in memory."""
 
 
+class AdaptationWarning(UserWarning):
+    """A model was trained, but its predictions on the target look wrong."""
+
+
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     """Word the message for a name that is not among the valid ones."""
     names = sorted(valid)

@@ -15,6 +15,7 @@ KINDS: dict[str, type[specs.Spec]] = {
     "backbone": specs.BackboneSpec,
     "transform": specs.TransformSpec,
     "alignment": specs.AlignmentSpec,
+    "encoding": specs.EncodingSpec,
     "rule": specs.RuleSpec,
     "dataset": specs.DatasetSpec,
 }
@@ -38,6 +39,11 @@ def cp_transforms() -> Iterable[specs.TransformSpec] | None:
 @hookspec
 def cp_alignments() -> Iterable[specs.AlignmentSpec] | None:
     """Offer losses, chosen with ``--align``."""
+
+
+@hookspec
+def cp_encodings() -> Iterable[specs.EncodingSpec] | None:
+    """Offer fitted input features, chosen with ``--set features=NAME``."""
 
 
 @hookspec

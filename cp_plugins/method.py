@@ -82,7 +82,7 @@ class Parts:
     def dropout(self) -> float:
         return self.recipe.values["dropout"]
 
-    def backbone(self, width: int) -> Any:
+    def backbone(self, width: int, cascade: bool = True) -> Any:
         """The chosen backbone inside CP and the other transforms; None if there is none."""
         recipe, offered = self.recipe, {"width": width}
         if recipe.backbone is None:
@@ -90,7 +90,7 @@ class Parts:
         module: Backbone = recipe.backbone.build(
             offered=offered, **recipe.params_of(recipe.backbone)
         )
-        if recipe.cascade:
+        if recipe.cascade and cascade:
             module = recipe.registry.get("transform", "cascade").build(
                 module, passes=recipe.cascade
             )
@@ -113,13 +113,13 @@ class Method(nn.Module):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.scaling: str = parts.recipe.values["features"]
+        self.scaling: str = "raw" if parts.recipe.encoding else parts.recipe.values["features"]
 
     def inputs(self, graph: Graph) -> Tensor | Operator:
         return scaled_features(graph, self.scaling)
 
     def prepare(self, step: Step) -> None:
-        """Called once, before the first epoch."""
+        """Called once, before the first epoch, as is the ``prepare`` of any submodule."""
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
         raise NotImplementedError
@@ -131,6 +131,10 @@ class Method(nn.Module):
     def penalties(self, source: Output, target: Output | None, step: Step) -> Terms:
         """The method's own loss terms, already weighted."""
         return {}
+
+    def review(self, source: Tensor, target: Tensor) -> list[str]:
+        """Warnings about the trained model, from its logits on the two graphs."""
+        return []
 
     def needs_target(self) -> bool:
         """Whether any loss term looks at the target. If not, training never encodes it."""

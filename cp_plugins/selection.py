@@ -55,7 +55,9 @@ class BestState:
 
     def __init__(self, model: nn.Module, device: torch.device) -> None:
         self._model = model
-        self._state = {key: value.clone() for key, value in model.state_dict().items()}
+        # Extra state is settled before training, and may live on the host.
+        tensors = model.state_dict().items()
+        self._state = {k: value.clone() for k, value in tensors if not k.endswith("_extra_state")}
         self.score = torch.full((), -torch.inf, device=device)
         self.epoch = torch.zeros((), dtype=torch.long, device=device)
 
@@ -63,8 +65,9 @@ class BestState:
         better = score >= self.score
         self.score = torch.where(better, score, self.score)
         self.epoch = self.epoch.masked_fill(better, epoch)
-        for key, value in self._model.state_dict().items():
-            torch.where(better, value, self._state[key], out=self._state[key])
+        current = self._model.state_dict()
+        for key, kept in self._state.items():
+            torch.where(better, current[key], kept, out=kept)
 
     def restore(self) -> None:
-        self._model.load_state_dict(self._state)
+        self._model.load_state_dict(self._model.state_dict() | self._state)

@@ -124,6 +124,11 @@ class AlignmentSpec(Spec):
 
 
 @dataclass(frozen=True)
+class EncodingSpec(Spec):
+    """Fitted input features, chosen by ``features``. Its factory gets the original width."""
+
+
+@dataclass(frozen=True)
 class MethodSpec(Spec):
     """A whole model. Its factory gets ``Parts`` first."""
 
@@ -143,6 +148,8 @@ class MethodSpec(Spec):
     """More defaults, for when a backbone replaces the method's own propagation."""
     arrays: int = 6
     """How many nodes × hidden arrays training holds per graph, for the memory estimate."""
+    cascade: int = 1
+    """The default number of extra passes, with an unfolded backbone."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ VERSIONS = {
     "plan": 1,
     "run": 1,
     "benchmark": 1,
+    "presets": 1,
 }
 """The version that each stored format is written in."""
 

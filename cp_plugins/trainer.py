@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -50,6 +50,8 @@ class History:
     best_score: float
     source_validation: float | None
     """Accuracy on the held-out source labels at the best epoch, from 0 to 1."""
+    warnings: list[str] = field(default_factory=list)
+    """The method's doubts about its predictions on the target."""
 
 
 def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
@@ -101,7 +103,9 @@ def train(
     graphs: dict[Domain, Graph] = {"source": step.source}
     if step.target is not None:
         graphs["target"] = step.target
-    model.prepare(step)
+    for module in model.modules():
+        if callable(prepare := getattr(module, "prepare", None)):
+            prepare(step)
     optimiser = _optimiser(model, recipe)
     best = BestState(model, device)
     curve: list[Terms] = []
@@ -126,6 +130,7 @@ def train(
     checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
     if final.epoch == 0 or not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
+    reviews = step.target is not None and type(model).review is not Method.review
     return History(
         losses={name: torch.stack([t[name] for t in curve]).tolist() for name in curve[0]},
         candidates=list(scores),
@@ -133,4 +138,5 @@ def train(
         best_epoch=final.epoch,
         best_score=float(best.score),
         source_validation=float(final.correct().mean()) if len(final.held_out) else None,
+        warnings=model.review(final.logits("source"), final.logits("target")) if reviews else [],
     )

@@ -1,7 +1,6 @@
 """The baselines' cheaper forms against their dense definitions."""
 
 from math import comb
-
 from unittest.mock import patch
 
 import numpy as np

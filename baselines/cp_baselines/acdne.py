@@ -90,7 +90,7 @@ class ACDNE(Method):
         return graph.cached(("neighbour-features", self.scaling), average)
 
     def _on_batches(self, graphs: list[Graph], batches: list[np.ndarray]) -> list[Output]:
-        """Both graphs' rows go through together: a step's cost is mostly per weight, not per row."""
+        """Both graphs' rows go through together: a step costs per weight more than per row."""
         pairs = list(zip(graphs, batches, strict=True))
         own = _stacked(graphs[0], [host_features(g, self.scaling)[rows] for g, rows in pairs])
         # Whether a batch's neighbours outnumber the nodes.

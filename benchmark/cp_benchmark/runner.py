@@ -1,6 +1,7 @@
 """The paper's protocol: fit a config on a task for some seeds, then score the target."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.config import ORACLE, Config
 from cp_plugins.devices import resolve_device
-from cp_plugins.errors import ConfigError
+from cp_plugins.errors import AdaptationWarning, ConfigError
 from cp_plugins.trainer import Callback
 
 
@@ -45,7 +46,9 @@ def fit(
     start = time.perf_counter()
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
     target = task.training_target(oracle=config.select == ORACLE) if use_target else None
-    model.fit(task.source, target, callbacks)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
+        model.fit(task.source, target, callbacks)
     model.metadata_ = {
         "classes": task.classes,
         "schema": task.schema,
@@ -64,6 +67,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         "best_epoch": history.best_epoch,
         **scoring.diagnose(fitted.probabilities, scoring.balance(task.source.labels, classes)),
         "seconds": round(fitted.seconds, 2),
+        **({"warnings": history.warnings} if history.warnings else {}),
     }
 
 
@@ -94,9 +98,10 @@ def run(
         f"predictions have collapsed to one class (seed {', '.join(collapsed)}). "
         "Try a lower xi, a longer warmup or more epochs"
     )
+    doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
     result |= {
         "majority": scoring.majority(task.truth),
-        "warnings": [warning] if collapsed else [],
+        "warnings": ([warning] if collapsed else []) + doubts,
         "notes": task.notes,
         "classes": task.classes,
         "config": first.model.config_.to_dict(),

@@ -1,0 +1,39 @@
+"""Information maximisation on the target, anchored at the source's class balance."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from cp_plugins.alignments.base import Alignment, Context
+from cp_plugins.homophily import trust
+from cp_plugins.layers import information
+
+if TYPE_CHECKING:
+    from cp_plugins.method import Step
+
+
+class Infomax(Alignment):
+    """-I(node; predicted class) + anchor · KL(source's balance ‖ predicted balance).
+
+    It assumes that classes are clusters of the graph. So its strength follows the source's
+    homophily.
+    """
+
+    def __init__(self, anchor: float = 1.0, gate: float = 0.7) -> None:
+        super().__init__()
+        self.anchor, self.gate, self.strength = anchor, gate, 1.0
+
+    def prepare(self, step: "Step") -> None:
+        self.strength = trust(step.source, step.labels, self.gate)
+
+    def forward(self, source: Tensor, target: Tensor, context: Context) -> Tensor:
+        logits = context.target_logits
+        classes = torch.arange(logits.shape[1], device=logits.device)
+        counts = (context.source_labels[:, None] == classes).sum(0).to(logits.dtype)
+        prior, balance = counts / counts.sum().clamp(min=1), logits.softmax(1).mean(0)
+        divergence = torch.xlogy(prior, prior).sum() - prior @ balance.clamp(min=1e-9).log()
+        return self.strength * (self.anchor * divergence - information(logits))
+
+    def memory(self, nodes: int, width: int) -> int:
+        return 0
