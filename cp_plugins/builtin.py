@@ -117,7 +117,7 @@ def cp_backbones() -> list[BackboneSpec]:
             (
                 _STEPS,
                 Param("least_alpha", 0.1, "α on the most homophilous graphs", low=0, high=1),
-                Param("power", 4.0, "α = (1 - homophily) to this power", low=0),
+                Param("power", 8.0, "α = (1 - homophily) to this power", low=0),
             ),
         ),
         BackboneSpec(

@@ -17,7 +17,7 @@ class Adaptive(APPNP):
     So it smooths deeply where linked nodes share a class, and not at all where they do not.
     """
 
-    def __init__(self, steps: int = 8, least_alpha: float = 0.1, power: float = 4.0) -> None:
+    def __init__(self, steps: int = 8, least_alpha: float = 0.1, power: float = 8.0) -> None:
         super().__init__(steps, least_alpha)
         self.least_alpha, self.power = least_alpha, power
 
