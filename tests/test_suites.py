@@ -7,6 +7,7 @@ from helpers import save_npz, spawn, wait_for
 from scipy.stats import ttest_rel
 from studies import stalling
 
+from cp_benchmark import presets
 from cp_benchmark.report.scores import paired_interval
 from cp_benchmark.suites import plan, probes
 
@@ -114,7 +115,7 @@ def test_processes_and_dask_give_the_same_results(cli, suite, tmp_path):
 
 def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "POOL", 3)
-    kinds = {name: f'probe = "{name}"' for name in probes.PROBES} | {
+    kinds = {name: f'probe = "{name}"' for name in probes.PROBES if name != "study"} | {
         "sweep": "sweep = { cascade = [0, 2] }"
     }
     text = "".join(
@@ -133,7 +134,32 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
             p["micro_f1"] for p in trial["picks"].values()
         )
     assert "cascade = 2" in table(cli, tmp_path, "sweep-micro.md")
-    assert len(list(tmp_path.glob("report/tables/*.md"))) == 6
+    assert len(list(tmp_path.glob("report/tables/*.md"))) == 7
+    assert (tmp_path / "report" / "report.html").read_text().count("data:image/png") == 2
+
+
+def test_a_study_becomes_a_preset_for_suites_and_for_run(cli, suite, tmp_path, monkeypatch):
+    head = '[[experiment]]\nname = "e"\ntasks = ["s.npz:t.npz"]\n'
+    search = f'{SMALL}, trials = 3, space = {{ xi = "0.1:0.5" }}'
+    cli(*suite(f'{head}probe = "study"\nconfigs = {{ a = {{ {search} }} }}'))
+    (record,) = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*.json"))
+    assert "micro_f1" not in record
+    assert len({trial["params"]["xi"] for trial in record["trials"]}) == 3
+    assert record["chosen"] == max(record["trials"], key=lambda trial: trial["score"])["params"]
+    assert f"xi {record['chosen']['xi']:.2g}" in table(cli, tmp_path, "e.md")
+
+    monkeypatch.setattr(presets, "FILE", tmp_path / "presets.json")
+    presets.FILE.write_text(presets.text_of([record]))
+    text = head + 'configs = { a = { preset = true }, b = { preset = true, align = "none" } }'
+    cells = plan.make_plan(str(suite(text)[1])).cells
+    aligned, alone = (next(iter(cell.runs.values())).config["params"] for cell in cells)
+    assert aligned == record["config"]["params"] | record["chosen"]
+    assert alone.items() < aligned.items()
+
+    run = ("run", "--preset", "--source", record["source"], "--target", record["target"])
+    assert cli.json(*run, "--set", "epochs=1")["config"]["params"] == aligned | {"epochs": 1}
+    assert "gcn has no presets. These have: appnp" in cli.fails(*run, "--method", "gcn")
+    assert "no preset for synthetic-source:synthetic-target" in cli.fails("run", "--preset")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +168,8 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
         ("seeds", "seed", "Did you mean 'seeds'"),
         ("seeds = 2", "seeds = 0", "seeds must be"),
         ("cascade = 0", 'backbone = "x"', "unknown backbone"),
+        ("cascade = 0", "trials = 3", 'trials needs probe = "study"'),
+        ("seeds = 2", 'probe = "study"', "a study needs trials"),
         ("s.npz:t.npz", "s.npz", "tasks must be"),
         ("]]\nname", "]\nname", "not valid TOML"),
         ("\n[[", "format_version = 9\n[[", "version 9"),

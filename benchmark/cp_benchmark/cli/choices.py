@@ -7,6 +7,7 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.datasets import SYNTHETIC
+from cp_benchmark.presets import with_preset
 from cp_benchmark.readers import ReadOptions
 from cp_benchmark.task import Task, load_task
 from cp_plugins import storage
@@ -84,6 +85,8 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         source, target = SYNTHETIC
     elif source is None or target is None:
         raise ConfigError("give both --source and --target, or neither for a generated pair")
+    if not tuning and args.preset:
+        config = with_preset(config, source, target, registry)
     task = load_task(source, target, read_options(args, stored.get("read_options")), registry)
     display.notices("note", task.notes)
     if not (args.source or args.target):

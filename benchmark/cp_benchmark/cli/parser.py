@@ -75,6 +75,7 @@ def make_parser() -> ArgumentParser:
 
     run = command("run", "Adapt from a source graph to a target graph")
     _add_model(run)
+    run.add_argument("--preset", action="store_true", help="settings tuned for a paper's task")
     run.add_argument("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1; default: 1")
     run.add_argument("--out", type=Path, metavar="DIR", help="for results, model and predictions")
 

@@ -20,6 +20,8 @@ class Table:
 class Plot:
     title: str
     figure: Figure
+    name: str = ""
+    """What the docs call it."""
 
     @property
     def address(self) -> str:

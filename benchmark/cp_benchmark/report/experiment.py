@@ -10,6 +10,8 @@ from cp_benchmark.suites.store import Store
 
 PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
+_SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
+_SHORT |= {"synthetic-heterophily-source": "heterophily", "synthetic-heterophily-target": "shifted"}
 
 
 def task_name(task: str) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from statistics import mean
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from cp_benchmark.report.blocks import Table
+from cp_benchmark.report.blocks import Plot, Table, literal
 from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
 from cp_plugins.config import ORACLE
 
@@ -57,6 +58,19 @@ def frozen_head(experiment: Experiment) -> list[Table]:
     return [Table(experiment.name, "Trained on 80% of the target's own labels", header, rows)]
 
 
+def frozen_head_plot(experiment: Experiment) -> Plot:
+    cells = {key: runs.done for key, runs in experiment.cells.items() if runs.done}
+    figure = Figure(figsize=(2 + 0.9 * len(cells), 3), layout="constrained")
+    axes, places = figure.add_subplot(ylabel="Accuracy (ORACLE)"), np.arange(len(cells))
+    for shift, head, name in ((-0.2, "frozen", "The source's head"), (0.2, "free", "Its own head")):
+        values = [mean(r["accuracy"][head] for r in done) for done in cells.values()]
+        axes.bar_label(axes.bar(places + shift, values, 0.4, label=name), fmt="%.1f", size=8)
+    axes.set_xticks(places, [literal(f"{task_name(task)}\n{label}") for label, task, _ in cells])
+    axes.set_ylim(0, 100)
+    figure.legend(loc="outside upper center", ncols=2)
+    return Plot("Trained on 80% of the target's own labels", figure, experiment.name)
+
+
 def _picked(record: dict, rule: str, metric: str) -> float:
     return max((trial["picks"][rule] for trial in record["pool"]), key=lambda p: p["score"])[metric]
 
@@ -89,8 +103,26 @@ def rules(experiment: Experiment) -> list[Table]:
     return tables
 
 
+def study(experiment: Experiment) -> list[Table]:
+    def settings(chosen: dict) -> str:
+        return ", ".join(
+            f"{key} {value:.2g}" if isinstance(value, float) else f"{key} {value}"
+            for key, value in chosen.items()
+        )
+
+    rows = [
+        [
+            f"{experiment.marked(label)}, {task_name(task)}",
+            runs.describe(settings(runs.done[0]["chosen"]) if runs.done else None),
+        ]
+        for (label, task, _), runs in experiment.cells.items()
+    ]
+    return [Table(experiment.name, "What each study chose", ["Study", "Settings"], rows)]
+
+
 TABLES: dict[str, Callable[[Experiment], list[Table]]] = {
     "energy": energy,
     "frozen-head": frozen_head,
     "rules": rules,
+    "study": study,
 }

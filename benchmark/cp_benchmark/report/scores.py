@@ -107,4 +107,4 @@ def sweep_plot(experiment: Experiment) -> Plot:
                 axes.errorbar(xs, *np.array(values, float).T, marker="o", capsize=2, label=name)
         if number == 1:
             axes.legend(fontsize="x-small")
-    return Plot(f"Target scores by {key}: mean and standard deviation", figure)
+    return Plot(f"Target scores by {key}: mean and standard deviation", figure, experiment.name)

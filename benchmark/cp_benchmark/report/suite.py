@@ -5,7 +5,7 @@ from typing import Any
 
 from cp_benchmark.report import probes, scores
 from cp_benchmark.report.blocks import Section, Table
-from cp_benchmark.report.experiment import Experiment, experiments, task_name
+from cp_benchmark.report.experiment import Experiment, Runs, experiments, task_name
 from cp_benchmark.suites.store import Store
 
 
@@ -35,6 +35,8 @@ def _section(experiment: Experiment) -> Section:
     ]
     if "probe" in settings:
         section.tables += probes.TABLES[settings["probe"]](experiment) if done else []
+        if settings["probe"] == "frozen-head" and done:
+            section.plots.append(probes.frozen_head_plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
         section.tables += [scores.score_table(experiment, m) for m in ("micro_f1", "macro_f1")]
         if settings["compare"]:
@@ -64,5 +66,17 @@ def _timings(store: Store) -> list[Section]:
     return [section] if groups else []
 
 
+def _totals(store: Store) -> list[Section]:
+    """A run that several experiments share counts once."""
+    rows = []
+    for name, plan in store.plans().items():
+        runs = Runs([store.run(key) for key in sorted({k for c in plan["cells"] for k in c[-1]})])
+        minutes = sum(runs.values("seconds")) / 60
+        rows.append([name, f"{len(runs.done)} of {len(runs.records)}", f"{minutes:.0f}"])
+    header = ["Suite", "Runs done", "Minutes, summed over the runs"]
+    table = Table("suite-totals", "Whole suites", header, rows)
+    return [Section("Run times", tables=[table])] if rows else []
+
+
 def suite_sections(store: Store) -> list[Section]:
-    return [*map(_section, experiments(store)), *_timings(store)]
+    return [*map(_section, experiments(store)), *_totals(store), *_timings(store)]

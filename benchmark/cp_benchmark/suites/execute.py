@@ -41,7 +41,8 @@ def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[s
             raise InputError("this worker's data differs from the data that the plan was made on")
         start = time.perf_counter()
         if run.probe:
-            scores = PROBES[run.probe](task, config, run.seed, device, plugins)
+            search = run.search or {}
+            scores = PROBES[run.probe](task, config, run.seed, device, plugins, **search)
         else:
             fitted = runner.fit(task, config, run.seed, device, plugins, (), run.use_target)
             scores = runner.score(task, fitted)

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from cp_benchmark.dataset import Dataset
+from cp_benchmark.presets import with_preset
 from cp_benchmark.readers import load
 from cp_benchmark.readers.text import read_text
 from cp_benchmark.suites.probes import PROBES
 from cp_benchmark.task import Task, load_task, make_task
+from cp_benchmark.tuning.space import make_space
 from cp_plugins import storage
 from cp_plugins.config import Config, Recipe
 from cp_plugins.errors import ConfigError, CpgdaError, InputError, unknown
@@ -23,6 +25,7 @@ from cp_plugins.registry import Registry, make_registry
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _EXPERIMENT_KEYS = ("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare")
+_RUN_KEYS = ("use_target", "preset", "trials", "space")  # beside those of a Config
 _NAME = re.compile(r"[\w-]+")
 
 
@@ -36,10 +39,14 @@ class Run:
     seed: int
     use_target: bool = True
     probe: str | None = None
+    search: dict[str, Any] | None = None
+    """The ``trials`` and ``space`` of a study."""
 
     def key(self, hashes: Mapping[str, Any]) -> str:
         """Names play no part: the same data under another name gives the same key."""
         inputs = {k: v for k, v in asdict(self).items() if k not in ("source", "target")}
+        if self.search is None:
+            del inputs["search"]
         text = json.dumps([inputs, hashes], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -127,7 +134,7 @@ def _check(experiment: Any, taken: list[str]) -> None:
 
 
 def _variants(experiment: dict[str, Any], settings: dict[str, Any]) -> Iterator[tuple[Any, Config]]:
-    base = Config.from_dict({k: v for k, v in settings.items() if k != "use_target"})
+    base = Config.from_dict({k: v for k, v in settings.items() if k not in _RUN_KEYS})
     for key, values in experiment.get("sweep", {}).items():
         for x in values:
             own = key in Config.__dataclass_fields__
@@ -135,6 +142,20 @@ def _variants(experiment: dict[str, Any], settings: dict[str, Any]) -> Iterator[
             yield x, Config.from_dict(base.to_dict() | change)
     if not experiment.get("sweep"):
         yield None, base
+
+
+def _search(probe: str | None, settings: dict[str, Any], recipe: Recipe) -> dict[str, Any] | None:
+    if probe != "study":
+        for key in settings.keys() & {"trials", "space"}:
+            raise ConfigError(f'{key} needs probe = "study"')
+        return None
+    trials, space = settings.get("trials"), settings.get("space")
+    if type(trials) is not int or trials < 1:
+        raise ConfigError("a study needs trials, a whole number from 1 up")
+    if not isinstance(space, dict) or not all(isinstance(v, str) for v in space.values()):
+        raise ConfigError('a study needs a space, such as { lr = "1e-3:1e-2:log" }')
+    make_space(recipe, recipe.values, space, grid=False)
+    return {"trials": trials, "space": space}
 
 
 def _locate(graph: str, folder: Path, registry: Registry) -> str:
@@ -161,9 +182,13 @@ def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
                 source, target = (_locate(g, path.parent, registry) for g in task.split(":"))
                 if task not in hashes:
                     hashes[task] = suite_task(source, target, plugins).hashes
-                mode = (bool(settings.get("use_target", True)), experiment.get("probe"))
+                use_target, probe = bool(settings.get("use_target", True)), experiment.get("probe")
                 for x, config in _variants(experiment, settings):
-                    resolved = Recipe(config, registry).config.to_dict()
+                    if settings.get("preset"):
+                        config = with_preset(config, source, target, registry)
+                    recipe = Recipe(config, registry)
+                    resolved = recipe.config.to_dict()
+                    mode = use_target, probe, _search(probe, settings, recipe)
                     seeds = range(experiment.get("seeds", 1))
                     runs = [Run(source, target, resolved, seed, *mode) for seed in seeds]
                     keyed = {run.key(hashes[task]): run for run in runs}

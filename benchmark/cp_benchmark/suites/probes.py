@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,12 +11,12 @@ import torch
 
 from cp_benchmark import runner, scoring
 from cp_benchmark.task import Task
+from cp_benchmark.tuning.api import search, trial_scores
 from cp_benchmark.tuning.space import make_space
 from cp_plugins import rules
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.builtin import DEFAULT_RULE
 from cp_plugins.config import ORACLE, Config, Recipe
-from cp_plugins.devices import resolve_device
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.hooks import hookimpl
@@ -25,7 +26,7 @@ from cp_plugins.registry import make_registry
 from cp_plugins.specs import MethodSpec
 from cp_plugins.trainer import Epoch
 
-Probe = Callable[[Task, Config, int, str, tuple[str, ...]], dict[str, Any]]
+Probe = Callable[..., dict[str, Any]]
 POOL = 12
 """Trials in the pool that the selection rules share."""
 
@@ -41,7 +42,7 @@ def energy(task: Task, config: Config, seed: int, device: str, plugins: tuple) -
     fitted = runner.fit(task, config, seed, device, plugins)
     model, values = _plain(fitted), {}
     for side, graph in (("source", task.source.graph), ("target", task.target)):
-        graph = graph.to(resolve_device(device))
+        graph = fitted.model.model_input(graph)
         with torch.no_grad():
             h = model(graph).embedding
             again = model.backbone.energy(*model.backbone.solve(h, graph), graph)
@@ -119,4 +120,27 @@ def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple
     return {"pool": trials}
 
 
-PROBES: dict[str, Probe] = {"energy": energy, "frozen-head": frozen_head, "rules": rule_pool}
+def study(
+    task: Task, config: Config, seed: int, device: str, plugins: tuple, **options: Any
+) -> dict[str, Any]:
+    """The search of ``cpgda tune`` over ``space`` alone, from the config's own values.
+
+    Like every study it trains on seed 0. The target is not scored.
+    """
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        address = f"sqlite:///{folder}/study.db"
+        ledger = search(task, config, address, device=device, plugins=plugins, **options)
+        scores = trial_scores(ledger, Recipe(config, make_registry(plugins)))
+        trials = ledger.study.trials
+    return {
+        "chosen": trials[max(scores, key=scores.__getitem__)].params,
+        "trials": [{"params": t.params, "score": scores.get(t.number)} for t in trials],
+    }
+
+
+PROBES: dict[str, Probe] = {
+    "energy": energy,
+    "frozen-head": frozen_head,
+    "rules": rule_pool,
+    "study": study,
+}

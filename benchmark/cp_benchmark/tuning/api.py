@@ -59,7 +59,8 @@ def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
     outputs.check_writable([out / name for name in files], overwrite or ours)
 
 
-def _scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
+def trial_scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
+    """The rule's score for each completed trial, by its number."""
     complete = ledger.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
     if not complete:
         errors = [t.user_attrs["error"] for t in ledger.study.trials if "error" in t.user_attrs]
@@ -143,7 +144,7 @@ def tune(
     ledger = search(task, config, address, study=study, device=device, plugins=plugins, **options)
     recipe = Recipe(config, make_registry(plugins))
     with ledger.database.guarded():
-        scores, trials = _scores(ledger, recipe), ledger.study.trials
+        scores, trials = trial_scores(ledger, recipe), ledger.study.trials
         best = trials[max(scores, key=scores.__getitem__)]
         chosen = replace(recipe.config, params={**recipe.values, **best.params})
         outcome = runner.run(task, chosen, seeds, device, plugins)
