@@ -38,11 +38,15 @@ def test_the_api_page_runs(root, scratch):
     assert names["labels"].shape == (names["target"].num_nodes,)
 
 
-def test_the_tables_agree_with_the_stored_results(root):
-    for page, text in runpy.run_path(root / "docs" / "update.py")["updated_pages"]().items():
-        assert page.read_text(encoding="utf-8") == text, (
-            f"run python docs/update.py for {page.name}"
-        )
+def test_tables_plots_and_presets_agree_with_the_stored_results(root):
+    update = runpy.run_path(root / "docs" / "update.py")
+    sections = update["sections_of"](update["RESULTS"])
+    for page, text in update["texts"](sections).items():
+        assert page.read_text(encoding="utf-8") == text, f"run python docs/update.py: {page.name}"
+    plots = update["plots"](sections)
+    assert set(plots) == set((root / "docs" / "plots").iterdir())
+    for path, plot in plots.items():
+        assert update["digest"](plot) in path.read_text(encoding="utf-8"), f"{path.name} is stale"
 
 
 def test_links_between_pages_resolve(root):

@@ -129,5 +129,5 @@ def make_parser() -> ArgumentParser:
     data.add_argument("other", nargs="?", help="a second graph")
     _add_reading(data)
 
-    command("list", "List methods, backbones, losses, rules and datasets, with their parameters")
+    command("list", "List methods, backbones, losses and all other plugins, with their parameters")
     return parser
