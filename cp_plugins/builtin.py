@@ -111,16 +111,6 @@ def cp_backbones() -> list[BackboneSpec]:
     return [
         BackboneSpec("appnp", f"{home}.appnp:APPNP", "Personalised PageRank", (_STEPS, _ALPHA)),
         BackboneSpec(
-            "adaptive",
-            f"{home}.adaptive:Adaptive",
-            "APPNP, with α set from the source's homophily",
-            (
-                _STEPS,
-                Param("least_alpha", 0.1, "α on the most homophilous graphs", low=0, high=1),
-                Param("power", 8.0, "α = (1 - homophily) to this power", low=0),
-            ),
-        ),
-        BackboneSpec(
             "gprgnn",
             f"{home}.gprgnn:GPRGNN",
             "Generalised PageRank with learned weights γ",
@@ -134,6 +124,16 @@ def cp_backbones() -> list[BackboneSpec]:
                 _STEPS,
                 _lambda("lambda_smooth", 9.0, "weight of the Laplacian term"),
                 _lambda("lambda_tv", 6.0, "weight of the total-variation term"),
+            ),
+        ),
+        BackboneSpec(
+            "adaptive",
+            f"{home}.adaptive:Adaptive",
+            "APPNP, with α set from the source's homophily",
+            (
+                _STEPS,
+                Param("least_alpha", 0.1, "α on the most homophilous graphs", low=0, high=1),
+                Param("power", 8.0, "α = (1 - homophily) to this power", low=0),
             ),
         ),
     ]

@@ -117,7 +117,8 @@ def test_mistakes_get_one_message(cli, args, message):
 
 def test_list_and_run_with_a_plugin_file(cli, heat, task):
     listing = cli.json("list", "--plugin", heat)
-    assert [b["name"] for b in listing["backbones"]] == ["appnp", "gprgnn", "elastic", "heat"]
+    names = [backbone["name"] for backbone in listing["backbones"]]
+    assert names == ["appnp", "gprgnn", "elastic", "adaptive", "heat"]
     result = cli.json(
         "run", *task, *QUICK, "--plugin", heat, "--backbone", "heat", "--set", "time=2"
     )

@@ -13,6 +13,7 @@ from cp_plugins import ConfigError, Graph, GraphAdapter, LabelledGraph, make_reg
 from cp_plugins.kernels import runtime
 from cp_plugins.synthetic import generate, shifted_pair
 
+pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.AdaptationWarning")  # short fits
 REGISTRY = make_registry()
 METHODS = [name for name in REGISTRY.names("method") if not name.startswith("pygda:")]
 BACKBONES, LOSSES = REGISTRY.names("backbone"), REGISTRY.names("alignment")
