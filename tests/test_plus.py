@@ -127,3 +127,14 @@ def test_a_collapse_is_reported_without_target_labels(cli):
     result = cli.json("run", "--method", "cp-plus", "--align", "none")
     assert any(warning.startswith("seed 0: collapse") for warning in result["warnings"])
     assert cli.err.count("almost vanished") == 1
+
+
+def test_an_encodings_parameters_are_set_and_replayed_from_the_command_line(cli, tmp_path):
+    settings = ("--set", "rank=3", "--set", "features=shared", "--set", "epochs=2")
+    first = cli.json("run", *settings, "--out", tmp_path)
+    assert first["config"]["params"]["shared.rank"] == 3
+    replay = ("run", "--config", tmp_path / "result.json")
+    assert cli.json(*replay)["confidence"] == first["confidence"]
+    assert "shared.rank" not in cli.json(*replay, "--set", "features=raw")["config"]["params"]
+    cli("predict", tmp_path, "synthetic-target", "--out", tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_text() == (tmp_path / "predictions.csv").read_text()

@@ -56,7 +56,9 @@ def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen:
     elif base.backbone == "none" and "backbone" in flags:
         base = replace(base, cascade=AUTO)
     config = replace(base, **flags)
-    recipe = Recipe(replace(config, params={}), registry)
+    given = {**base.params, **dict(args.set)} if isinstance(base.params, dict) else {}
+    inputs = {"features": given["features"]} if "features" in given else {}
+    recipe = Recipe(replace(config, params=inputs), registry)  # an encoding brings parameters
     params = {}
     if base.params:  # keep those that still apply after the flags
         before = Recipe(base, registry)
