@@ -1,0 +1,93 @@
+"""What commit f6400e1 released keeps working. Its folder was written by record.py."""
+
+import json
+import pickle
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from surface import flags, signature
+
+from cp_benchmark.suites import execute, plan
+from cp_benchmark.suites.store import Store
+from cp_plugins import Graph, GraphAdapter
+
+RELEASE = Path(__file__).with_name("f6400e1")
+SURFACE, FLAGS, KEYS = (
+    json.loads((RELEASE / f"{name}.json").read_bytes()) for name in ("surface", "flags", "keys")
+)
+GRAPHS = ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa")
+
+
+@pytest.mark.parametrize("module", sorted({name.split(":")[0] for name in SURFACE}))
+def test_names_and_signatures(module):
+    for name, then in SURFACE.items():
+        if not name.startswith(f"{module}:"):
+            continue
+        value = pkgutil.resolve_name(name)
+        if then is None:
+            continue
+        now = signature(value)
+        assert [p for p in then if p not in now] == [], name
+        ordered = [p for p in then if "POSITIONAL" in p[1]]
+        assert now[: len(ordered)] == ordered, name
+        added = [p for p in now if p not in then and not p[1].startswith("VAR")]
+        assert all(default != "required" for *_, default in added), name
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags(command):
+    now = flags()[command]
+    for name, then in FLAGS[command].items():
+        assert (now[name]["default"], now[name]["switch"]) == (then["default"], then["switch"])
+        assert set(then["choices"]) <= set(now[name]["choices"]), name
+    required = [
+        [n for n, flag in side.items() if flag["required"]] for side in (now, FLAGS[command])
+    ]
+    assert required[0] == required[1]
+
+
+@pytest.mark.parametrize("path", sorted((RELEASE / "models").iterdir()), ids=lambda path: path.name)
+def test_saved_and_pickled_models_predict_as_they_did(path):
+    pickled = path.suffix == ".pickle"
+    model = pickle.loads(path.read_bytes()) if pickled else GraphAdapter.load(path, "cpu")
+    graph = Graph(*np.load(RELEASE / "graph.npz").values())
+    expected = np.load(RELEASE / "probabilities.npz")[path.stem]
+    np.testing.assert_allclose(model.predict_proba(graph), expected, atol=1e-4)
+    assert model.predict(graph).tolist() == (2 * expected.argmax(1) + 1).tolist()
+
+
+@pytest.mark.parametrize("suite", KEYS)
+def test_stored_runs_keep_their_keys(suite, real, root):
+    for graph in GRAPHS:
+        real(graph)
+    assert set(KEYS[suite]) <= {key for cell in plan.make_plan(suite).cells for key in cell.runs}
+    store = Store(root / "benchmark" / "results")
+    assert all(map(store.is_done, KEYS[suite]))
+
+
+@pytest.mark.parametrize(
+    ("experiment", "label", "task"),
+    [
+        ("table4", "APPNP+CP", "citationv1:dblpv7"),
+        ("table2", "GCN", "dblpv7:citationv1"),
+        ("headline", "cp-plus", "citationv1:dblpv7"),
+        ("held-out", "cp-plus", "airport-brazil:airport-europe"),
+        ("held-out", "Source only", "airport-brazil:airport-europe"),
+    ],
+)
+def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, root):
+    """The margins allow for another processor's rounding; seeds differ by more."""
+    store = Store(root / "benchmark" / "results")
+    cells = (cell for stored in store.plans().values() for cell in stored["cells"])
+    key = next(cell[-1][0] for cell in cells if cell[:3] == [experiment, label, task])
+    then = store.run(key)
+    for graph in task.split(":"):
+        real(graph)
+    run = plan.Run(*task.split(":"), then["config"], then["seed"], then["use_target"])
+    now = execute.execute(key, run, "cpu", ())
+    assert now["status"] == "done", now["error"]
+    assert now["confidence"] == pytest.approx(then["confidence"], abs=0.002)
+    for score in ("micro_f1", "macro_f1", "source_validation"):
+        assert now[score] == pytest.approx(then[score], abs=0.3)
