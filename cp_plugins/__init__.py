@@ -6,7 +6,10 @@ Names load on first use, so that declaring a plugin does not import torch.
 import os
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+from cp_plugins._aliases import Aliases
+from cp_plugins._moved import MOVED
 
 __version__ = "0.1.0"
 
@@ -16,12 +19,48 @@ _RUNTIME = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
 if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) and os.path.exists(_RUNTIME):
     import_module("ctypes").CDLL(_RUNTIME)
 
+Aliases(__name__, MOVED).install()
+
+if TYPE_CHECKING:
+    from cp_plugins.adapter import GraphAdapter as GraphAdapter
+    from cp_plugins.alignments.base import Alignment as Alignment
+    from cp_plugins.alignments.base import Context as Context
+    from cp_plugins.backbones.base import Backbone as Backbone
+    from cp_plugins.encodings.base import Encoding as Encoding
+    from cp_plugins.errors import AdaptationWarning as AdaptationWarning
+    from cp_plugins.errors import ConfigError as ConfigError
+    from cp_plugins.errors import CpgdaError as CpgdaError
+    from cp_plugins.errors import DivergedError as DivergedError
+    from cp_plugins.errors import InputError as InputError
+    from cp_plugins.errors import TooLargeError as TooLargeError
+    from cp_plugins.graph import Graph as Graph
+    from cp_plugins.graph import LabelledGraph as LabelledGraph
+    from cp_plugins.graph.operators import Operator as Operator
+    from cp_plugins.graph.step import Step as Step
+    from cp_plugins.methods.base import Method as Method
+    from cp_plugins.methods.base import Output as Output
+    from cp_plugins.methods.base import Parts as Parts
+    from cp_plugins.registry import Registry as Registry
+    from cp_plugins.registry import make_registry as make_registry
+    from cp_plugins.registry.config import Config as Config
+    from cp_plugins.registry.hooks import hookimpl as hookimpl
+    from cp_plugins.registry.specs import AlignmentSpec as AlignmentSpec
+    from cp_plugins.registry.specs import BackboneSpec as BackboneSpec
+    from cp_plugins.registry.specs import DatasetSpec as DatasetSpec
+    from cp_plugins.registry.specs import EncodingSpec as EncodingSpec
+    from cp_plugins.registry.specs import MethodSpec as MethodSpec
+    from cp_plugins.registry.specs import Param as Param
+    from cp_plugins.registry.specs import Range as Range
+    from cp_plugins.registry.specs import RuleSpec as RuleSpec
+    from cp_plugins.registry.specs import TransformSpec as TransformSpec
+    from cp_plugins.selection import Evidence as Evidence
+    from cp_plugins.training.trainer import Epoch as Epoch
+
 _EXPORTS = {
     "adapter": ["GraphAdapter"],
     "alignments.base": ["Alignment", "Context"],
     "backbones.base": ["Backbone"],
-    "config": ["Config"],
-    "encoding": ["Encoding"],
+    "encodings.base": ["Encoding"],
     "errors": [
         "AdaptationWarning",
         "ConfigError",
@@ -31,12 +70,13 @@ _EXPORTS = {
         "TooLargeError",
     ],
     "graph": ["Graph", "LabelledGraph"],
-    "hooks": ["hookimpl"],
-    "method": ["Method", "Output", "Parts", "Step"],
-    "operators": ["Operator"],
+    "graph.operators": ["Operator"],
+    "graph.step": ["Step"],
+    "methods.base": ["Method", "Output", "Parts"],
     "registry": ["Registry", "make_registry"],
-    "selection": ["Evidence"],
-    "specs": [
+    "registry.config": ["Config"],
+    "registry.hooks": ["hookimpl"],
+    "registry.specs": [
         "AlignmentSpec",
         "BackboneSpec",
         "DatasetSpec",
@@ -47,16 +87,21 @@ _EXPORTS = {
         "RuleSpec",
         "TransformSpec",
     ],
+    "selection": ["Evidence"],
+    "training.trainer": ["Epoch"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_HOMES)
 
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+    __all__ = sorted(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name in MOVED:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOMES})

@@ -12,17 +12,19 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from cp_plugins import __version__, inputs, memory, rules, storage
-from cp_plugins.builtin import DEFAULT_RULE
-from cp_plugins.config import AUTO, Config, Recipe
-from cp_plugins.devices import resolve_device, seeded
-from cp_plugins.encoding import Encoding
+from cp_plugins import __version__, storage
+from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError
-from cp_plugins.graph import Graph
-from cp_plugins.method import Domain, Method, Parts, Step
+from cp_plugins.graph import Graph, inputs
+from cp_plugins.methods.base import Domain, Method, Parts, Step
 from cp_plugins.registry import make_registry
-from cp_plugins.specs import Param
-from cp_plugins.trainer import Callback, History, Rule, train
+from cp_plugins.registry.builtin import DEFAULT_RULE
+from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.registry.specs import Param
+from cp_plugins.selection import rules
+from cp_plugins.training import memory
+from cp_plugins.training.devices import resolve_device, seeded
+from cp_plugins.training.trainer import Callback, History, Rule, train
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
 _ENCODING = "encoding:"  # starts the names of an encoding's tensors in a saved model

@@ -17,12 +17,12 @@ from torch import Tensor
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
-from cp_plugins.cascade import Cascade
-from cp_plugins.devices import seeded
+from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.synthetic import generate, shifted_pair
 from cp_plugins.registry import make_registry
-from cp_plugins.specs import Spec
-from cp_plugins.synthetic import generate, shifted_pair
+from cp_plugins.registry.specs import Spec
+from cp_plugins.training.devices import seeded
 
 _WIDTH, _CLASSES = 3, 2
 _CPU = torch.device("cpu")

@@ -14,10 +14,10 @@ import matplotlib
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from cp_benchmark import presets
 from cp_benchmark.report import sections_of
 from cp_benchmark.report.blocks import Plot, Section
 from cp_benchmark.report.formats import markdown
+from cp_benchmark.runs import presets
 from cp_benchmark.suites.store import Store
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +37,7 @@ def texts(sections: list[Section]) -> dict[Path, str]:
         page: _SLOT.sub(lambda m: m[1] + tables[m[2]] + m[3], page.read_text(encoding="utf-8"))
         for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
     }
-    return pages | {ROOT / "benchmark" / "cp_benchmark" / presets.FILE.name: preset_text()}
+    return pages | {ROOT / "benchmark" / "cp_benchmark" / "runs" / presets.FILE.name: preset_text()}
 
 
 def plots(sections: list[Section]) -> dict[Path, Plot]:

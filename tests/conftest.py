@@ -9,9 +9,9 @@ import pytest
 from hypothesis import settings
 
 from cp_benchmark.cli import main
-from cp_benchmark.download import UnavailableError
-from cp_benchmark.readers import load
-from cp_plugins.synthetic import shifted_pair
+from cp_benchmark.data.download import UnavailableError
+from cp_benchmark.data.readers import load
+from cp_plugins.graph.synthetic import shifted_pair
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -11,7 +11,7 @@ POINTS = Counter((lr, xi) for lr in (0.001, 0.005) for xi in (1, 2, 3))
 STALLING = """
 import os, pathlib, time
 from cp_plugins import MethodSpec, hookimpl
-from cp_plugins.plain import Plain
+from cp_plugins.methods.plain import Plain
 
 class Stalling(Plain):
     def prepare(self, step):

@@ -4,10 +4,10 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from cp_plugins.hooks import hookimpl
-from cp_plugins.specs import MethodSpec, Param, Range, Value
+from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.specs import MethodSpec, Param, Range, Value
 
-_HOME = "cp_baselines"
+_HOME = "cp_baselines.methods"
 _OWN_PROPAGATION = "it is defined by its own message passing. Use the plain method with a backbone"
 _NOTHING_TO_TRAIN = "its embeddings come from random walks, not from a trainable encoder"
 _EMBEDDING = Param("embedding", 16, "width of the final embedding", low=1)
@@ -57,7 +57,7 @@ def _asymmetric(target_steps: int) -> tuple[Param, ...]:
 def _walk_embedding(name: str, summary: str, *params: Param) -> MethodSpec:
     return MethodSpec(
         name,
-        f"{_HOME}.embeddings:WalkEmbedding",
+        f"{_HOME}.walk_embedding:WalkEmbedding",
         summary,
         (*_WALKS, *params),
         no_backbone=_NOTHING_TO_TRAIN,
@@ -297,7 +297,7 @@ With None it cannot, or cannot skip held-out labels, so nothing is held out."""
 
 
 def _foreign(name: str, parts: Any, **params: Any) -> Any:
-    from cp_baselines.foreign import Foreign
+    from cp_baselines.pygda.foreign import Foreign
 
     return Foreign(parts, name, PYGDA[name], **params)
 

@@ -1,3 +1,6 @@
 """Datasets, scoring, studies, suites, reports and the command line."""
 
-import cp_plugins  # noqa: F401  (it must come before pandas; see there)
+from cp_benchmark._moved import MOVED
+from cp_plugins._aliases import Aliases  # cp_plugins must come before pandas; see there
+
+Aliases(__name__, MOVED).install()

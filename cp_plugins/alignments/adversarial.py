@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context
-from cp_plugins.layers import mlp
+from cp_plugins.nn.layers import mlp
 
 
 class _Reverse(torch.autograd.Function):

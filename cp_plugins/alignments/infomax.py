@@ -1,16 +1,12 @@
 """Information maximisation on the target, anchored at the source's class balance."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context
-from cp_plugins.homophily import trust
-from cp_plugins.layers import information
-
-if TYPE_CHECKING:
-    from cp_plugins.method import Step
+from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.step import Step
+from cp_plugins.nn.information import information
 
 
 class Infomax(Alignment):
@@ -24,7 +20,7 @@ class Infomax(Alignment):
         super().__init__()
         self.anchor, self.gate, self.strength = anchor, gate, 1.0
 
-    def prepare(self, step: "Step") -> None:
+    def prepare(self, step: Step) -> None:
         self.strength = trust(step.source, step.labels, self.gate)
 
     def forward(self, source: Tensor, target: Tensor, context: Context) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cp_plugins.alignments.base import Alignment, Context, sample
-from cp_plugins.layers import mlp
+from cp_plugins.nn.layers import mlp
 
 
 class Wasserstein(Alignment):

@@ -1,14 +1,10 @@
 """APPNP whose depth follows the source's homophily."""
 
-from typing import TYPE_CHECKING
-
 import torch
 
 from cp_plugins.backbones.appnp import APPNP
-from cp_plugins.homophily import adjusted_homophily
-
-if TYPE_CHECKING:
-    from cp_plugins.method import Step
+from cp_plugins.graph.homophily import adjusted_homophily
+from cp_plugins.graph.step import Step
 
 
 class Adaptive(APPNP):
@@ -21,7 +17,7 @@ class Adaptive(APPNP):
         super().__init__(steps, least_alpha)
         self.least_alpha, self.power = least_alpha, power
 
-    def prepare(self, step: "Step") -> None:
+    def prepare(self, step: Step) -> None:
         homophily = max(adjusted_homophily(step.source, step.labels), 0)
         self.alpha = max((1 - homophily) ** self.power, self.least_alpha)
 

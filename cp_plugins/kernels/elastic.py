@@ -24,8 +24,8 @@ from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cp_plugins.graph import Graph
 from cp_plugins.kernels.buffers import scratch
+from cp_plugins.kernels.operands import Edges
 from cp_plugins.kernels.rows import expect, gather
 from cp_plugins.kernels.runtime import BLOCK, kernel
 
@@ -145,7 +145,7 @@ def _take(h: Tensor, rows: Tensor) -> Tensor:
 
 
 def _solve(
-    x: Tensor, graph: Graph, steps: int, gamma: float, radius: float, taped: bool
+    x: Tensor, graph: Edges, steps: int, gamma: float, radius: float, taped: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     edges, width = graph.num_edges, x.shape[1]
     order, place, graph = graph.clustered
@@ -166,7 +166,7 @@ class ElasticPass(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, graph: Graph, steps: int, gamma: float, radius: float, recompute: bool
+        ctx: Any, x: Tensor, graph: Edges, steps: int, gamma: float, radius: float, recompute: bool
     ) -> Tensor:
         ctx.problem, ctx.recompute = (graph, steps, gamma, radius), recompute
         h, scales, tape = _solve(x, graph, steps, gamma, radius, taped=not recompute)

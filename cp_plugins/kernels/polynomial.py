@@ -12,18 +12,18 @@ from torch.autograd.function import once_differentiable
 
 from cp_plugins.kernels import sparse, tiles
 from cp_plugins.kernels.buffers import scratch
+from cp_plugins.kernels.operands import Matrix
 from cp_plugins.kernels.rows import LANES
 from cp_plugins.kernels.runtime import BLOCK, fused
-from cp_plugins.operators import Operator
 
 
-def polynomial(operator: Operator, x: Tensor, coefficients: Tensor | Sequence[float]) -> Tensor:
+def polynomial(operator: Matrix, x: Tensor, coefficients: Tensor | Sequence[float]) -> Tensor:
     """Apply the filter with these coefficients, lowest power first. They may be learnable."""
     operator.check(x)
     return _Polynomial.apply(x, coefficients, operator)
 
 
-def _horner(operator: Operator, x: Tensor, coefficients: Any) -> Tensor:
+def _horner(operator: Matrix, x: Tensor, coefficients: Any) -> Tensor:
     if len(coefficients) == 1:
         return coefficients[0] * x
     if not fused(x):
@@ -43,7 +43,7 @@ def _horner(operator: Operator, x: Tensor, coefficients: Any) -> Tensor:
     return h
 
 
-def _series(operator: Operator, grad: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def _series(operator: Matrix, grad: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Σ w_k S^k grad and every ⟨S^k grad, x⟩, from one sweep over the powers."""
     if fused(x) and len(x) <= tiles.MAX_ROWS:
         out, parts = scratch(x), x.new_empty(-(-x.shape[1] // LANES), len(weights))
@@ -67,7 +67,7 @@ def _series(operator: Operator, grad: Tensor, x: Tensor, weights: Tensor) -> tup
 
 class _Polynomial(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, coefficients: Any, operator: Operator) -> Tensor:
+    def forward(ctx: Any, x: Tensor, coefficients: Any, operator: Matrix) -> Tensor:
         x = x.contiguous()
         ctx.operator = operator
         if ctx.needs_input_grad[1]:

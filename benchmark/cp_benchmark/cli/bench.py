@@ -7,15 +7,15 @@ from datetime import timedelta
 from importlib import import_module
 from typing import Any
 
-from cp_benchmark import outputs
 from cp_benchmark.cli import display
-from cp_benchmark.environment import environment
+from cp_benchmark.runs import outputs
+from cp_benchmark.runs.environment import environment
 from cp_benchmark.suites import execute
 from cp_benchmark.suites.plan import Plan, Run, make_plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
-from cp_plugins.devices import resolve_device
 from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.training.devices import resolve_device
 
 TIMINGS = ("speed", "peer", "tuning", "reading")
 

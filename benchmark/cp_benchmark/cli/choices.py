@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from cp_benchmark.cli import display
-from cp_benchmark.datasets import SYNTHETIC
-from cp_benchmark.presets import with_preset
-from cp_benchmark.readers import ReadOptions
-from cp_benchmark.task import Task, load_task
+from cp_benchmark.data.catalogue import SYNTHETIC
+from cp_benchmark.data.readers import ReadOptions
+from cp_benchmark.data.task import Task, load_task
+from cp_benchmark.runs.presets import with_preset
 from cp_plugins import storage
-from cp_plugins.config import AUTO, Config, Recipe
-from cp_plugins.devices import resolve_device
 from cp_plugins.errors import ConfigError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.training.devices import resolve_device
 
 _NAMES = ("method", "backbone", "cascade", "align", "transform", "select")
 

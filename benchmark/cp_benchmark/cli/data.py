@@ -5,9 +5,9 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.cli.choices import read_options
-from cp_benchmark.describe import describe, shift
-from cp_benchmark.readers import load
-from cp_benchmark.task import following
+from cp_benchmark.data.describe import describe, shift
+from cp_benchmark.data.readers import load
+from cp_benchmark.data.task import following
 from cp_plugins.registry import make_registry
 
 _SHIFTS = {

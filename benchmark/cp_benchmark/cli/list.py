@@ -5,10 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from cp_benchmark.cli import display
-from cp_plugins import builtin
-from cp_plugins.hooks import KINDS
-from cp_plugins.registry import make_registry
-from cp_plugins.specs import Spec
+from cp_plugins.registry import builtin, make_registry
+from cp_plugins.registry.hooks import KINDS
+from cp_plugins.registry.specs import Spec
 
 
 def _entry(spec: Spec, origin: str) -> dict[str, Any]:

@@ -4,12 +4,12 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from cp_benchmark import outputs, scoring
 from cp_benchmark.cli import display
 from cp_benchmark.cli.choices import read_options
-from cp_benchmark.readers import load
-from cp_benchmark.schema import encode
-from cp_benchmark.task import class_numbers
+from cp_benchmark.data.readers import load
+from cp_benchmark.data.schema import encode
+from cp_benchmark.data.task import class_numbers
+from cp_benchmark.runs import outputs, scoring
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.registry import make_registry
 

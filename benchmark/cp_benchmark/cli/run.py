@@ -4,9 +4,9 @@ from argparse import Namespace
 from itertools import count
 from typing import Any
 
-from cp_benchmark import outputs, runner
 from cp_benchmark.cli import display
 from cp_benchmark.cli.choices import choose
+from cp_benchmark.runs import outputs, runner
 
 
 def main(args: Namespace) -> dict[str, Any]:

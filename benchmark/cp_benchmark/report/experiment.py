@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
-from cp_benchmark.scoring import summarise
+from cp_benchmark.runs.scoring import summarise
 from cp_benchmark.suites.store import Store
 
 PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from cp_benchmark.outputs import write_csv
 from cp_benchmark.report.blocks import Table
+from cp_benchmark.runs.outputs import write_csv
 from cp_plugins import storage
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {

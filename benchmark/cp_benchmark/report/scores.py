@@ -8,7 +8,7 @@ from scipy import stats
 
 from cp_benchmark.report.blocks import Plot, Table, literal
 from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
-from cp_benchmark.scoring import METRICS, summarise
+from cp_benchmark.runs.scoring import METRICS, summarise
 
 TITLES = {"macro_f1": "Macro-F1", "micro_f1": "Micro-F1"}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cp_benchmark.report import probes, scores
+from cp_benchmark.report import probe_tables, scores
 from cp_benchmark.report.blocks import Section, Table
 from cp_benchmark.report.experiment import Experiment, Runs, experiments, task_name
 from cp_benchmark.suites.store import Store
@@ -34,9 +34,9 @@ def _section(experiment: Experiment) -> Section:
         for record in runs.failed
     ]
     if "probe" in settings:
-        section.tables += probes.TABLES[settings["probe"]](experiment) if done else []
+        section.tables += probe_tables.TABLES[settings["probe"]](experiment) if done else []
         if settings["probe"] == "frozen-head" and done:
-            section.plots.append(probes.frozen_head_plot(experiment))
+            section.plots.append(probe_tables.frozen_head_plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
         section.tables += [scores.score_table(experiment, m) for m in ("micro_f1", "macro_f1")]
         if settings["compare"]:

@@ -11,15 +11,15 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from typing import Any
 
-from cp_benchmark import runner, scoring
-from cp_benchmark.environment import environment
+from cp_benchmark.runs import runner, scoring
+from cp_benchmark.runs.environment import environment
+from cp_benchmark.runs.workers import limit_threads, threads_each, worker_device
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import PROBES
-from cp_benchmark.workers import limit_threads, threads_each, worker_device
 from cp_plugins import storage
-from cp_plugins.config import ORACLE, Config
-from cp_plugins.devices import resolve_device
 from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.registry.config import ORACLE, Config
+from cp_plugins.training.devices import resolve_device
 
 Records = Iterator[tuple[str, dict[str, Any]]]
 

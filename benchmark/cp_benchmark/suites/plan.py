@@ -11,17 +11,17 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cp_benchmark.dataset import Dataset
-from cp_benchmark.presets import with_preset
-from cp_benchmark.readers import load
-from cp_benchmark.readers.text import read_text
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.readers import load
+from cp_benchmark.data.readers.text import read_text
+from cp_benchmark.data.task import Task, load_task, make_task
+from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.suites.probes import PROBES
-from cp_benchmark.task import Task, load_task, make_task
 from cp_benchmark.tuning.space import make_space
 from cp_plugins import storage
-from cp_plugins.config import Config, Recipe
 from cp_plugins.errors import ConfigError, CpgdaError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.config import Config, Recipe
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _EXPERIMENT_KEYS = ("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare")

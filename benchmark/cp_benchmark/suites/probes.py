@@ -9,22 +9,22 @@ from typing import Any
 import optuna
 import torch
 
-from cp_benchmark import runner, scoring
-from cp_benchmark.task import Task
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import runner, scoring
 from cp_benchmark.tuning.api import search, trial_scores
 from cp_benchmark.tuning.space import make_space
-from cp_plugins import rules
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.builtin import DEFAULT_RULE
-from cp_plugins.config import ORACLE, Config, Recipe
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import LabelledGraph
-from cp_plugins.hooks import hookimpl
-from cp_plugins.method import Parts
-from cp_plugins.plain import Plain
+from cp_plugins.methods.base import Parts
+from cp_plugins.methods.plain import Plain
 from cp_plugins.registry import make_registry
-from cp_plugins.specs import MethodSpec
-from cp_plugins.trainer import Epoch
+from cp_plugins.registry.builtin import DEFAULT_RULE
+from cp_plugins.registry.config import ORACLE, Config, Recipe
+from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.specs import MethodSpec
+from cp_plugins.selection import rules
+from cp_plugins.training.trainer import Epoch
 
 Probe = Callable[..., dict[str, Any]]
 POOL = 12

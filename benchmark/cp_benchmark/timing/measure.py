@@ -13,7 +13,7 @@ import psutil
 import torch
 
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.synthetic import shifted_pair
+from cp_plugins.graph.synthetic import shifted_pair
 
 Row = dict[str, Any]
 

@@ -7,14 +7,14 @@ from unittest.mock import patch
 
 import torch
 
-from cp_baselines import ppmi
-from cp_baselines.foreign import pygda_model
-from cp_benchmark.task import load_task
+from cp_baselines.common import ppmi
+from cp_baselines.pygda.foreign import pygda_model
+from cp_benchmark.data.task import load_task
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_benchmark.timing.speed import TASK
 from cp_plugins.errors import TooLargeError
-from cp_plugins.memory import free_memory
-from cp_plugins.synthetic import shifted_pair
+from cp_plugins.graph.synthetic import shifted_pair
+from cp_plugins.training.memory import free_memory
 
 _SHARED = {"lr": 1e-3, "weight_decay": 1e-3}
 # PyGDA's keywords, and the parameters that give our method the same network and loss.

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from cp_benchmark.readers import load
-from cp_benchmark.schema import encode, fit_schema
+from cp_benchmark.data.readers import load
+from cp_benchmark.data.schema import encode, fit_schema
 from cp_benchmark.timing.measure import Row, isolated, peak_gb
 
 FEATURES, EDGES_PER_NODE = 32, 5

@@ -5,14 +5,14 @@ from statistics import median
 
 import torch
 
-from cp_benchmark.task import load_task
+from cp_benchmark.data.task import load_task
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
-from cp_plugins import memory
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
+from cp_plugins.graph.synthetic import generate, shifted_pair
 from cp_plugins.kernels.buffers import recycling
-from cp_plugins.method import Parts
-from cp_plugins.synthetic import generate, shifted_pair
+from cp_plugins.methods.base import Parts
+from cp_plugins.training import memory
 
 TASK = ("dblpv7", "acmv9")
 BACKBONES = ("appnp", "gprgnn", "elastic")

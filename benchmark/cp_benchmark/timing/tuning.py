@@ -6,13 +6,13 @@ from typing import Any
 
 from optuna.trial import FrozenTrial
 
-from cp_benchmark.task import load_task
+from cp_benchmark.data.task import load_task
+from cp_benchmark.runs.workers import limit_threads
 from cp_benchmark.timing.measure import Row, isolated
 from cp_benchmark.timing.speed import TASK
 from cp_benchmark.tuning.api import search
-from cp_benchmark.workers import limit_threads
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.config import Config
+from cp_plugins.registry.config import Config
 
 GRID_TRIALS, PRUNED_TRIALS = 12, 30
 

@@ -10,18 +10,18 @@ from typing import Any
 
 from optuna.trial import TrialState
 
-from cp_benchmark import outputs, runner
-from cp_benchmark.task import Task
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import outputs, runner
 from cp_benchmark.tuning import summary
 from cp_benchmark.tuning.ledger import Job, Ledger
 from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
-from cp_plugins.builtin import DEFAULT_RULE
-from cp_plugins.config import Config, Recipe
 from cp_plugins.errors import ConfigError, CpgdaError, unknown
 from cp_plugins.registry import make_registry
-from cp_plugins.specs import Param
+from cp_plugins.registry.builtin import DEFAULT_RULE
+from cp_plugins.registry.config import Config, Recipe
+from cp_plugins.registry.specs import Param
 from cp_plugins.storage import read_json, stamp, write_json
 
 DEFAULT_TRIALS = 30

@@ -21,13 +21,13 @@ import psutil
 from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial, TrialState
 
-from cp_benchmark.task import Task
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs.workers import is_running
 from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.space import Space, grid_point
-from cp_benchmark.workers import is_running
 from cp_plugins import storage
-from cp_plugins.config import ORACLE, Config
 from cp_plugins.errors import ConfigError
+from cp_plugins.registry.config import ORACLE, Config
 
 MAX_LOSSES = 4
 """A slot whose worker dies this often is given up: the trial is probably what kills it."""

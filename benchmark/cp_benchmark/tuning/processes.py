@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from cp_benchmark.runs.workers import threads_each, worker_device
 from cp_benchmark.tuning.ledger import Ledger
 from cp_benchmark.tuning.worker import POLL_SECONDS
-from cp_benchmark.workers import threads_each, worker_device
 from cp_plugins.errors import ConfigError, CpgdaError
 
 _PROGRAM = "from cp_benchmark.tuning.worker import main; main()"

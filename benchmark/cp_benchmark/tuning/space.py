@@ -12,9 +12,9 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from cp_plugins.config import Recipe
 from cp_plugins.errors import ConfigError
-from cp_plugins.specs import Param, Range, Value
+from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.specs import Param, Range, Value
 
 Dimension = Range | Sequence[Value]
 Space = dict[str, BaseDistribution]

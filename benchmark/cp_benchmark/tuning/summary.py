@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from optuna.trial import FrozenTrial, TrialState
 
-from cp_benchmark.outputs import write_csv
+from cp_benchmark.runs.outputs import write_csv
 from cp_benchmark.tuning.ledger import Ledger
 from cp_plugins import storage
 

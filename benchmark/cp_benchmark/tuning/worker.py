@@ -16,13 +16,13 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
-from cp_benchmark import runner
+from cp_benchmark.runs import runner
+from cp_benchmark.runs.workers import limit_threads
 from cp_benchmark.tuning.ledger import Job, Ledger
-from cp_benchmark.workers import limit_threads
-from cp_plugins.config import Recipe
 from cp_plugins.errors import CpgdaError
 from cp_plugins.registry import make_registry
-from cp_plugins.trainer import Epoch
+from cp_plugins.registry.config import Recipe
+from cp_plugins.training.trainer import Epoch
 
 POLL_SECONDS = 0.25
 _VOTES = 25_000  # probabilities kept with a trial, for rules that compare trials

@@ -1,0 +1,1 @@
+"""Layers, walks and PPMI, which several baselines use."""

@@ -1,0 +1,124 @@
+"""ACDNE (Shen et al. 2020): two MLPs, on a node's features and on its neighbours', in batches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from cp_baselines.common.ppmi import host_step_ppmi, step_operator
+from cp_plugins.encodings.scalings import host_features
+from cp_plugins.graph import Graph
+from cp_plugins.graph.operators import Operator, inverse, normalise_rows
+from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.nn.layers import Linear, mlp
+
+_DENSE_PAIRS = 200  # up to this batch, SciPy's overhead outweighs the sparsity
+
+
+def _for_one_step(graph: Graph, matrix: Any) -> Any:
+    placed = graph.place(matrix)
+    if isinstance(placed, Operator):
+        placed.lasting = False
+    return placed
+
+
+def pair_loss(embedding: Tensor, rows: np.ndarray, graph: Graph) -> Tensor:
+    """mean_i Σ_j Q_ij ‖e_i - e_j‖², where Q is the PPMI among ``rows``, normalised afterwards."""
+    q = host_step_ppmi(graph)[rows][:, rows]
+    if len(rows) <= _DENSE_PAIRS:
+        q = q.toarray()
+        q *= inverse(q.sum(axis=1))[:, None]
+        laplacian = np.diag(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
+    else:
+        q = normalise_rows(q)
+        laplacian = sp.diags_array(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
+    return (embedding * (_for_one_step(graph, laplacian) @ embedding)).sum() / len(rows)
+
+
+def _stacked(graph: Graph, parts: list[Any]) -> Any:
+    if any(map(sp.issparse, parts)):
+        return _for_one_step(graph, sp.vstack([sp.csr_array(part) for part in parts]))
+    return graph.place(np.vstack(parts))
+
+
+def _host_rows(graph: Graph) -> sp.csr_array:
+    return graph.cached("step-ppmi-rows-host", step_operator(graph).to_scipy)
+
+
+def _batches(nodes: int, size: int) -> Iterator[np.ndarray]:
+    size = min(size, nodes)
+    while True:
+        order = torch.randperm(nodes, device="cpu").numpy()
+        yield from order[: nodes // size * size].reshape(-1, size)
+
+
+class ACDNE(Method):
+    """A backbone replaces the PPMI average of neighbours. An epoch is then one full-batch step."""
+
+    def __init__(self, parts: Parts, embedding: int, batch: int, pair_weight: float) -> None:
+        super().__init__(parts)
+        widths = [parts.features, parts.hidden, embedding]
+        self.own, self.near = (mlp(widths, dropout=parts.dropout) for _ in range(2))
+        self.backbone, self.fuse = parts.backbone(embedding), Linear(2 * embedding, embedding)
+        self.head, self.align = Linear(embedding, parts.classes), parts.alignments(embedding)
+        self.batch, self.pair_weight = batch, pair_weight
+
+    def _output(self, own: Tensor, near: Tensor) -> Output:
+        e = self.fuse(torch.cat([own, near], dim=1).relu()).relu()
+        return Output(e, self.head(e))
+
+    def _averaged(self, ppmi: Operator, x: Tensor | Operator) -> Tensor:
+        """The neighbour branch, with the weights applied before the average."""
+        first: Any = self.near[0]
+        return self.near[1:](ppmi @ first.project(x) + first.bias)
+
+    def forward(self, graph: Graph, domain: Domain) -> Output:
+        x = self.inputs(graph)
+        if self.backbone:
+            return self._output(self.own(x), self.backbone(self.near(x), graph))
+        return self._output(self.own(x), self._averaged(step_operator(graph), x))
+
+    def _neighbour_features(self, graph: Graph) -> Any:
+        def average() -> Any:
+            result = _host_rows(graph) @ host_features(graph, self.scaling)
+            return result.sorted_indices() if sp.issparse(result) else result
+
+        return graph.cached(("neighbour-features", self.scaling), average)
+
+    def _on_batches(self, graphs: list[Graph], batches: list[np.ndarray]) -> list[Output]:
+        """Both graphs' rows go through together: a step costs per weight more than per row."""
+        pairs = list(zip(graphs, batches, strict=True))
+        own = _stacked(graphs[0], [host_features(g, self.scaling)[rows] for g, rows in pairs])
+        # Whether a batch's neighbours outnumber the nodes.
+        if any(len(rows) * _host_rows(g).nnz > g.num_nodes**2 for g, rows in pairs):
+            ppmis = [(_for_one_step(g, _host_rows(g)[rows]), self.inputs(g)) for g, rows in pairs]
+            near = torch.cat([self._averaged(ppmi, x) for ppmi, x in ppmis])
+        else:
+            averages = [self._neighbour_features(graph)[rows] for graph, rows in pairs]
+            near = self.near(_stacked(graphs[0], averages))
+        both, sizes = self._output(self.own(own), near), [len(rows) for rows in batches]
+        return list(map(Output, both.embedding.split(sizes), both.logits.split(sizes)))
+
+    def losses(self, step: Step) -> Iterator[Terms]:
+        graphs = [graph for graph in (step.source, step.target) if graph is not None]
+        streams = [_batches(graph.num_nodes, self.batch) for graph in graphs]
+        count = 1 if self.backbone else round(max(g.num_nodes for g in graphs) / self.batch)
+        for _ in range(max(count, 1)):
+            batches = [next(stream) for stream in streams]
+            indices = [torch.as_tensor(rows, device=step.source.device) for rows in batches]
+            if self.backbone:
+                outputs, seen = [self(graph, "target") for graph in graphs], step
+                picked = [
+                    o.embedding.index_select(0, i) for o, i in zip(outputs, indices, strict=True)
+                ]
+            else:
+                outputs = self._on_batches(graphs, batches)
+                seen = replace(step, labels=step.labels[indices[0]])
+                picked = [output.embedding for output in outputs]
+            pairs = torch.stack(list(map(pair_loss, picked, batches, graphs))).sum()
+            target = outputs[1] if len(outputs) > 1 else None
+            yield self.terms(outputs[0], target, seen) | {"pairs": self.pair_weight * pairs}

@@ -1,0 +1,74 @@
+"""A graph as it was read, before its features are matched with another graph's."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cp_plugins.graph import Graph, inputs
+
+Column: TypeAlias = np.ndarray | pd.Categorical
+"""Numbers with NaN for empty cells, or categories."""
+
+
+@dataclass
+class Dataset:
+    name: str
+    graph: Graph
+    """The edges and, if ``columns`` is None, the features."""
+    labels: pd.Categorical | None = None
+    ids: np.ndarray | None = None
+    """Node ids as text. None means the nodes' positions."""
+    columns: dict[str, Column] | None = None
+    """Features by name; empty if the graph has none."""
+    notes: list[str] = field(default_factory=list)
+    """What was dropped or assumed in reading."""
+
+    @classmethod
+    def from_data(cls, name: str, data: Any) -> "Dataset":
+        """From a PyG ``Data`` or a ``LabelledGraph``."""
+        if isinstance(data, Dataset):
+            return data
+        graph = Graph.of(data, name)
+        known = getattr(data, "y", None) is not None
+        y = inputs.labels(data, graph.num_nodes, name) if known else None
+        return cls(name, graph, numbered_labels(y))
+
+    @property
+    def node_ids(self) -> np.ndarray:
+        return np.arange(self.graph.num_nodes).astype(str) if self.ids is None else self.ids
+
+    @property
+    def classes(self) -> list[str]:
+        return [] if self.labels is None else list(self.labels.categories)
+
+    @property
+    def num_features(self) -> int:
+        return self.graph.num_features if self.columns is None else len(self.columns)
+
+
+def numbered_labels(y: np.ndarray | None) -> pd.Categorical | None:
+    """Class numbers as named classes. Negative ones are unlabelled."""
+    if y is None or not (y >= 0).any():
+        return None
+    classes = np.unique(y[y >= 0])
+    codes = np.where(y >= 0, np.searchsorted(classes, y), -1)
+    return pd.Categorical.from_codes(codes, [str(c) for c in classes])
+
+
+def assemble(name: str, x: Any, nodes: int, ends: np.ndarray, weights: Any = None) -> Dataset:
+    """A dataset with these edges, noting the self-loops dropped. ``x`` may be None."""
+    graph = Graph(np.ones((nodes, 1), np.float32) if x is None else x, ends, weights)
+    loops = int((ends[0] == ends[1]).sum())
+    dataset = Dataset(name, graph, columns={} if x is None else None)
+    if loops:
+        dataset.notes.append(f"dropped {loops:,} self-loops")
+    if merged := ends.shape[1] - loops - graph.num_edges:
+        dataset.notes.append(f"{merged:,} edge entries were reverses, repeats or of weight 0")
+    return dataset
+
+
+def labels_hash(y: np.ndarray | None) -> str | None:
+    return None if y is None else hashlib.sha256(y.astype("<i8").tobytes()).hexdigest()

@@ -1,0 +1,92 @@
+"""What was understood of a graph, and how two graphs differ."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.stats import ks_2samp
+
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.schema import encode, fit_schema
+from cp_plugins.errors import InputError
+
+
+def _density(dataset: Dataset) -> float | None:
+    if not dataset.num_features:
+        return None
+    matrix = dataset.graph.matrix
+    if dataset.columns is None:
+        filled = matrix.nnz if sp.issparse(matrix) else np.count_nonzero(matrix)
+    else:
+        filled = sum(
+            np.count_nonzero(c.codes >= 0 if isinstance(c, pd.Categorical) else np.nan_to_num(c))
+            for c in dataset.columns.values()
+        )
+    return float(filled / (dataset.graph.num_nodes * dataset.num_features))
+
+
+def _homophily(dataset: Dataset) -> float | None:
+    """The share of edges between labelled nodes that stay within a class."""
+    if dataset.labels is None:
+        return None
+    links = dataset.graph.links.tocoo()
+    u, v = dataset.labels.codes[links.row], dataset.labels.codes[links.col]
+    known = (u >= 0) & (v >= 0)
+    return float((u == v)[known].mean()) if known.any() else None
+
+
+def _class_counts(dataset: Dataset) -> dict[str, int]:
+    counts = {} if dataset.labels is None else dataset.labels.value_counts().to_dict()
+    return {name: int(count) for name, count in counts.items()}
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    graph, counts = dataset.graph, _class_counts(dataset)
+    columns = dataset.columns or {}
+    return {
+        "name": dataset.name,
+        "nodes": graph.num_nodes,
+        "edges": graph.num_edges,
+        "features": dataset.num_features,
+        "classes": len(counts),
+        "class_counts": counts,
+        "unlabelled": graph.num_nodes - sum(counts.values()),
+        "categorical": [name for name, c in columns.items() if isinstance(c, pd.Categorical)],
+        "empty_cells": int(sum(pd.isna(column).sum() for column in columns.values())),
+        "feature_density": _density(dataset),
+        "weighted": bool((graph.links.data != 1).any()),
+        "mean_degree": 2 * graph.num_edges / graph.num_nodes,
+        "isolated": int((np.diff(graph.links.indptr) == 0).sum()),
+        "homophily": _homophily(dataset),
+        "notes": dataset.notes,
+    }
+
+
+def shift(first: Dataset, second: Dataset) -> dict[str, Any]:
+    """Three distances that are 0 for like graphs.
+
+    Features: the gap between the means, over the pooled spread. Degrees: the Kolmogorov-Smirnov
+    statistic. Class balance: the total variation.
+    """
+    notes: list[str] = []
+    schema = fit_schema(first, second, notes)
+    matrices = [encode(d, schema, notes).matrix.astype(np.float64) for d in (first, second)]
+    if matrices[0].shape[1] != matrices[1].shape[1]:
+        raise InputError(
+            f"feature widths differ: {matrices[0].shape[1]} and {matrices[1].shape[1]}"
+        )
+    means = [m.mean(axis=0) for m in matrices]
+    variance = sum(
+        ((m**2).mean(axis=0) - mu**2).sum() for m, mu in zip(matrices, means, strict=True)
+    )
+    degrees = [np.diff(d.graph.links.indptr) for d in (first, second)]
+    shares = pd.DataFrame([_class_counts(first), _class_counts(second)]).fillna(0).T
+    labelled = first.labels is not None and second.labels is not None
+    shares /= shares.sum()
+    return {
+        "features": float(np.linalg.norm(means[0] - means[1]) / np.sqrt(max(variance / 2, 1e-12))),
+        "degrees": float(ks_2samp(*degrees, method="asymp").statistic),
+        "class_balance": float((shares[0] - shares[1]).abs().sum() / 2) if labelled else None,
+        "notes": notes,
+    }

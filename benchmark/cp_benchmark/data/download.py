@@ -1,0 +1,76 @@
+"""Finds the published files: in CPGDA_DATA, else in the user's cache, else by one download."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import pooch
+
+from cp_plugins.errors import InputError
+
+_GITHUB = "https://raw.githubusercontent.com"
+ADDRESSES = {
+    "citation": f"{_GITHUB}/yuntaodu/ASN/5659a0f9d598110c9349f7ec57c41f73c24a9ab2/data",
+    "twitch": f"{_GITHUB}/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input",
+    "airport": f"{_GITHUB}/leoribeiro/struc2vec/77b4cc63e79a37b1496f340c7772d932038417ec/graph",
+}
+CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())
+
+
+class UnavailableError(InputError):
+    """A published file is not on this machine and cannot be downloaded."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CPGDA_CACHE") or pooch.os_cache("cpgda")).expanduser()
+
+
+def address(name: str) -> str:
+    family, rest = name.split("/", 1)
+    return f"{ADDRESSES[family]}/{rest}"
+
+
+def _local(name: str) -> Path | None:
+    folder = os.environ.get("CPGDA_DATA")
+    if not folder or not (path := Path(folder).expanduser() / name).is_file():
+        return None
+    if hashlib.sha256(path.read_bytes()).hexdigest() != CHECKSUMS[name]:
+        raise InputError(
+            f"{path} differs from the published file (its SHA-256 checksum does not match). "
+            f"Replace it with {address(name)}"
+        )
+    return path
+
+
+def _download(name: str) -> Path:
+    path = cache_folder() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    downloader = pooch.HTTPDownloader(timeout=20)
+    pooch.retrieve(address(name), CHECKSUMS[name], path.name, path.parent, downloader=downloader)
+    return path
+
+
+def fetch(names: Sequence[str]) -> list[Path]:
+    """The verified paths of these files, named as in ``checksums.json``."""
+    paths = []
+    for number, name in enumerate(names):
+        try:
+            paths.append(_local(name) or _download(name))
+        except InputError:
+            raise
+        except (OSError, ValueError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = f"HTTP {status}" if status else type(error).__name__
+            if not isinstance(error, OSError):
+                cause = "its SHA-256 checksum does not match"
+            listing = "".join(
+                f"\n  {n}  from {address(n)}" for n in names[number:] if not _local(n)
+            )
+            raise UnavailableError(
+                f"cannot download {name} ({cause}). Put these files under {cache_folder()}, or "
+                f"under a folder that CPGDA_DATA names:{listing}"
+            ) from None
+    return paths

@@ -1,0 +1,48 @@
+"""Reads a graph by name or from any supported path. Nothing here unpickles a file."""
+
+from pathlib import Path
+
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.readers import folder, matrices, published
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_plugins.errors import InputError, unknown
+from cp_plugins.registry import Registry, make_registry
+
+__all__ = ["ReadOptions", "load"]
+
+
+def load(
+    graph: str | Path, options: ReadOptions | None = None, registry: Registry | None = None
+) -> Dataset:
+    """A registered name wins over a path; write ``./NAME`` for a folder of the same name."""
+    registry = registry or make_registry()
+    if isinstance(graph, str) and graph in registry.names("dataset"):
+        return Dataset.from_data(graph, registry.get("dataset", graph).build())
+    path = Path(graph).expanduser()
+    try:
+        if not str(graph) or not path.exists():
+            no_name = unknown("dataset", str(graph), registry.names("dataset"))
+            raise InputError(f"no such file or folder, and {no_name}")
+        return _read(str(graph), path, options or ReadOptions())
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
+    if path.is_dir():
+        if folder.find(path, "nodes") or folder.find(path, "edges"):
+            return folder.read_folder(name, path, options)
+        dataset = published.read_pygda(name, path)
+        if dataset is None:
+            raise InputError(
+                f"{path} holds no graph: expected nodes.csv and edges.csv (or .tsv, .parquet), "
+                "or one of PyGDA's raw layouts"
+            )
+        return dataset
+    readers = {".mat": matrices.read_mat, ".npz": matrices.read_npz}
+    if path.suffix.lower() not in readers:
+        raise InputError(
+            f"{path} is not a graph: give a folder with nodes.csv and edges.csv, a .mat or a .npz "
+            "file. Pickled formats such as .pt are never opened"
+        )
+    return readers[path.suffix.lower()](name, path)

@@ -1,0 +1,171 @@
+"""Decides what a table's cells mean: keys, numbers or categories."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.readers.table import Table
+
+MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"]
+"""In a numeric column, these words are empty cells."""
+_TRUE, _FALSE = ["true", "yes"], ["false", "no"]
+_EXPONENT = r"([eE][+-]?\d+)?"
+_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}"
+_COMMA = rf"[+-]?\d*,\d+{_EXPONENT}"
+_GROUPED_BY_COMMA = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
+_GROUPED_BY_POINT = r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"
+_EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+# Meant as a number, though perhaps not one that can be read: 12%, $5, 1 200, (3).
+_NUMBER_LIKE = (
+    rf"(=?\"|['(+−-])?\p{{Sc}}?\s?[+−-]?[.,]?\d[\d.,'’\p{{Zs}}]*{_EXPONENT}\s?[%)\"\p{{Sc}}-]?"
+)
+
+
+def _is(cells: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _among(cells: pa.Array, words: Sequence[str]) -> np.ndarray:
+    found = pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type))
+    return found.to_numpy(zero_copy_only=False)
+
+
+def given(cells: pa.Array) -> np.ndarray:
+    return cells.is_valid().to_numpy(zero_copy_only=False)
+
+
+def natural(text: str) -> tuple:
+    """A sort key that puts f2 before f10."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)], text
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        try:
+            cells = cells.cast(pa.int64())
+        except pa.ArrowInvalid:
+            return cells.cast(pa.large_string())
+    return cells.cast(pa.large_string())
+
+
+def whole(cells: pa.Array) -> pa.Array:
+    """``1.0`` as ``1``."""
+    return pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0{1,2}$", r"\1")
+
+
+def keys(cells: pa.Array) -> pa.Array:
+    """Ids or labels as typed, except that a column of whole numbers loses any ``.0``."""
+    cells = as_text(cells)
+    fractions = _is(cells, r"-?\d+[.,]\d+")
+    if not fractions.any() or (fractions & ~_is(cells, r"-?\d+[.,]0{1,2}")).any():
+        return cells
+    return whole(cells)
+
+
+def categories(cells: pa.Array) -> pd.Categorical:
+    encoded = keys(cells).dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    result = pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), names)
+    return result.reorder_categories(sorted(names, key=natural))
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """Single precision where it loses nothing."""
+    with np.errstate(over="ignore"):
+        small = values.astype(np.float32)
+    return small if np.array_equal(small, values, equal_nan=True) else values
+
+
+def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
+    try:
+        return _compact(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str]) -> str:
+    """The file's decimal mark, from the cells that can be read in only one way."""
+    unclear = None
+    for name in doubtful:
+        cells = table.columns[name]
+        commas = _is(cells, f"{_COMMA}|{_GROUPED_BY_POINT}")
+        either = _is(cells, _EITHER)
+        if (commas & ~either).any():
+            return ","
+        if unclear is None and (rows := np.flatnonzero(either & _is(cells, _COMMA))).size:
+            unclear = name, rows[0]
+    if unclear is None:
+        return "."
+    for name in numeric:
+        cells = as_text(table.columns[name])
+        if (
+            _is(cells, f"{_PLAIN}|{_GROUPED_BY_COMMA}") & ~_is(cells, rf"{_EITHER}|[+-]?\d+")
+        ).any():
+            return "."
+    if table.delimiter == ";":
+        return ","
+    name, row = unclear
+    raise table.error(
+        row,
+        f"{table.columns[name][row].as_py()!r} in column {name!r} may have a decimal comma or a "
+        "thousands separator. Say which mark is the decimal one with --decimal , or --decimal .",
+    )
+
+
+def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
+    typed = table.columns[name]
+    cells = pc.if_else(_among(typed, MISSING), None, pc.replace_substring(typed, "−", "-"))
+    grouped, separator = (_GROUPED_BY_POINT, ".") if mark == "," else (_GROUPED_BY_COMMA, ",")
+    plain = rf"{_COMMA}|[+-]?\d+{_EXPONENT}" if mark == "," else _PLAIN
+    for row in np.flatnonzero(given(cells) & ~_is(cells, f"{plain}|{grouped}"))[:1]:
+        style = " with a decimal comma, as this file's others are" if mark == "," else ""
+        raise table.error(
+            row,
+            f"{typed[row].as_py()!r} in the numeric column {name!r} is not a number{style}. "
+            f"Correct it, or pass --categorical {name} or --ignore {name}",
+        )
+    cells = pc.replace_substring(pc.replace_substring(cells, separator, ""), ",", ".")
+    return _compact(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def read_columns(
+    table: Table, names: Sequence[str], categorical: Collection[str], decimal: str | None
+) -> dict[str, Column]:
+    """A column is numeric if at least half of its filled cells look like numbers."""
+    columns: dict[str, Column] = {}
+    doubtful, numeric = [], []
+    for name in names:
+        cells = table.columns[name]
+        if name in categorical:
+            columns[name] = categories(cells)
+        elif (values := _plain_numbers(cells)) is not None:
+            columns[name] = values
+            numeric.append(name)
+        elif (filled := given(cells) & ~_among(cells, MISSING)).sum() == _among(
+            cells, _TRUE + _FALSE
+        ).sum():
+            columns[name] = np.where(filled, _among(cells, _TRUE), np.nan).astype(np.float32)
+        elif 2 * _is(cells, _NUMBER_LIKE).sum() >= filled.sum():
+            doubtful.append(name)
+        else:
+            columns[name] = categories(cells)
+    mark = decimal or _decimal_mark(table, doubtful, numeric + doubtful)
+    if mark == ",":  # then a point is not what the plain reading took it for
+        texts = (name for name in numeric if pa.types.is_large_string(table.columns[name].type))
+        doubtful += [
+            name for name in texts if pc.match_substring(table.columns[name], ".").true_count
+        ]
+    for name in doubtful:
+        columns[name] = _numbers(table, name, mark)
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray):
+            for row in np.flatnonzero(np.isinf(column))[:1]:
+                raise table.error(row, f"column {name!r} has an infinite value")
+    return {name: columns[name] for name in names}

@@ -1,0 +1,159 @@
+"""The text layouts of the benchmark graphs, as published and as PyGDA's users hold them."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from cp_benchmark.data.dataset import Dataset, assemble, numbered_labels
+from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers.matrices import read_mat
+from cp_benchmark.data.readers.table import Table, read_table
+from cp_benchmark.data.readers.text import read_text
+from cp_plugins.errors import InputError
+
+TWITCH_FEATURES = 3170
+AIRPORT_DEGREES = 239
+"""One-hot degrees from 0 to 238, the largest in the three airport graphs."""
+_NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
+
+
+def _cells(line: str) -> list[str]:
+    line = line.replace('"', "").replace(";", ",").strip()
+    return line.removesuffix(",").split(",") if "," in line else line.split()
+
+
+def _read_numbers(
+    path: Path, width: int | None, header: bool = False
+) -> tuple[np.ndarray, list[int]]:
+    """Rows of numbers, and their lines. With ``width``, that many whole numbers in each.
+
+    With ``header``, lines at the top are skipped if no cell in them is a number.
+    """
+    rows: list[np.ndarray] = []
+    lines = []
+    for line, text in enumerate(read_text(path).split("\n"), 1):
+        words = _cells(text)
+        if not "".join(words).strip() or text.startswith("# "):
+            continue
+        if header and not rows and not any(_NUMBER.fullmatch(word) for word in words):
+            continue
+        try:
+            row: np.ndarray = np.array(words, np.float64 if width else np.float32)
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: expected numbers ({error})") from None
+        expected = width or len(rows[0] if rows else row)
+        if len(row) != expected:
+            raise InputError(f"{path}, line {line}: expected {expected} numbers. Is it cut off?")
+        if not np.isfinite(row).all() or (width and ((row % 1 != 0) | (abs(row) > 2**53)).any()):
+            raise InputError(
+                f"{path}, line {line}: expected {'whole' if width else 'finite'} numbers"
+            )
+        rows.append(row)
+        lines.append(line)
+    if not rows:
+        raise InputError(f"{path}: it has no rows of numbers")
+    return np.stack(rows).astype(np.int64 if width else np.float32, copy=False), lines
+
+
+def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
+    pairs, lines = _read_numbers(path, 2, header=True)
+    ends = pd.Index(ids).get_indexer(pairs.ravel()).reshape(-1, 2)
+    for row, side in np.argwhere(ends < 0)[:1]:
+        raise InputError(f"{path}, line {lines[row]}: unknown node {pairs[row, side]}")
+    return ends.T
+
+
+def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
+    x = _read_numbers(docs, None)[0]
+    dataset = assemble(name, x, len(x), _read_edges(edges, np.arange(len(x))))
+    if labels.exists():
+        y = _read_numbers(labels, 1)[0].ravel()
+        if len(y) != len(x):
+            raise InputError(f"{labels} has {len(y)} labels, but {docs.name} has {len(x)} rows")
+        dataset.labels = numbered_labels(y)
+    return dataset
+
+
+def read_airport(name: str, edges: Path, labels: Path) -> Dataset:
+    """Labels as ``node label`` rows, or one per line for nodes 0, 1, …. Features are degrees."""
+    last = read_text(labels).strip().rsplit("\n", 1)[-1]
+    paired = len(_cells(last)) > 1
+    rows, lines = _read_numbers(labels, 1 + paired, header=True)
+    ids = rows[:, 0] if paired else np.arange(len(rows))
+    for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:
+        raise InputError(f"{labels}, line {lines[row]}: node {ids[row]} is listed twice")
+    ends = _read_edges(edges, ids)
+    degrees = np.diff(assemble(name, None, len(ids), ends).graph.links.indptr)
+    places = (np.arange(len(ids)), np.minimum(degrees, AIRPORT_DEGREES - 1))
+    x = sp.csr_array((np.ones(len(ids)), places), (len(ids), AIRPORT_DEGREES))
+    dataset = assemble(name, x, len(ids), ends)
+    dataset.ids, dataset.labels = ids.astype(str), numbered_labels(rows[:, -1])
+    return dataset
+
+
+def _twitch_features(path: Path) -> sp.csr_array:
+    try:
+        lists = {int(node): items for node, items in json.loads(read_text(path)).items()}
+        rows = np.repeat(list(lists), [len(items) for items in lists.values()])
+        columns = np.array([item for items in lists.values() for item in items])
+        if columns.dtype.kind != "i":
+            raise ValueError("a feature index is not a whole number")
+        return sp.csr_array(
+            (np.ones(len(rows)), (rows, columns)), (len(lists), TWITCH_FEATURES)
+        ).sign()
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path}: expected JSON that maps nodes 0, 1, … to feature indices below "
+            f"{TWITCH_FEATURES} ({error})"
+        ) from None
+
+
+def _twitch_labels(table: Table, nodes: int) -> np.ndarray:
+    columns = cells.read_columns(table, ["new_id", "mature"], (), None)
+    ids, mature = (pd.to_numeric(np.asarray(c), errors="coerce") for c in columns.values())
+    for row in np.flatnonzero(~np.isin(ids, np.arange(nodes)) | ~np.isin(mature, (0, 1)))[:1]:
+        raise table.error(row, f"new_id must be from 0 to {nodes - 1}, and mature true or false")
+    y = np.full(nodes, -1)
+    y[ids.astype(int)] = mature
+    for row in np.flatnonzero(y[ids.astype(int)] != mature)[:1]:
+        raise table.error(row, f"conflicting duplicate: node {int(ids[row])} has two labels")
+    return y
+
+
+def read_twitch(name: str, edges: Path, features: Path, target: Path) -> Dataset:
+    x = _twitch_features(features)
+    nodes = x.shape[0]
+    dataset = assemble(name, x, nodes, _read_edges(edges, np.arange(nodes)))
+    table = read_table(target, {"new_id", "mature"}.issubset, "the columns new_id and mature")
+    y = _twitch_labels(table, nodes)
+    dataset.labels = numbered_labels(y)
+    if (y < 0).any():
+        dataset.notes.append(f"{(y < 0).sum():,} nodes are not in {target.name}, so are unlabelled")
+    return dataset
+
+
+def read_pygda(name: str, root: Path) -> Dataset | None:
+    """The one graph in ``root`` or ``root/raw``; None if no layout matches."""
+    folder = root / "raw" if (root / "raw").is_dir() else root
+    patterns = ("*_edgelist.txt", "musae_*_edges.csv", "*.mat")
+    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several graphs: {', '.join(p.name for p in found)}")
+    if not found:
+        return None
+    if found[0].suffix == ".mat":
+        return read_mat(name, found[0])
+    stem = found[0].name.rsplit("_", 1)[0]
+    if found[0].suffix == ".csv":
+        others = (folder / f"{stem}_features.json", folder / f"{stem}_target.csv")
+        return read_twitch(name, found[0], *others)
+    docs, labels = folder / f"{stem}_docs.txt", folder / f"{stem}_labels.txt"
+    if docs.exists():
+        return read_citation(name, found[0], docs, labels)
+    dataset = read_airport(name, found[0], labels)
+    dataset.notes.append(f"there is no {docs.name}, so the features are one-hot degrees")
+    return dataset

@@ -1,0 +1,1 @@
+"""Fitting a config on a task, scoring it, and writing the result."""

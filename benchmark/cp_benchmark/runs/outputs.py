@@ -1,0 +1,110 @@
+"""Writes results: atomically, never over earlier ones unasked, and with users' text as text."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import scoring
+from cp_benchmark.runs.runner import Fit, Outcome
+from cp_plugins import storage
+from cp_plugins.errors import ConfigError, InputError
+
+RUN_FILES = ("result.json", "model.pt", "predictions.csv", "details.json")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?")
+_POINTS = 1000
+
+
+def as_text(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell):
+        return f"'{cell}"
+    return cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    # Text with ; or a tab is quoted, or a spreadsheet that splits there could find a formula.
+    with storage.atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        plain = csv.writer(file, lineterminator="\n")
+        quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+
+        def write(row: Sequence[object]) -> None:
+            risky = any(isinstance(c, str) and (";" in c or "\t" in c or "\r" in c) for c in row)
+            (quoted if risky else plain).writerow(map(as_text, row))
+
+        write(header)
+        for row in rows:
+            write(row)
+
+
+def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
+    """Fail now, not after the work is done."""
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite")
+        parent = next(folder for folder in path.absolute().parents if folder.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise InputError(f"cannot write {path}: {parent} is not a writable folder")
+
+
+def write_predictions(
+    path: Path, ids: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], oracle: bool
+) -> None:
+    mark = ["oracle"] if oracle else []
+    header = ["id", "label", *(f"p_{name}" for name in classes), *(["selection"] if oracle else [])]
+    rounded = probabilities.astype(np.float64).round(7)
+    rows = zip(ids.tolist(), probabilities.argmax(1), rounded, strict=True)
+    write_csv(path, header, ([node, classes[best], *p.tolist(), *mark] for node, best, p in rows))
+
+
+def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
+    """Some nodes of both graphs on their embeddings' first two principal axes."""
+    rng, model = np.random.default_rng(0), fitted.model
+    sides = {}
+    try:
+        for domain, graph in (("source", task.source.graph), ("target", task.target)):
+            rows = rng.permutation(graph.num_nodes)[:_POINTS]
+            sides[domain] = rows, model.embed(graph, domain)[rows]  # type: ignore[arg-type]
+    except ConfigError:  # a bridged model may give no source embedding
+        return None
+    pooled = np.vstack([points for _, points in sides.values()])
+    axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
+        [0, 1], 0, mode="wrap"
+    )
+    classes = {"source": task.source.labels, "target": fitted.probabilities.argmax(1)}
+    return {
+        domain: {
+            "points": ((points - pooled.mean(0)) @ axes.T).astype(float).round(4).tolist(),
+            "classes": classes[domain][rows].tolist(),
+        }
+        for domain, (rows, points) in sides.items()
+    }
+
+
+def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
+    """``result.json`` comes last, so that it marks a complete folder."""
+    first, oracle = outcome.first, outcome.result["oracle"]
+    details = {
+        **storage.stamp("details"),
+        "oracle": oracle,
+        "losses": first.model.history_.losses,
+        "confusion": scoring.confusion(
+            task.truth, first.probabilities.argmax(1), len(task.classes)
+        ),
+        "projection": _projection(task, first),
+    }
+    (folder / "result.json").unlink(missing_ok=True)
+    first.model.save(folder / "model.pt")
+    write_predictions(
+        folder / "predictions.csv", task.target_ids, first.probabilities, task.classes, oracle
+    )
+    storage.write_json(folder / "details.json", details, indent=None)
+    storage.write_json(folder / "result.json", outcome.result)

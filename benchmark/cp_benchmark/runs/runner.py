@@ -1,0 +1,115 @@
+"""The paper's protocol: fit a config on a task for some seeds, then score the target."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import scoring
+from cp_benchmark.runs.environment import environment
+from cp_plugins import storage
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.errors import AdaptationWarning, ConfigError
+from cp_plugins.registry.config import ORACLE, Config
+from cp_plugins.training.devices import resolve_device
+from cp_plugins.training.trainer import Callback
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: GraphAdapter
+    probabilities: np.ndarray
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: dict[str, Any]
+    """The content of ``result.json``."""
+    first: Fit
+
+
+def fit(
+    task: Task,
+    config: Config,
+    seed: int,
+    device: str = "auto",
+    plugins: Sequence[object] = (),
+    callbacks: Sequence[Callback] = (),
+    use_target: bool = True,
+) -> Fit:
+    """Train once and predict the target. Nothing is scored."""
+    start = time.perf_counter()
+    model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
+    target = task.training_target(oracle=config.select == ORACLE) if use_target else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
+        model.fit(task.source, target, callbacks)
+    model.metadata_ = {
+        "classes": task.classes,
+        "schema": task.schema,
+        "read_options": asdict(task.options),
+    }
+    return Fit(model, model.predict_proba(task.target), time.perf_counter() - start)
+
+
+def score(task: Task, fitted: Fit) -> dict[str, Any]:
+    history, classes = fitted.model.history_, len(task.classes)
+    validation = history.source_validation
+    return {
+        "seed": fitted.model.seed_,
+        **scoring.f1(task.truth, fitted.probabilities.argmax(1)),
+        "source_validation": None if validation is None else 100 * validation,
+        "best_epoch": history.best_epoch,
+        **scoring.diagnose(fitted.probabilities, scoring.balance(task.source.labels, classes)),
+        "seconds": round(fitted.seconds, 2),
+        **({"warnings": history.warnings} if history.warnings else {}),
+    }
+
+
+def run(
+    task: Task,
+    config: Config,
+    seeds: Sequence[int] = (0,),
+    device: str = "auto",
+    plugins: Sequence[object] = (),
+    callbacks: Sequence[Callback] = (),
+) -> Outcome:
+    if not seeds:
+        raise ConfigError("a run needs at least one seed")
+    first = fit(task, config, seeds[0], device, plugins, callbacks)
+    runs = [score(task, first)]
+    runs += [score(task, fit(task, config, s, device, plugins, callbacks)) for s in seeds[1:]]
+    result: dict[str, Any] = {
+        **storage.stamp("result"),
+        "source": task.names[0],
+        "target": task.names[1],
+        "synthetic": all(name.startswith("synthetic-") for name in task.names),
+        "oracle": first.model.oracle_,
+    }
+    for metric in (*scoring.METRICS, "source_validation", "confidence"):
+        result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
+    collapsed = [str(r["seed"]) for r in runs if r["collapsed"]]
+    warning = (
+        f"predictions have collapsed to one class (seed {', '.join(collapsed)}). "
+        "Try a lower xi, a longer warmup or more epochs"
+    )
+    doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
+    result |= {
+        "majority": scoring.majority(task.truth),
+        "warnings": ([warning] if collapsed else []) + doubts,
+        "notes": task.notes,
+        "classes": task.classes,
+        "config": first.model.config_.to_dict(),
+        "seeds": list(seeds),
+        "read_options": asdict(task.options),
+        "plugin_files": [plugin for plugin in plugins if isinstance(plugin, str)],
+        "data_hashes": task.hashes,
+        **environment(resolve_device(device)),
+        "runs": runs,
+    }
+    return Outcome(result, first)

@@ -1,0 +1,1 @@
+"""What can be said about a model's predictions without target labels."""

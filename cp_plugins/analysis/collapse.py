@@ -1,0 +1,44 @@
+"""The one judgement of whether predictions have collapsed, from their class shares."""
+
+from typing import Any
+
+import numpy as np
+
+COLLAPSED = 0.95
+"""Predictions have collapsed if one class has this share, and clearly more than it should."""
+_VANISHED, _SHIFTED, _RARE = 0.1, 0.15, 0.02
+
+
+def collapsed(shares: np.ndarray, expected: np.ndarray) -> bool:
+    top = shares.argmax()
+    return bool(shares[top] >= COLLAPSED and 1 - shares[top] < (1 - expected[top]) / 4)
+
+
+def doubts(source: Any, target: Any, labelled: Any = None, aligned: bool = True) -> list[str]:
+    """Warnings from each class's share of the predictions on the two graphs.
+
+    ``labelled`` has the shares of the source's labels; without it, they count as equal. The
+    advice follows the cause. A model that is blind on the source too has learnt too little, and
+    one that fails on the target alone has met a shift.
+    """
+    source, target = np.asarray(source), np.asarray(target)
+    labelled = np.full(len(source), 1 / len(source)) if labelled is None else labelled
+    if collapsed(source, labelled) and collapsed(target, labelled):
+        weaker = "xi or weight_decay" if aligned else "weight_decay"
+        return [
+            "collapse: predictions have collapsed to one class on both graphs, so the model has "
+            f"learnt too little. Try more epochs, or a lower {weaker}"
+        ]
+    stronger = "a higher xi" if aligned else "an alignment loss"
+    advice = f"Compare the graphs with cpgda data. Unless the target really is so, try {stronger}"
+    if collapsed(target, labelled):
+        return [f"collapse: predictions have collapsed to one class on the target alone. {advice}"]
+    if ((source > _RARE) & (target < _VANISHED * source)).any():
+        return [f"collapse: a class of the source has almost vanished on the target. {advice}"]
+    if aligned and (gap := np.abs(source - target).sum() / 2) > _SHIFTED:
+        return [
+            f"the predicted class balance differs by {gap:.0%} between the graphs, although "
+            "adaptation pulls it together. If the true balance differs, that pull does harm: "
+            "compare with align set to none"
+        ]
+    return []

@@ -1,0 +1,1 @@
+"""Input features for any method, fitted before training."""

@@ -1,0 +1,86 @@
+"""The encoding ``shared``: it stresses what the two graphs, and linked nodes, have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from cp_plugins.encodings.base import Encoding
+from cp_plugins.encodings.scalings import host_features
+from cp_plugins.graph import Graph
+from cp_plugins.graph.operators import normalise_symmetric
+
+LENGTH = 5.5
+"""The mean length of a row, so that one weight decay suits all data. It is that of 30 words."""
+_ITERATIONS = 12  # with few, the random start moves target scores by a point
+
+
+def overlap(first: Any, second: Any) -> np.ndarray:
+    """For each column, the geometric over the arithmetic mean of its two shares of the entries."""
+    p, q = (c / c.sum() for c in ((m != 0).sum(axis=0) + 0.5 for m in (first, second)))
+    return 2 * np.sqrt(p * q) / (p + q)
+
+
+def smooth_basis(
+    features: Sequence[Any], graphs: Sequence[Graph], rank: int, iterations: int = _ITERATIONS
+) -> np.ndarray:
+    """The leading eigenspace of Σ XᵀÂ²X over the graphs, by subspace iteration from a fixed start.
+
+    Its directions are those along which features vary most after averaging over neighbours.
+    """
+    operators = [normalise_symmetric(graph.looped).astype(np.float32) for graph in graphs]
+    basis = np.random.default_rng(0).normal(size=(features[0].shape[1], rank)).astype(np.float32)
+    for _ in range(iterations):
+        images = [x.T @ (a @ (a @ (x @ basis))) for x, a in zip(features, operators, strict=True)]
+        basis = np.linalg.qr(np.sum(images, axis=0))[0]
+    return basis
+
+
+class Shared(Encoding):
+    """[X ‖ emphasis · X V], for weighted features X and a smooth basis V.
+
+    Under weight decay, the basis is cheap to use and single features are dear. If the source's
+    features are sparse and not negative, they are taken for words: they get TF-IDF, and those
+    that are far commoner in one graph are damped.
+    """
+
+    words: Tensor
+    weights: Tensor
+    basis: Tensor
+
+    def __init__(
+        self, features: int, rank: int = 64, emphasis: float = 2.2, damping: float = 4.0
+    ) -> None:
+        super().__init__()
+        rank, self.emphasis, self.damping = min(rank, features), emphasis, damping
+        self.width = features + rank
+        self.register_buffer("words", torch.tensor(False))
+        self.register_buffer("weights", torch.ones(features))
+        self.register_buffer("basis", torch.zeros(features, rank))
+
+    def _plain(self, graph: Graph) -> Any:
+        return host_features(graph, "tfidf" if self.words else "raw")
+
+    def _weighted(self, graph: Graph) -> Any:
+        x = self._plain(graph) * self.weights.numpy()
+        return sp.csr_array(x) if sp.issparse(x) else x
+
+    def fit(self, graphs: Sequence[Graph]) -> None:
+        source = graphs[0].matrix
+        self.words.fill_(sp.issparse(source) and bool((source.data >= 0).all()))
+        length = np.mean([np.sqrt((self._plain(g) ** 2).sum(axis=1)).mean() for g in graphs])
+        self.weights.fill_(LENGTH / (float(length) or 1))
+        if self.words:
+            self.weights *= torch.from_numpy(overlap(source, graphs[-1].matrix) ** self.damping)
+        if rank := self.basis.shape[1]:
+            rows = [normalize(self._weighted(graph)) for graph in graphs]
+            self.basis.copy_(torch.from_numpy(smooth_basis(rows, graphs, rank)))
+
+    def forward(self, graph: Graph) -> Any:
+        x = self._weighted(graph)
+        parts = [x, self.emphasis * (x @ self.basis.numpy())]
+        return sp.hstack(list(map(sp.csr_array, parts))) if sp.issparse(x) else np.hstack(parts)

@@ -1,0 +1,174 @@
+"""A graph without labels, and its lazily built operators."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from torch import Tensor
+
+from cp_plugins.errors import InputError
+from cp_plugins.graph import inputs
+from cp_plugins.graph.operators import Operator, normalise_symmetric
+
+T = TypeVar("T")
+
+
+class Graph:
+    """Features and undirected edges. It has no labels, so a method cannot read the target's.
+
+    Self-loops are dropped. An edge listed more than once, in either direction, counts once, with
+    its largest weight.
+    """
+
+    def __init__(self, x: Any, edge_index: Any, edge_weight: Any = None) -> None:
+        self.matrix = inputs.features(x)
+        """The features on the host: a SciPy CSR array if they are sparse, else a NumPy array."""
+        self.num_nodes, self.num_features = self.matrix.shape
+        self.links = inputs.links(edge_index, edge_weight, self.num_nodes)
+        """The symmetric adjacency matrix A on the host, as a SciPy CSR array."""
+        self.num_edges: int = self.links.nnz // 2
+        self.device, self.dtype = torch.device("cpu"), torch.float32
+        self._store: dict[Hashable, Any] = {}
+
+    @classmethod
+    def of(cls, data: Any, role: str = "graph") -> "Graph":
+        """The graph in a PyG ``Data`` or a ``LabelledGraph``. Labels are not read."""
+        if isinstance(data, Graph):
+            return data
+        if isinstance(data, LabelledGraph):
+            return data.graph
+        try:
+            if getattr(data, "x", None) is None:
+                raise InputError(f"expected a PyG Data with features x, got {type(data).__name__}")
+            edges, weights = getattr(data, "edge_index", None), getattr(data, "edge_weight", None)
+            return cls(data.x, edges, weights)
+        except InputError as error:
+            raise InputError(f"{role}: {error}") from None
+
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "Graph":
+        """A view whose operators live on this device. Each is moved there once."""
+        view = copy.copy(self)
+        view.device, view.dtype = torch.device(device), dtype or self.dtype
+        return view
+
+    def with_features(self, x: Any) -> "Graph":
+        """The same edges with other features."""
+        other = copy.copy(self)
+        other.matrix, other._store = inputs.features(x), {}
+        if other.matrix.shape[0] != self.num_nodes:
+            raise InputError(f"expected features for {self.num_nodes} nodes")
+        other.num_features = other.matrix.shape[1]
+        return other
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Build something once for this graph, device and type."""
+        key = (key, self.device, self.dtype)
+        if key not in self._store:
+            self._store[key] = build()
+        return self._store[key]
+
+    def operator(
+        self, key: Hashable, build: Callable[[], Any], symmetric: bool = False
+    ) -> Operator:
+        """A cached operator from a function that returns a SciPy matrix."""
+        return self.cached(key, lambda: self.place(build(), symmetric))
+
+    def place(self, matrix: Any, symmetric: bool = False) -> Any:
+        """Put a host matrix on this graph's device: an ``Operator`` if sparse, else a tensor."""
+        if sp.issparse(matrix):
+            return Operator.from_scipy(matrix, self.device, self.dtype, symmetric)
+        return torch.as_tensor(matrix, dtype=self.dtype, device=self.device)
+
+    @property
+    def x(self) -> Tensor | Operator:
+        """The features. Either form multiplies a weight matrix with ``@``."""
+        return self.cached("x", lambda: self.place(self.matrix))
+
+    @property
+    def looped(self) -> sp.csr_array:
+        """A + I, on the host."""
+        return self.links + sp.eye_array(self.num_nodes, format="csr")
+
+    @property
+    def adjacency(self) -> Operator:
+        """Â = D̃^(-1/2) (A + I) D̃^(-1/2)."""
+        return self.operator("adjacency", lambda: normalise_symmetric(self.looped), symmetric=True)
+
+    @property
+    def incidence(self) -> Operator:
+        """Δ: a row per edge, with entries ±√(w / d̃) at its ends, so that ΔᵀΔ = I - Â."""
+        return self.operator("incidence", self._incidence)
+
+    def _incidence(self) -> sp.csr_array:
+        upper = sp.triu(self.links).tocoo()
+        ends = np.column_stack([upper.row, upper.col])
+        degrees = self.links.sum(axis=1, dtype=np.float64) + 1
+        values = np.sqrt(upper.data[:, None] / degrees[ends]) * [1, -1]
+        starts = np.arange(0, ends.size + 1, 2)
+        return sp.csr_array((values.ravel(), ends.ravel(), starts), (len(ends), self.num_nodes))
+
+    @property
+    def clustered(self) -> tuple[Tensor, Tensor, "Graph"]:
+        """A node order that keeps neighbours close, its inverse, and the edges in that order."""
+
+        def build() -> tuple[Tensor, Tensor, Graph]:
+            order = reverse_cuthill_mckee(self.links, symmetric_mode=True).astype(np.int64)
+            place, links = np.argsort(order), self.links.tocoo()
+            blank = np.ones((self.num_nodes, 1))
+            graph = Graph(blank, place[np.stack([links.row, links.col])], links.data)
+            return torch.from_numpy(order), torch.from_numpy(place), graph.to("cpu", self.dtype)
+
+        return self.cached("clustered", build)
+
+    @property
+    def fingerprint(self) -> str:
+        """SHA-256 of the features and edges."""
+        return self.cached("fingerprint", self._fingerprint)
+
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(tuple(map(int, self.matrix.shape))).encode())
+        for part in (self.matrix, self.links):
+            if sp.issparse(part):
+                digest.update(part.indptr.astype("<i8").data)
+                digest.update(part.indices.astype("<i8").data)
+            digest.update(
+                np.ascontiguousarray(part.data if sp.issparse(part) else part, "<f4").data
+            )
+        return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features})"
+        )
+
+
+@dataclass(frozen=True)
+class LabelledGraph:
+    """A light stand-in for PyG's ``Data`` that keeps its operators from one fit to the next."""
+
+    graph: Graph
+    y: np.ndarray | None = None
+    """A class number per node; negative means unlabelled."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        """``y``, for a graph that must have it."""
+        return inputs.labels(self, self.graph.num_nodes, "the graph")
+
+    def to_pyg(self) -> Any:
+        from torch_geometric.data import Data  # takes seconds to import
+
+        matrix, links = self.graph.matrix, self.graph.links.tocoo()
+        weighted = bool((links.data != 1).any())
+        return Data(
+            x=torch.from_numpy(matrix.toarray() if sp.issparse(matrix) else matrix),
+            edge_index=torch.from_numpy(np.stack([links.row, links.col]).astype(np.int64)),
+            edge_weight=torch.from_numpy(links.data).float() if weighted else None,
+            y=None if self.y is None else torch.from_numpy(self.y.astype(np.int64)),
+        )

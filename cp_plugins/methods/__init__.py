@@ -1,0 +1,1 @@
+"""Whole models: the contract, the paper's model and our own recipes."""

@@ -1,0 +1,155 @@
+"""The contract of a method: it joins encoder, backbone and losses, and returns named terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from cp_plugins.alignments.base import Context
+from cp_plugins.backbones.base import Backbone
+from cp_plugins.encodings.scalings import scaled_features
+from cp_plugins.graph import Graph
+from cp_plugins.graph.operators import Operator
+from cp_plugins.graph.step import Step
+from cp_plugins.registry.config import Recipe
+
+Domain = Literal["source", "target"]
+Terms = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Output:
+    embedding: Tensor
+    logits: Tensor
+    aligned: Tensor | None = None
+    """What the alignment losses see, if not the embedding."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Whatever the method's own loss terms need."""
+
+
+class Alignments(nn.Module):
+    """The chosen losses, each with its weight."""
+
+    def __init__(self, parts: "Parts", width: int) -> None:
+        super().__init__()
+        recipe, offered = parts.recipe, {"width": width, "classes": parts.classes}
+        specs = recipe.alignments if parts.adapts else []
+        self.losses = nn.ModuleList(s.build(offered=offered, **recipe.params_of(s)) for s in specs)
+        self.weights = {
+            s.name: recipe.values["xi"] * recipe.values[f"{s.name}.weight"] for s in specs
+        }
+
+    def forward(self, source: Output, target: Output, step: Step) -> Terms:
+        context = Context(step.progress, source.logits, target.logits, step.labels)
+        pair = [out.embedding if out.aligned is None else out.aligned for out in (source, target)]
+        return {
+            name: weight * step.ramp * loss(*pair, context)
+            for (name, weight), loss in zip(self.weights.items(), self.losses, strict=True)
+            if weight > 0
+        }
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a method is built from."""
+
+    recipe: Recipe
+    features: int
+    classes: int
+    adapts: bool
+    """Whether training has a target graph."""
+    seed: int = 0
+
+    @property
+    def hidden(self) -> int:
+        return self.recipe.values["hidden"]
+
+    @property
+    def dropout(self) -> float:
+        return self.recipe.values["dropout"]
+
+    def backbone(self, width: int, cascade: bool = True) -> Any:
+        """The chosen backbone inside CP and the other transforms; None if there is none."""
+        recipe, offered = self.recipe, {"width": width}
+        if recipe.backbone is None:
+            return None
+        module: Backbone = recipe.backbone.build(
+            offered=offered, **recipe.params_of(recipe.backbone)
+        )
+        if recipe.cascade and cascade:
+            module = recipe.registry.get("transform", "cascade").build(
+                module, passes=recipe.cascade
+            )
+        for spec in recipe.transforms:
+            module = spec.build(module, offered=offered, **recipe.params_of(spec))
+        return module
+
+    def alignments(self, width: int) -> Alignments:
+        return Alignments(self, width)
+
+
+class Method(nn.Module):
+    """Subclasses define ``forward`` and set ``self.align = parts.alignments(width)``.
+
+    A submodule with ``no_decay = True`` gets no weight decay, one with ``lr_scale`` learns that
+    much faster, and one with ``self_trained = True`` is left out of the optimiser.
+    """
+
+    align: Alignments
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.scaling: str = "raw" if parts.recipe.encoding else parts.recipe.values["features"]
+
+    def inputs(self, graph: Graph) -> Tensor | Operator:
+        return scaled_features(graph, self.scaling)
+
+    def prepare(self, step: Step) -> None:
+        """Called once, before the first epoch, as is the ``prepare`` of any submodule."""
+
+    def forward(self, graph: Graph, domain: Domain) -> Output:
+        raise NotImplementedError
+
+    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+        """Class scores for evaluation. Override it if they are cheaper than ``forward``."""
+        return self(graph, domain).logits
+
+    def penalties(self, source: Output, target: Output | None, step: Step) -> Terms:
+        """The method's own loss terms, already weighted."""
+        return {}
+
+    def review(self, source: Tensor, target: Tensor) -> list[str]:
+        """Warnings about the trained model, from its logits on the two graphs."""
+        return []
+
+    def needs_target(self) -> bool:
+        """Whether any loss term looks at the target. If not, training never encodes it."""
+        own_terms = type(self).penalties is not Method.penalties
+        return own_terms or any(self.align.weights.values())
+
+    def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
+        total = cross_entropy(source.logits, step.labels, ignore_index=-1, reduction="sum")
+        terms = {"classification": total / (step.labels >= 0).sum().clamp(min=1)}
+        if target is not None:
+            terms |= self.align(source, target, step)
+        return terms | self.penalties(source, target, step)
+
+    def losses(self, step: Step) -> Iterator[Terms]:
+        """Yield the loss terms of each optimiser step in one epoch."""
+        adapt = step.target is not None and self.needs_target()
+        source = self(step.source, "source")
+        yield self.terms(source, self(step.target, "target") if adapt else None, step)
+
+    def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:
+        left = {id(p): p for p in self.parameters() if p.requires_grad}
+        groups = []
+        for module in self.modules():
+            apart, exempt = (getattr(module, flag, False) for flag in ("self_trained", "no_decay"))
+            if apart or exempt or hasattr(module, "lr_scale"):
+                own = [left.pop(id(p)) for p in module.parameters() if id(p) in left]
+                if own and not apart:
+                    decay, scale = 0.0 if exempt else weight_decay, getattr(module, "lr_scale", 1)
+                    groups.append({"params": own, "weight_decay": decay, "lr_scale": scale})
+        return [{"params": list(left.values()), "weight_decay": weight_decay}, *groups]

@@ -1,0 +1,34 @@
+"""The paper's model (Eq. 3): p_pre, the lower-level problem, then p_pos."""
+
+from torch import Tensor
+
+from cp_plugins.graph import Graph
+from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.nn.layers import Dropout, Linear
+
+
+class Plain(Method):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.encoder = Linear(parts.features, parts.hidden)
+        self.drop = Dropout(parts.dropout)
+        self.backbone = parts.backbone(parts.hidden)
+        self.head = Linear(parts.hidden, parts.classes)
+        self.align = parts.alignments(parts.hidden)
+
+    def encode(self, graph: Graph) -> Tensor:
+        return self.drop(self.encoder(self.inputs(graph)).relu_())
+
+    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+        h = self.backbone(self.encode(graph), graph)
+        return Output(h, self.head(h))
+
+    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+        if not self.backbone.linear:
+            return super().logits(graph, domain)
+        # A linear backbone commutes with the head, so only a column per class is propagated.
+        return self.backbone(self.encode(graph) @ self.head.weight, graph) + self.head.bias
+
+    def energy(self, graph: Graph) -> Tensor:
+        """The lower-level objective that the last pass reaches on this graph."""
+        return self.backbone.energy(*self.backbone.solve(self.encode(graph), graph), graph)

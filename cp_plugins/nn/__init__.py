@@ -1,0 +1,1 @@
+"""Layers and information measures that models are built from."""

@@ -1,0 +1,142 @@
+"""Finds plugins and holds their specs by kind and name."""
+
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry import builtin, hooks
+from cp_plugins.registry.specs import Spec
+
+_NAME = re.compile(r"\w[\w:+-]*")
+_RESERVED = ("auto", "none")
+
+
+class BrokenPluginWarning(UserWarning):
+    """A plugin could not be loaded; the others still work."""
+
+
+class Registry:
+    """The specs of all loaded plugins. ``make_registry`` gives a filled one."""
+
+    def __init__(self) -> None:
+        self._manager = pluggy.PluginManager(hooks.PROJECT)
+        self._manager.add_hookspecs(hooks)
+        self._specs: dict[str, dict[str, Spec]] = {kind: {} for kind in hooks.KINDS}
+        self.origins: dict[tuple[str, str], str] = {}
+        """The plugin behind each (kind, name)."""
+        self.broken: dict[str, str] = {}
+        """Why each broken plugin failed."""
+
+    def register(self, plugin: object) -> None:
+        """Add a module or object with hooks, or the path of a Python file with hooks."""
+        if isinstance(plugin, str | os.PathLike):
+            path = Path(plugin)
+            if not path.is_file():
+                raise ConfigError(f"plugin file {path} does not exist")
+            self.load(str(path), partial(_import_file, path))
+        else:
+            self.load(getattr(plugin, "__name__", type(plugin).__name__), lambda: plugin)
+
+    def load(self, name: str, loader: Callable[[], object]) -> None:
+        """Add all of one plugin's specs or, if it is broken, none of them."""
+        try:
+            found = self._collect(loader())
+        except (Exception, SystemExit) as error:
+            self.broken[name] = f"{type(error).__name__}: {error}"
+            message = f"plugin {name!r} is broken and was skipped: {self.broken[name]}"
+            warnings.warn(message, BrokenPluginWarning, stacklevel=2)
+            return
+        origins = dict(self.origins)
+        for kind, spec in found:
+            if (kind, spec.name) in origins:
+                raise ConfigError(
+                    f"duplicate {kind} name {spec.name!r}: both {origins[kind, spec.name]!r} "
+                    f"and {name!r} register it. Rename one, or uninstall it"
+                )
+            origins[kind, spec.name] = name
+        self.origins = origins
+        for kind, spec in found:
+            self._specs[kind][spec.name] = spec
+
+    def _collect(self, plugin: object) -> list[tuple[str, Spec]]:
+        manager = self._manager
+        if manager.is_registered(plugin):
+            return []
+        try:
+            manager.register(plugin, name=str(id(plugin)))
+            manager.check_pending()  # a misspelt hook is silent otherwise
+            if not manager.get_hookcallers(plugin):
+                raise TypeError("it has no function marked with @hookimpl")
+            return [
+                (kind, _checked(kind, spec))
+                for kind in hooks.KINDS
+                for hook in getattr(manager.hook, f"cp_{kind}s").get_hookimpls()
+                if hook.plugin is plugin
+                for spec in _listed(hook.function())
+            ]
+        except BaseException:
+            if manager.is_registered(plugin):
+                manager.unregister(plugin)
+            raise
+
+    def names(self, kind: str) -> list[str]:
+        return list(self._specs[kind])
+
+    def get(self, kind: str, name: str) -> Any:
+        """The spec of this kind and name."""
+        if name not in self._specs[kind]:
+            broken = "".join(f". Plugin {k!r} is broken: {v}" for k, v in self.broken.items())
+            raise ConfigError(unknown(kind, name, self._specs[kind]) + broken)
+        return self._specs[kind][name]
+
+
+def _listed(answer: Any) -> Iterable[object]:
+    return [answer] if isinstance(answer, Spec) else answer or ()
+
+
+def _checked(kind: str, spec: object) -> Spec:
+    expected = hooks.KINDS[kind]
+    if not isinstance(spec, expected):
+        raise TypeError(f"cp_{kind}s must return {expected.__name__} objects, not {spec!r}")
+    if not _NAME.fullmatch(spec.name) or spec.name in _RESERVED:
+        raise ValueError(f"{spec.name!r} cannot be the name of a {kind}")
+    return spec
+
+
+def _import_file(path: Path) -> ModuleType:
+    digest = hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:12]
+    name = f"cp_plugin_{digest}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None:
+            raise ImportError("it is not a .py file")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def make_registry(plugins: Iterable[object] | None = None) -> Registry:
+    """The built-ins, every installed ``cp_plugins`` entry point, and the given plugins."""
+    registry = Registry()
+    registry.register(builtin)
+    for point in sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name):
+        registry.load(point.name, point.load)
+    for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins or ():
+        registry.register(plugin)
+    return registry

@@ -1,0 +1,261 @@
+"""The library's own plugins, declared through the same hooks as anyone else's."""
+
+from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.specs import (
+    AlignmentSpec,
+    BackboneSpec,
+    EncodingSpec,
+    MethodSpec,
+    Param,
+    Range,
+    RuleSpec,
+    TransformSpec,
+)
+
+DEFAULT_RULE = "source-val"
+SCALINGS = ("raw", "rows", "tfidf")
+_RATES = (1e-4, 5e-4, 1e-3, 5e-3)
+_LAMBDAS = (3.0, 6.0, 9.0)
+
+TRAINING = (
+    Param("epochs", 80, "training epochs", low=1),
+    Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
+    Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
+    Param("optimiser", "adam", "the optimiser", choices=("adam", "sgd")),
+    Param("momentum", 0.9, "SGD's momentum, or Adam's β1", low=0, high=0.999),
+    Param("lr_schedule", "constant", "how lr falls", choices=("constant", "cosine", "inverse")),
+    Param("hidden", 128, "width of the representation", low=1),
+    Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
+    Param("features", "raw", f"the inputs' scaling ({', '.join(SCALINGS)}), or an encoding"),
+    Param("validation", 0.2, "share of source labels held out", low=0, high=0.9),
+    Param("eval_every", 5, "epochs between candidates for selection", low=1),
+    Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
+    Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
+)
+"""Parameters of every method."""
+
+ALIGNING = (
+    Param(
+        "xi",
+        1.0,
+        "weight ξ of the alignment losses",
+        low=0,
+        search=Range(0.1, 10.0, log=True),
+        grid=(1.0, 2.0, 3.0, 4.0, 5.0),
+    ),
+    Param("warmup", 20, "epochs over which ξ rises from 0", low=0),
+)
+"""Parameters of every method that has an alignment loss."""
+
+_GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
+_STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
+_ALPHA = Param(
+    "alpha",
+    0.1,
+    "teleport probability α",
+    low=0,
+    high=1,
+    search=Range(0.03, 0.7, log=True),
+    grid=(0.1, 0.2, 0.5),
+)
+
+
+def _lambda(name: str, default: float, role: str) -> Param:
+    return Param(name, default, role, low=0, search=Range(0.3, 20.0, log=True), grid=_LAMBDAS)
+
+
+def _samples(default: int) -> Param:
+    return Param("samples", default, "rows drawn from each graph; 0 takes all", low=0)
+
+
+@hookimpl
+def cp_methods() -> list[MethodSpec]:
+    return [
+        MethodSpec(
+            "plain",
+            "cp_plugins.methods.plain:Plain",
+            "The paper's model: linear encoder, unfolded backbone, linear head",
+            backbone="appnp",
+            align=("mmd",),
+        ),
+        MethodSpec(
+            "cp-plus",
+            "cp_plugins.methods.plus:Plus",
+            "One recipe for any pair: shared features, adaptive depth, CP, MMD and infomax",
+            (
+                Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
+                Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
+                _GATE,
+            ),
+            cascade=2,
+            backbone="adaptive",
+            align=("mmd", "infomax"),
+            defaults={
+                "features": "shared",
+                "hidden": 32,
+                "epochs": 60,
+                "lr": 0.02,
+                "lr_schedule": "cosine",
+                "weight_decay": 6e-3,
+                "warmup": 15,
+                "burn_in": 1.0,
+                "mmd.weight": 0.25,
+            },
+        ),
+    ]
+
+
+@hookimpl
+def cp_backbones() -> list[BackboneSpec]:
+    home = "cp_plugins.backbones"
+    return [
+        BackboneSpec("appnp", f"{home}.appnp:APPNP", "Personalised PageRank", (_STEPS, _ALPHA)),
+        BackboneSpec(
+            "gprgnn",
+            f"{home}.gprgnn:GPRGNN",
+            "Generalised PageRank with learned weights γ",
+            (_STEPS, _ALPHA, Param("gamma_rate", 0.03, "γ's share of lr; 0 freezes it", low=0)),
+        ),
+        BackboneSpec(
+            "elastic",
+            f"{home}.elastic:Elastic",
+            "ElasticGNN: Laplacian and total-variation smoothing",
+            (
+                _STEPS,
+                _lambda("lambda_smooth", 9.0, "weight of the Laplacian term"),
+                _lambda("lambda_tv", 6.0, "weight of the total-variation term"),
+            ),
+        ),
+        BackboneSpec(
+            "adaptive",
+            f"{home}.adaptive:Adaptive",
+            "APPNP, with α set from the source's homophily",
+            (
+                _STEPS,
+                Param("least_alpha", 0.1, "α on the most homophilous graphs", low=0, high=1),
+                Param("power", 8.0, "α = (1 - homophily) to this power", low=0),
+            ),
+        ),
+    ]
+
+
+@hookimpl
+def cp_transforms() -> list[TransformSpec]:
+    passes = Param("passes", 1, "extra passes", low=0)
+    return [
+        TransformSpec(
+            "cascade", "cp_plugins.backbones.cascade:Cascade", "Cascaded propagation", (passes,)
+        )
+    ]
+
+
+@hookimpl
+def cp_alignments() -> list[AlignmentSpec]:
+    home = "cp_plugins.alignments"
+    return [
+        AlignmentSpec(
+            "mmd",
+            f"{home}.mmd:MMD",
+            "Maximum mean discrepancy with five Gaussian kernels",
+            (
+                Param(
+                    "estimator",
+                    "sampled",
+                    "published is exact on 5 draws of 1,000 rows; fourier is linear in samples",
+                    choices=("sampled", "published", "fourier"),
+                ),
+                _samples(500),
+                Param("draws", 1, "draws averaged in each step", low=1),
+                Param("frequencies", 32, "random frequencies per kernel, for fourier", low=1),
+            ),
+        ),
+        AlignmentSpec(
+            "cmmd",
+            f"{home}.conditional:ConditionalMMD",
+            "Class-conditional MMD, with predicted classes on the target",
+            (_samples(500),),
+        ),
+        AlignmentSpec(
+            "infomax",
+            f"{home}.infomax:Infomax",
+            "Sure and varied target predictions, near the source's class balance",
+            (
+                Param("anchor", 1.0, "weight of the pull to the source's balance", low=0),
+                _GATE,
+            ),
+            weight=0.5,
+        ),
+        AlignmentSpec("coral", f"{home}.moments:CORAL", "Distance between covariances", weight=100),
+        AlignmentSpec(
+            "cmd",
+            f"{home}.moments:CMD",
+            "Central moment discrepancy",
+            (Param("moments", 5, "highest moment", low=1), _samples(2000)),
+        ),
+        AlignmentSpec(
+            "adversarial",
+            f"{home}.adversarial:Adversarial",
+            "Domain classifier behind a gradient reversal",
+            (
+                Param("units", 40, "width of the hidden layers", low=1),
+                Param("layers", 1, "hidden layers", low=0),
+                Param("dropout", 0.0, "dropout after each hidden layer", low=0, high=0.99),
+                Param("schedule", "ramp", "strength of the reversal", choices=("ramp", "capped")),
+                Param("pooled", False, "one mean over all nodes, not one per graph"),
+                Param("rate", 1.0, "the classifier's multiple of lr", low=0),
+            ),
+            weight=0.1,
+        ),
+        AlignmentSpec(
+            "wasserstein",
+            f"{home}.wasserstein:Wasserstein",
+            "Wasserstein distance, estimated by a critic with a gradient penalty",
+            (
+                Param("units", 16, "width of the critic", low=1),
+                Param("layers", 1, "hidden layers of the critic", low=1),
+                Param("activation", "tanh", "of the critic", choices=("tanh", "relu")),
+                Param("critic_steps", 5, "critic updates in each step", low=1),
+                Param("critic_lr", 5e-3, "learning rate of the critic", low=0),
+                Param("penalty", 10.0, "weight of the gradient penalty", low=0),
+                Param("interpolate", True, "penalise between the graphs' rows too"),
+                _samples(1000),
+            ),
+            weight=0.25,
+        ),
+    ]
+
+
+@hookimpl
+def cp_encodings() -> list[EncodingSpec]:
+    params = (
+        Param("rank", 64, "size of the basis", low=0),
+        Param("emphasis", 2.2, "scale of the basis beside the features", low=0),
+        Param("damping", 4.0, "how strongly one graph's own words are damped", low=0),
+    )
+    summary = "TF-IDF, common words stressed, and a low-rank basis fitted on both graphs"
+    return [EncodingSpec("shared", "cp_plugins.encodings.shared_basis:Shared", summary, params)]
+
+
+@hookimpl
+def cp_rules() -> list[RuleSpec]:
+    home = "cp_plugins.selection.rules"
+    return [
+        RuleSpec(
+            DEFAULT_RULE,
+            f"{home}:source_validation",
+            "Accuracy on held-out source labels (the paper's rule)",
+            needs_target=False,
+        ),
+        RuleSpec("infomax", f"{home}:infomax", "Confident and varied target predictions"),
+        RuleSpec("bnm", f"{home}:nuclear_norm", "Batch nuclear norm of the target predictions"),
+        RuleSpec("ami", f"{home}:cluster_agreement", "Agreement with k-means clusters"),
+        RuleSpec("iwv", f"{home}:weighted_validation", "Importance-weighted source validation"),
+        RuleSpec(
+            "ensemble",
+            f"{home}:ensemble_agreement",
+            "Agreement with the ensemble of a study's trials",
+            after_study=True,
+        ),
+        RuleSpec("last", f"{home}:last_epoch", "The last epoch", needs_target=False),
+        RuleSpec("oracle", f"{home}:oracle", "ORACLE: accuracy on the target's labels"),
+    ]

@@ -1,0 +1,190 @@
+"""Turns a choice of names and parameters into a complete, checked recipe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry import Registry, builtin
+from cp_plugins.registry.specs import (
+    AlignmentSpec,
+    BackboneSpec,
+    MethodSpec,
+    Param,
+    RuleSpec,
+    Spec,
+    Value,
+)
+
+AUTO = "auto"
+ORACLE = "oracle"
+_CASCADE = Param("cascade", 1, low=0)
+
+
+@dataclass(frozen=True)
+class Config:
+    """What the user chose. ``"auto"`` leaves a choice to the method."""
+
+    method: str = "plain"
+    backbone: str | None = AUTO
+    cascade: int | str | None = AUTO
+    align: str | Sequence[str] | None = AUTO
+    transform: str | Sequence[str] | None = None
+    select: str = builtin.DEFAULT_RULE
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Config":
+        for key in values:
+            if key not in cls.__dataclass_fields__:
+                raise ConfigError(unknown("config key", key, cls.__dataclass_fields__))
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _names(choice: str | Sequence[str] | None) -> list[str]:
+    if not isinstance(choice, str | Sequence | None):
+        raise ConfigError(f"expected a plugin's name or a list of names, not {choice!r}")
+    parts = choice.split(",") if isinstance(choice, str) else choice or ()
+    names = [str(part).strip() for part in parts]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"a name is listed twice in {choice!r}")
+    return [] if names == ["none"] else names
+
+
+class Recipe:
+    """A config resolved against a registry: every spec found and every parameter set.
+
+    A parameter's key is its bare name. Those of losses, transforms, encodings and rules, and a
+    backbone's whose name is taken, are ``OWNER.NAME``; the bare name serves where unambiguous.
+    """
+
+    def __init__(self, config: Config, registry: Registry) -> None:
+        self.registry = registry
+        self.method: MethodSpec = registry.get("method", config.method)
+        self.backbone = self._choose_backbone(config)
+        self.cascade = self._choose_cascade(config)
+        self.transforms: list[Spec] = [
+            registry.get("transform", name) for name in _names(config.transform)
+        ]
+        if self.transforms and self.backbone is None:
+            raise ConfigError(f"a transform wraps a backbone, and {config.method} has none")
+        self.alignments = self._choose_alignments(config)
+        self.rule: RuleSpec = registry.get("rule", config.select)
+        self.encoding = self._choose_encoding(config)
+        self.declared: dict[str, Param] = {}
+        self._keys: dict[int, dict[str, str]] = {}
+        self._declare_all()
+        self.values = self._fill(config.params)
+
+    def _choose_backbone(self, config: Config) -> BackboneSpec | None:
+        if config.backbone in (AUTO, None) or (
+            config.backbone == "none" and not self.method.backbone
+        ):
+            name = self.method.backbone
+        elif self.method.no_backbone:
+            raise ConfigError(f"{config.method} takes no backbone: {self.method.no_backbone}")
+        else:
+            name = config.backbone
+        return None if name is None else self.registry.get("backbone", name)
+
+    def _choose_cascade(self, config: Config) -> int:
+        unfolded = self.backbone is not None and self.backbone.unfolded
+        if config.cascade is None or config.cascade == AUTO:
+            return self.method.cascade if unfolded else 0
+        passes = int(_CASCADE.parse(config.cascade))
+        if passes and not unfolded:
+            way_out = "" if self.method.no_backbone else ", or choose an unfolded backbone"
+            raise ConfigError(
+                f"{(self.backbone or self.method).name} is not an unfolded model: it has no "
+                f"lower-level problem for CP to solve again. Set cascade to 0{way_out}"
+            )
+        return passes
+
+    def _choose_alignments(self, config: Config) -> list[AlignmentSpec]:
+        names = self.method.align if config.align == AUTO else _names(config.align)
+        if names and self.method.no_align:
+            raise ConfigError(f"{config.method} takes no alignment loss: {self.method.no_align}")
+        return [self.registry.get("alignment", name) for name in names]
+
+    def _choose_encoding(self, config: Config) -> Spec | None:
+        if not isinstance(config.params, Mapping):
+            raise ConfigError(f"params must map names to values, not {config.params!r}")
+        name = {**self._defaults, **config.params}.get("features")
+        known = name in self.registry.names("encoding") and name not in builtin.SCALINGS
+        return self.registry.get("encoding", str(name)) if known else None
+
+    @property
+    def _defaults(self) -> dict[str, Value]:
+        return {
+            **self.method.defaults,
+            **self.method.align_defaults.get(",".join(s.name for s in self.alignments), {}),
+            **(self.method.backbone_defaults if self.backbone else {}),
+        }
+
+    def _declare_all(self) -> None:
+        shared = [*builtin.TRAINING, *(builtin.ALIGNING if self.alignments else ())]
+        self.declared.update({param.name: param for param in shared})
+        inputs = (*builtin.SCALINGS, *self.registry.names("encoding"))
+        self.declared["features"] = replace(self.declared["features"], choices=inputs)
+        self._declare(self.method, qualify=False)
+        if self.backbone:
+            self._declare(self.backbone, qualify=False)
+        encodings = [self.encoding] if self.encoding else []
+        for spec in (*self.transforms, *self.alignments, *encodings, self.rule):
+            self._declare(spec, qualify=True)
+        for loss in self.alignments:
+            weight = Param("weight", float(loss.weight), "multiplies xi for this loss", low=0)
+            self.declared[f"{loss.name}.weight"] = weight
+
+    def _declare(self, spec: Spec, qualify: bool) -> None:
+        keys = self._keys[id(spec)] = {}
+        for param in spec.params:
+            bare = not qualify and param.name not in self.declared
+            keys[param.name] = param.name if bare else f"{spec.name}.{param.name}"
+            self.declared[keys[param.name]] = param
+
+    def key(self, name: str) -> str:
+        """The full key for a parameter as the user typed it."""
+        if name in self.declared:
+            return name
+        matches = [key for key in self.declared if key.endswith(f".{name}")]
+        if len(matches) > 1:
+            raise ConfigError(f"parameter {name!r} is ambiguous: use {' or '.join(matches)}")
+        if not matches:
+            raise ConfigError(unknown("parameter", name, self.declared))
+        return matches[0]
+
+    def _fill(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        chosen = {**self._defaults, **{self.key(name): value for name, value in given.items()}}
+        return {key: p.parse(chosen.get(key, p.default)) for key, p in self.declared.items()}
+
+    def params_of(self, spec: Spec) -> dict[str, Any]:
+        """The keyword arguments for one spec's factory."""
+        return {name: self.values[key] for name, key in self._keys[id(spec)].items()}
+
+    @property
+    def oracle(self) -> bool:
+        """Whether target labels choose the epoch."""
+        return self.rule.name == ORACLE
+
+    @property
+    def warmup(self) -> int:
+        """Epochs until the losses reach full weight: at most half of the run."""
+        return min(self.values.get("warmup", 0), self.values["epochs"] // 2)
+
+    @property
+    def config(self) -> Config:
+        """The same choices with nothing left open, so that later defaults cannot change them."""
+        values: dict[str, Value] = dict(self.values)
+        return Config(
+            method=self.method.name,
+            backbone=self.backbone.name if self.backbone else "none",
+            cascade=self.cascade,
+            align=",".join(spec.name for spec in self.alignments) or "none",
+            transform=",".join(spec.name for spec in self.transforms) or "none",
+            select=self.rule.name,
+            params=values,
+        )

@@ -1,0 +1,56 @@
+"""The registration hooks. Each returns a list of specs; there are no other hooks."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from cp_plugins.registry import specs
+
+PROJECT = "cp_plugins"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+KINDS: dict[str, type[specs.Spec]] = {
+    "method": specs.MethodSpec,
+    "backbone": specs.BackboneSpec,
+    "transform": specs.TransformSpec,
+    "alignment": specs.AlignmentSpec,
+    "encoding": specs.EncodingSpec,
+    "rule": specs.RuleSpec,
+    "dataset": specs.DatasetSpec,
+}
+
+
+@hookspec
+def cp_methods() -> Iterable[specs.MethodSpec] | None:
+    """Offer whole models, chosen with ``--method``."""
+
+
+@hookspec
+def cp_backbones() -> Iterable[specs.BackboneSpec] | None:
+    """Offer propagation schemes, chosen with ``--backbone``."""
+
+
+@hookspec
+def cp_transforms() -> Iterable[specs.TransformSpec] | None:
+    """Offer wrappers for backbones, chosen with ``--transform``."""
+
+
+@hookspec
+def cp_alignments() -> Iterable[specs.AlignmentSpec] | None:
+    """Offer losses, chosen with ``--align``."""
+
+
+@hookspec
+def cp_encodings() -> Iterable[specs.EncodingSpec] | None:
+    """Offer fitted input features, chosen with ``--set features=NAME``."""
+
+
+@hookspec
+def cp_rules() -> Iterable[specs.RuleSpec] | None:
+    """Offer selection rules, chosen with ``--select``."""
+
+
+@hookspec
+def cp_datasets() -> Iterable[specs.DatasetSpec] | None:
+    """Offer named graphs, chosen with ``--source`` and ``--target``."""

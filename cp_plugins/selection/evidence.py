@@ -1,0 +1,73 @@
+"""What a selection rule may look at, and the keeping of the best epoch."""
+
+import torch
+from torch import Tensor, nn
+
+from cp_plugins.errors import ConfigError
+from cp_plugins.graph import Graph
+from cp_plugins.methods.base import Domain, Method
+
+
+class Evidence:
+    """A model at one epoch. Outputs are computed when first asked for, and only once."""
+
+    def __init__(
+        self,
+        model: Method,
+        graphs: dict[Domain, Graph],
+        held_out: Tensor,
+        held_out_labels: Tensor,
+        epoch: int,
+    ) -> None:
+        self._model, self._graphs = model, graphs
+        self._logits: dict[Domain, Tensor] = {}
+        self._embeddings: dict[Domain, Tensor] = {}
+        self.held_out, self.held_out_labels = held_out, held_out_labels
+        """The source's validation nodes, and their labels."""
+        self.epoch = epoch
+
+    def graph(self, domain: Domain) -> Graph:
+        if domain not in self._graphs:
+            raise ConfigError("this selection rule needs a target graph")
+        return self._graphs[domain]
+
+    @torch.no_grad()
+    def logits(self, domain: Domain) -> Tensor:
+        if domain not in self._logits:
+            self._logits[domain] = self._model.eval().logits(self.graph(domain), domain)
+        return self._logits[domain]
+
+    @torch.no_grad()
+    def embedding(self, domain: Domain) -> Tensor:
+        if domain not in self._embeddings:
+            output = self._model.eval()(self.graph(domain), domain)
+            self._embeddings[domain] = output.embedding
+            self._logits.setdefault(domain, output.logits)
+        return self._embeddings[domain]
+
+    def correct(self) -> Tensor:
+        """1 for each validation node that is classified correctly, else 0."""
+        return (self.logits("source")[self.held_out].argmax(1) == self.held_out_labels).float()
+
+
+class BestState:
+    """The weights with the highest score so far, the later on a tie. Stays on the device."""
+
+    def __init__(self, model: nn.Module, device: torch.device) -> None:
+        self._model = model
+        # Extra state is settled before training, and may live on the host.
+        tensors = model.state_dict().items()
+        self._state = {k: value.clone() for k, value in tensors if not k.endswith("_extra_state")}
+        self.score = torch.full((), -torch.inf, device=device)
+        self.epoch = torch.zeros((), dtype=torch.long, device=device)
+
+    def offer(self, score: Tensor, epoch: int) -> None:
+        better = score >= self.score
+        self.score = torch.where(better, score, self.score)
+        self.epoch = self.epoch.masked_fill(better, epoch)
+        current = self._model.state_dict()
+        for key, kept in self._state.items():
+            torch.where(better, current[key], kept, out=kept)
+
+    def restore(self) -> None:
+        self._model.load_state_dict(self._model.state_dict() | self._state)

@@ -1,0 +1,99 @@
+"""Selection rules, for the epoch and for the trial. A higher score is better.
+
+Only ``oracle`` is given target labels. None holds more than a few columns per node.
+"""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cp_plugins.nn.information import information
+from cp_plugins.selection import Evidence
+
+_ROWS = 3000  # rows that k-means and the domain classifier are fitted on
+
+
+def _subset(count: int) -> np.ndarray:
+    """The same random rows at every epoch and in every trial."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:_ROWS])
+
+
+def _rows(h: Tensor, rows: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(h[torch.as_tensor(rows, device=h.device)].cpu().numpy())
+
+
+def source_validation(evidence: Evidence) -> Tensor:
+    return evidence.correct().mean()
+
+
+def last_epoch(evidence: Evidence) -> float:
+    return evidence.epoch
+
+
+def infomax(evidence: Evidence) -> Tensor:
+    return information(evidence.logits("target"))
+
+
+def nuclear_norm(evidence: Evidence) -> Tensor:
+    """‖P‖_* / √(nodes · classes), which is 1 for certain and evenly spread predictions."""
+    p = evidence.logits("target").double().softmax(1).nan_to_num()
+    return torch.linalg.eigvalsh(p.T @ p).clamp(min=0).sqrt().sum() / p.numel() ** 0.5
+
+
+def cluster_agreement(evidence: Evidence) -> float:
+    """Adjusted mutual information of predictions and k-means clusters of unit-length embeddings."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import adjusted_mutual_info_score
+    from sklearn.preprocessing import normalize
+
+    rows = _subset(evidence.graph("target").num_nodes)
+    points = normalize(_rows(evidence.embedding("target"), rows))
+    logits = _rows(evidence.logits("target"), rows)
+    predicted = logits.argmax(1)
+    if len(np.unique(predicted)) == 1:  # a collapse can agree perfectly with a single cluster
+        return 0.0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        k_means = KMeans(min(logits.shape), n_init=2, max_iter=30, random_state=0)
+        return float(adjusted_mutual_info_score(predicted, k_means.fit_predict(points)))
+
+
+def weighted_validation(evidence: Evidence) -> float:
+    """Validation accuracy, each node weighted by its odds of being a target node.
+
+    A logistic regression on the embeddings gives the odds, which are kept within 1/20 and 20.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    source, target = evidence.embedding("source"), evidence.embedding("target")
+    sides = [_rows(h, _subset(len(h))) for h in (source, target)]
+    domains = np.repeat([0, 1], [len(side) for side in sides])
+    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=30)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model = make_pipeline(StandardScaler(), regression).fit(np.vstack(sides), domains)
+    log_odds = model.decision_function(_rows(source, evidence.held_out.cpu().numpy()))
+    weights = np.exp(log_odds.clip(-np.log(20), np.log(20)))
+    return float(np.average(evidence.correct().cpu().numpy(), weights=weights))
+
+
+def ensemble_agreement(probabilities: Iterable[np.ndarray]) -> list[float]:
+    """For each trial, the share of target nodes where it predicts as the mean of all trials does.
+
+    ``probabilities`` is gone through twice, so only one trial's need be in memory.
+    """
+    vote = np.argmax(sum(p.astype(np.float64) for p in probabilities), axis=1)
+    return [float((p.argmax(1) == vote).mean()) for p in probabilities]
+
+
+def oracle(evidence: Evidence, target_labels: Tensor) -> Tensor:
+    """Accuracy on the labelled target nodes. A bound for comparison, not a result."""
+    correct = evidence.logits("target").argmax(1) == target_labels
+    return correct.sum() / (target_labels != -1).sum()

@@ -1,0 +1,68 @@
+"""Estimates a job's memory before training, and refuses one that cannot fit."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+import torch
+
+from cp_plugins.errors import TooLargeError
+from cp_plugins.graph import Graph
+from cp_plugins.methods.base import Parts
+
+_BYTES = 4
+_WEIGHT_COPIES = 5  # the weight, its gradient, Adam's two moments, and the best epoch's
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that this process can still take, within its container's limit if it has one."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    free = psutil.virtual_memory().available
+    for limit_file in _CGROUP_LIMITS:
+        try:
+            limit = int(Path(limit_file).read_text())
+        except (OSError, ValueError):
+            continue
+        free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
+
+
+def estimate(parts: Parts, graphs: Sequence[Graph], limit: float = math.inf) -> int:
+    """Bytes that training takes on top of the graphs as they are on the host.
+
+    If the weights alone exceed ``limit``, the plugins are left out: they may be too large to build.
+    """
+    width, recipe = parts.hidden, parts.recipe
+    nodes = sum(graph.num_nodes for graph in graphs)
+    numbers = _WEIGHT_COPIES * parts.features * width
+    numbers += nodes * (recipe.method.arrays * width + 4 * parts.classes)
+    for graph in graphs:
+        numbers += 12 * graph.num_edges + 3 * graph.num_nodes  # Â, Δ and Δᵀ
+        if graph.device.type != "cpu":
+            numbers += graph.matrix.size
+    if _BYTES * _WEIGHT_COPIES * parts.features * width > limit:
+        return _BYTES * numbers
+    with torch.device("cpu"):
+        backbone, align = parts.backbone(width), parts.alignments(width)
+    if backbone is not None:
+        kept, brief = zip(*(backbone.memory(graph, width) for graph in graphs), strict=True)
+        numbers += sum(kept) + max(brief)
+    numbers += sum(loss.memory(nodes, width) for loss in align.losses)  # type: ignore[operator]
+    return _BYTES * numbers
+
+
+def check_fits(parts: Parts, graphs: Sequence[Graph]) -> None:
+    device = graphs[0].device
+    limit = parts.recipe.values["memory_gb"] * 1e9 or free_memory(device)
+    needed = estimate(parts, graphs, limit)
+    if needed > limit:
+        raise TooLargeError(
+            f"this job needs about {needed / 1e9:.2f} GB of memory on {device}, and "
+            f"{limit / 1e9:.2f} GB is available. Lower hidden (now {parts.hidden}), use the plain "
+            "method with the appnp backbone, or use a larger machine. To try regardless, set "
+            "memory_gb above the estimate"
+        )

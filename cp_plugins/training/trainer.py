@@ -1,0 +1,142 @@
+"""The one training loop that serves all methods."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from cp_plugins.errors import DivergedError
+from cp_plugins.graph import Graph
+from cp_plugins.kernels.buffers import recycling
+from cp_plugins.methods.base import Domain, Method, Step, Terms
+from cp_plugins.registry.config import Recipe
+from cp_plugins.selection import BestState, Evidence
+
+_CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda progress: 1.0,
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "inverse": lambda progress: (1 + 10 * progress) ** -0.75,
+}
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What a callback gets. Tensors are on the device, and reading one waits for it."""
+
+    number: int
+    """From 1 to ``total``."""
+    total: int
+    losses: Terms
+    evidence: Evidence | None
+    """Given, as is ``score``, if the epoch is a candidate for selection."""
+    score: Tensor | None
+
+
+Callback = Callable[[Epoch], None]
+Rule = Callable[[Evidence], Tensor | float]
+
+
+@dataclass(frozen=True)
+class History:
+    losses: dict[str, list[float]]
+    """Each weighted loss term, by epoch."""
+    candidates: list[int]
+    scores: list[float]
+    """The selection rule's score for each candidate epoch."""
+    best_epoch: int
+    best_score: float
+    source_validation: float | None
+    """Accuracy on the held-out source labels at the best epoch, from 0 to 1."""
+    warnings: list[str] = field(default_factory=list)
+    """The method's doubts about its predictions on the target."""
+
+
+def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
+    groups, lr = model.parameter_groups(recipe.values["weight_decay"]), recipe.values["lr"]
+    if recipe.values["optimiser"] == "sgd":
+        return torch.optim.SGD(groups, lr, momentum=recipe.values["momentum"])
+    return torch.optim.Adam(groups, lr, betas=(recipe.values["momentum"], 0.999), fused=True)
+
+
+def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> Terms:
+    model.train()
+    totals: Terms = {}
+    count = 0
+    for terms in model.losses(step):
+        optimiser.zero_grad()
+        torch.stack(list(terms.values())).sum().backward()
+        optimiser.step()
+        count += 1
+        totals = {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
+    return {name: total / count for name, total in totals.items()}
+
+
+def _check_finite(losses: Terms, epoch: int) -> None:
+    for name, value in losses.items():
+        if not value.isfinite():
+            raise DivergedError(
+                f"training diverged: the {name} loss is {value.item()} at epoch {epoch}. "
+                "Lower lr, or scale the features"
+            )
+
+
+@recycling()
+def train(
+    model: Method,
+    step: Step,
+    held_out: tuple[Tensor, Tensor],
+    recipe: Recipe,
+    rule: Rule,
+    callbacks: Sequence[Callback] = (),
+) -> History:
+    """Train, and leave the model at the candidate epoch that the rule scores highest.
+
+    Epochs within the warm-up are not candidates: the source scores well before it is aligned.
+    """
+    epochs, lr, every = (recipe.values[key] for key in ("epochs", "lr", "eval_every"))
+    warmup = recipe.warmup if step.target is not None else 0
+    earliest = max(warmup, recipe.values["burn_in"] * epochs)
+    device, schedule = step.source.device, _SCHEDULES[recipe.values["lr_schedule"]]
+    graphs: dict[Domain, Graph] = {"source": step.source}
+    if step.target is not None:
+        graphs["target"] = step.target
+    for module in model.modules():
+        if callable(prepare := getattr(module, "prepare", None)):
+            prepare(step)
+    optimiser = _optimiser(model, recipe)
+    best = BestState(model, device)
+    curve: list[Terms] = []
+    scores: dict[int, Tensor] = {}
+    for epoch in range(1, epochs + 1):
+        for group in optimiser.param_groups:
+            group["lr"] = lr * group.get("lr_scale", 1) * schedule((epoch - 1) / epochs)
+        now = replace(step, progress=epoch / epochs, ramp=min(1.0, epoch / max(warmup, 1)))
+        curve.append(_run_epoch(model, optimiser, now))
+        if epoch % _CHECK_EVERY == 0 or epoch == epochs:
+            _check_finite(curve[-1], epoch)
+        evidence = None
+        if epoch == epochs or (epoch >= earliest and epoch % every == 0):
+            evidence = Evidence(model, graphs, *held_out, epoch)
+            scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
+            best.offer(scores[epoch], epoch)
+        for callback in callbacks:
+            callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
+    best.restore()
+    model.zero_grad()
+    final = Evidence(model, graphs, *held_out, int(best.epoch))
+    checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
+    if final.epoch == 0 or not final.logits(checked).isfinite().all():
+        raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
+    reviews = step.target is not None and type(model).review is not Method.review
+    return History(
+        losses={name: torch.stack([t[name] for t in curve]).tolist() for name in curve[0]},
+        candidates=list(scores),
+        scores=torch.stack(list(scores.values())).tolist(),
+        best_epoch=final.epoch,
+        best_score=float(best.score),
+        source_validation=float(final.correct().mean()) if len(final.held_out) else None,
+        warnings=model.review(final.logits("source"), final.logits("target")) if reviews else [],
+    )

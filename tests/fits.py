@@ -1,0 +1,24 @@
+"""The smallest fits that still use every part of a method."""
+
+from cp_plugins import GraphAdapter, make_registry
+from cp_plugins.graph.synthetic import shifted_pair
+
+REGISTRY = make_registry()
+METHODS = [name for name in REGISTRY.names("method") if not name.startswith("pygda:")]
+TINY = shifted_pair(40, 6, 2)
+
+
+def tiny(method, backbone="auto", cascade="auto", align="auto", device="cpu", **params):
+    model = GraphAdapter(method, backbone, cascade, align, device=device)
+    small = {
+        "epochs": 2,
+        "hidden": 8,
+        "steps": 2,
+        "wasserstein.critic_steps": 1,
+        "vectors": 10,
+        "pairs": 50,
+    }
+    if backbone == "gprgnn":
+        small["source_steps"] = 1
+    declared = model.recipe().declared
+    return model.set_params(params={k: v for k, v in (small | params).items() if k in declared})

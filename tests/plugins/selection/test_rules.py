@@ -1,0 +1,82 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from fits import METHODS, REGISTRY, TINY, tiny
+from helpers import normal
+from scipy.special import softmax
+from scipy.stats import entropy
+
+from cp_plugins import ConfigError, GraphAdapter, LabelledGraph
+from cp_plugins.selection import rules
+
+
+def evidence(logits=None, target=None, source=None, **more):
+    return SimpleNamespace(
+        logits=lambda domain: logits,
+        embedding={"source": source, "target": target}.get,
+        graph=lambda domain: SimpleNamespace(num_nodes=len(logits)),
+        **more,
+    )
+
+
+def test_infomax_and_nuclear_norm():
+    logits = normal(50, 4)
+    p = softmax(logits.numpy(), axis=1)
+    assert rules.infomax(evidence(logits)) == pytest.approx(
+        entropy(p.mean(0)) - entropy(p, axis=1).mean()
+    )
+    assert rules.nuclear_norm(evidence(logits)) == pytest.approx(
+        np.linalg.norm(p, "nuc") / np.sqrt(200)
+    )
+
+
+def test_cluster_agreement_at_100_000_nodes():
+    classes = torch.arange(100_000) % 3
+    points = 10 * torch.eye(3)[classes] + normal(100_000, 3)
+    assert rules.cluster_agreement(evidence(points.roll(1, 1), points)) == pytest.approx(1)
+    assert rules.cluster_agreement(evidence(normal(100_000, 3, seed=1), points)) == pytest.approx(
+        0, abs=0.01
+    )
+    assert rules.cluster_agreement(evidence(torch.zeros(100_000, 3), points)) == 0
+
+
+def test_weighted_validation_estimates_the_targets_accuracy_at_100_000_nodes():
+    source, target = normal(100_000, 2), normal(100_000, 2, seed=1) + torch.tensor([1.0, 0])
+    seen = evidence(
+        None,
+        target,
+        source,
+        held_out=torch.arange(20_000),
+        correct=lambda: (source[:20_000, 0] > 0).float(),
+    )
+    assert rules.weighted_validation(seen) == pytest.approx(
+        (target[:, 0] > 0).numpy().mean(), abs=0.05
+    )
+
+
+def test_ensemble_agreement():
+    first = np.array([[0.9, 0.1], [0.4, 0.6], [0.4, 0.6]])
+    second = np.array([[0.4, 0.6], [0.9, 0.1], [0.3, 0.7]])
+    assert rules.ensemble_agreement([first, second, first]) == pytest.approx([2 / 3, 2 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_rule_with_every_method(method):
+    source, target = TINY
+    for rule in REGISTRY.names("rule"):
+        model = tiny(method, eval_every=1).set_params(select=rule)
+        seen = [
+            model.fit(source, t).history_.scores
+            for t in (target, LabelledGraph(target.graph, 1 - target.y))
+        ]
+        assert np.isfinite(seen).all()
+        assert model.oracle_ == (rule == "oracle")
+        expected = 1 - np.array(seen[0]) if rule == "oracle" else seen[0]
+        np.testing.assert_allclose(seen[1], expected, atol=1e-6)
+
+
+def test_a_rule_that_looks_at_the_target_needs_one():
+    with pytest.raises(ConfigError, match="infomax needs a target"):
+        GraphAdapter(select="infomax").fit(TINY[0])
