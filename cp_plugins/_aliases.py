@@ -1,7 +1,7 @@
 """Keeps released import paths working, for programs, pickles and installed entry points."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-Moved = Mapping[str, str | tuple[str, ...]]
+Moved = Mapping[str, str | Sequence[str]]
 """A released module's new path within its package or, if it was split, the paths of its parts."""
 
 

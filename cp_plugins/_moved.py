@@ -1,7 +1,7 @@
 """Released import paths, and where those modules are now."""
 
 MOVED = {
-    "builtin": "registry.builtin",
+    "builtin": ("registry.builtin", "registry.params"),
     "cascade": "backbones.cascade",
     "config": "registry.config",
     "devices": "training.devices",

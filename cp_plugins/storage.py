@@ -62,13 +62,18 @@ def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
     write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
 
 
+def parse_json(raw: bytes, where: object) -> Any:
+    try:
+        return json.loads(raw)
+    except ValueError as error:
+        raise InputError(f"{where} is not valid JSON: {error}") from None
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return parse_json(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
 
 
 def write_model(path: str | os.PathLike[str], header: dict[str, Any], state: dict) -> None:

@@ -1,4 +1,4 @@
-"""Rewrites the docs' tables and plots, and the presets, from benchmark/results.
+"""Packs benchmark/results, and rewrites the docs' tables and plots, and the presets, from it.
 
 Run: python docs/update.py
 
@@ -55,6 +55,7 @@ def digest(plot: Plot) -> str:
 
 
 if __name__ == "__main__":
+    Store(RESULTS).pack()
     report = sections_of(RESULTS)
     for path, text in texts(report).items():
         path.write_text(text, encoding="utf-8")

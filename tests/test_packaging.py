@@ -1,11 +1,13 @@
 """The product and the example plugin as users install them."""
 
+import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 
 from helpers import QUICK
 
@@ -45,3 +47,15 @@ def test_the_wheel_holds_every_file_of_the_three_packages(root, tmp_path):
         p.relative_to(f.parent).as_posix() for f in folders for p in f.rglob("*") if p.is_file()
     }
     assert packed == files
+
+
+def test_released_paths_are_the_very_modules_and_the_exports_are_typed(root):
+    for old, new in {
+        "cp_plugins.trainer": "cp_plugins.training.trainer",
+        "cp_baselines.foreign": "cp_baselines.pygda.foreign",
+        "cp_benchmark.readers.text": "cp_benchmark.data.readers.text",
+    }.items():
+        assert import_module(old) is import_module(new)
+    tree = ast.parse((root / "cp_plugins" / "__init__.py").read_text())
+    typed = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
+    assert typed == set(import_module("cp_plugins").__all__)

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context
 from cp_plugins.nn.layers import mlp
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "adversarial")
 
 
 class _Reverse(torch.autograd.Function):
@@ -27,12 +30,12 @@ class Adversarial(Alignment):
     def __init__(
         self,
         width: int,
-        units: int = 40,
-        layers: int = 1,
-        dropout: float = 0.0,
-        schedule: str = "ramp",
-        pooled: bool = False,
-        rate: float = 1.0,
+        units: int = _DEFAULT.units,
+        layers: int = _DEFAULT.layers,
+        dropout: float = _DEFAULT.dropout,
+        schedule: str = _DEFAULT.schedule,
+        pooled: bool = _DEFAULT.pooled,
+        rate: float = _DEFAULT.rate,
     ) -> None:
         super().__init__()
         self.classifier = mlp([width, *[units] * layers, 2], dropout=dropout)

@@ -5,6 +5,9 @@ from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context, draw
 from cp_plugins.alignments.mmd import kernel_form
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "cmmd")
 
 
 class ConditionalMMD(Alignment):
@@ -14,7 +17,7 @@ class ConditionalMMD(Alignment):
     probability. Classes with no member on either side are left out.
     """
 
-    def __init__(self, samples: int = 500) -> None:
+    def __init__(self, samples: int = _DEFAULT.samples) -> None:
         super().__init__()
         self.samples = samples
 

@@ -5,8 +5,12 @@ from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context
 from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.labels import class_counts
 from cp_plugins.graph.step import Step
 from cp_plugins.nn.information import information
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "infomax")
 
 
 class Infomax(Alignment):
@@ -16,7 +20,7 @@ class Infomax(Alignment):
     homophily.
     """
 
-    def __init__(self, anchor: float = 1.0, gate: float = 0.7) -> None:
+    def __init__(self, anchor: float = _DEFAULT.anchor, gate: float = _DEFAULT.gate) -> None:
         super().__init__()
         self.anchor, self.gate, self.strength = anchor, gate, 1.0
 
@@ -25,8 +29,7 @@ class Infomax(Alignment):
 
     def forward(self, source: Tensor, target: Tensor, context: Context) -> Tensor:
         logits = context.target_logits
-        classes = torch.arange(logits.shape[1], device=logits.device)
-        counts = (context.source_labels[:, None] == classes).sum(0).to(logits.dtype)
+        counts = class_counts(context.source_labels, logits.shape[1]).to(logits.dtype)
         prior, balance = counts / counts.sum().clamp(min=1), logits.softmax(1).mean(0)
         divergence = torch.xlogy(prior, prior).sum() - prior @ balance.clamp(min=1e-9).log()
         return self.strength * (self.anchor * divergence - information(logits))

@@ -12,6 +12,9 @@ from torch.autograd.function import once_differentiable
 
 from cp_plugins.alignments.base import Alignment, Context
 from cp_plugins.kernels.runtime import in_reference
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "mmd")
 
 SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
 PUBLISHED_SAMPLES, PUBLISHED_DRAWS = 1000, 5
@@ -95,7 +98,11 @@ def fourier_mmd(source: Tensor, target: Tensor, frequencies: int) -> Tensor:
 
 class MMD(Alignment):
     def __init__(
-        self, estimator: str = "sampled", samples: int = 500, draws: int = 1, frequencies: int = 32
+        self,
+        estimator: str = _DEFAULT.estimator,
+        samples: int = _DEFAULT.samples,
+        draws: int = _DEFAULT.draws,
+        frequencies: int = _DEFAULT.frequencies,
     ) -> None:
         super().__init__()
         self.estimator, self.frequencies = estimator, frequencies

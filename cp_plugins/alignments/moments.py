@@ -4,6 +4,9 @@ import torch
 from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context, sample
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "cmd")
 
 
 def _covariance(h: Tensor) -> Tensor:
@@ -25,7 +28,7 @@ class CMD(Alignment):
     activations; here r is the range of the pooled values, and carries no gradient.
     """
 
-    def __init__(self, moments: int = 5, samples: int = 2000) -> None:
+    def __init__(self, moments: int = _DEFAULT.moments, samples: int = _DEFAULT.samples) -> None:
         super().__init__()
         self.moments, self.samples = moments, samples
 

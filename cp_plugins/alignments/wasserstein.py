@@ -7,6 +7,9 @@ from torch import Tensor, nn
 
 from cp_plugins.alignments.base import Alignment, Context, sample
 from cp_plugins.nn.layers import mlp
+from cp_plugins.registry.builtin import cp_alignments, defaults
+
+_DEFAULT = defaults(cp_alignments(), "wasserstein")
 
 
 class Wasserstein(Alignment):
@@ -21,14 +24,14 @@ class Wasserstein(Alignment):
     def __init__(
         self,
         width: int,
-        units: int = 16,
-        layers: int = 1,
-        activation: str = "tanh",
-        critic_steps: int = 5,
-        critic_lr: float = 5e-3,
-        penalty: float = 10.0,
-        interpolate: bool = True,
-        samples: int = 1000,
+        units: int = _DEFAULT.units,
+        layers: int = _DEFAULT.layers,
+        activation: str = _DEFAULT.activation,
+        critic_steps: int = _DEFAULT.critic_steps,
+        critic_lr: float = _DEFAULT.critic_lr,
+        penalty: float = _DEFAULT.penalty,
+        interpolate: bool = _DEFAULT.interpolate,
+        samples: int = _DEFAULT.samples,
     ) -> None:
         super().__init__()
         bend = nn.Tanh if activation == "tanh" else nn.ReLU

@@ -17,12 +17,13 @@ def collapsed(shares: np.ndarray, expected: np.ndarray) -> bool:
 def doubts(source: Any, target: Any, labelled: Any = None, aligned: bool = True) -> list[str]:
     """Warnings from each class's share of the predictions on the two graphs.
 
-    ``labelled`` has the shares of the source's labels; without it, they count as equal. The
+    ``labelled`` has the shares of the source's labels; without it, the predictions stand in. The
     advice follows the cause. A model that is blind on the source too has learnt too little, and
     one that fails on the target alone has met a shift.
     """
     source, target = np.asarray(source), np.asarray(target)
-    labelled = np.full(len(source), 1 / len(source)) if labelled is None else labelled
+    if labelled is None:
+        labelled = source if source.max() < 1 else np.full(len(source), 1 / len(source))
     if collapsed(source, labelled) and collapsed(target, labelled):
         weaker = "xi or weight_decay" if aligned else "weight_decay"
         return [

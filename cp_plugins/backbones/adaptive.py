@@ -5,6 +5,9 @@ import torch
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.step import Step
+from cp_plugins.registry.builtin import cp_backbones, defaults
+
+_DEFAULT = defaults(cp_backbones(), "adaptive")
 
 
 class Adaptive(APPNP):
@@ -13,7 +16,12 @@ class Adaptive(APPNP):
     So it smooths deeply where linked nodes share a class, and not at all where they do not.
     """
 
-    def __init__(self, steps: int = 8, least_alpha: float = 0.1, power: float = 8.0) -> None:
+    def __init__(
+        self,
+        steps: int = _DEFAULT.steps,
+        least_alpha: float = _DEFAULT.least_alpha,
+        power: float = _DEFAULT.power,
+    ) -> None:
         super().__init__(steps, least_alpha)
         self.least_alpha, self.power = least_alpha, power
 

@@ -6,6 +6,9 @@ from cp_plugins.backbones.base import Backbone, smoothness
 from cp_plugins.graph import Graph
 from cp_plugins.kernels.polynomial import polynomial
 from cp_plugins.kernels.runtime import fused
+from cp_plugins.registry.builtin import cp_backbones, defaults
+
+_DEFAULT = defaults(cp_backbones(), "appnp")
 
 
 def pagerank_weights(alpha: float, steps: int) -> list[float]:
@@ -16,7 +19,7 @@ def pagerank_weights(alpha: float, steps: int) -> list[float]:
 class APPNP(Backbone):
     linear = True
 
-    def __init__(self, steps: int = 8, alpha: float = 0.1) -> None:
+    def __init__(self, steps: int = _DEFAULT.steps, alpha: float = _DEFAULT.alpha) -> None:
         super().__init__()
         self.steps, self.alpha = steps, alpha
 

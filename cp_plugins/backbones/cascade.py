@@ -4,12 +4,15 @@ from torch import Tensor
 
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.graph import Graph
+from cp_plugins.registry.builtin import cp_transforms, defaults
+
+_DEFAULT = defaults(cp_transforms(), "cascade")
 
 
 class Cascade(Backbone):
     """Eq. 8 for any backbone, which gives Eqs. 12, 13 and 16. All passes share its parameters."""
 
-    def __init__(self, inner: Backbone, passes: int = 1) -> None:
+    def __init__(self, inner: Backbone, passes: int = _DEFAULT.passes) -> None:
         super().__init__()
         self.inner, self.passes, self.linear = inner, passes, inner.linear
 

@@ -8,13 +8,21 @@ from cp_plugins.backbones.base import Backbone, smoothness
 from cp_plugins.graph import Graph
 from cp_plugins.kernels.elastic import ElasticPass
 from cp_plugins.kernels.runtime import fused
+from cp_plugins.registry.builtin import cp_backbones, defaults
+
+_DEFAULT = defaults(cp_backbones(), "elastic")
 
 RECOMPUTE_ABOVE = 2**28
 """A pass whose dual iterates hold more numbers than this (1 GiB) is redone for its gradient."""
 
 
 class Elastic(Backbone):
-    def __init__(self, steps: int = 8, lambda_smooth: float = 9.0, lambda_tv: float = 6.0) -> None:
+    def __init__(
+        self,
+        steps: int = _DEFAULT.steps,
+        lambda_smooth: float = _DEFAULT.lambda_smooth,
+        lambda_tv: float = _DEFAULT.lambda_tv,
+    ) -> None:
         super().__init__()
         self.steps, self.lambda_smooth, self.lambda_tv = steps, lambda_smooth, lambda_tv
         self.gamma = 1 / (1 + lambda_smooth)

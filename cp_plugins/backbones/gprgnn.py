@@ -7,12 +7,20 @@ from cp_plugins.backbones.appnp import APPNP, pagerank_weights
 from cp_plugins.graph import Graph
 from cp_plugins.kernels.polynomial import polynomial
 from cp_plugins.kernels.runtime import in_reference
+from cp_plugins.registry.builtin import cp_backbones, defaults
+
+_DEFAULT = defaults(cp_backbones(), "gprgnn")
 
 
 class GPRGNN(APPNP):
     no_decay = True
 
-    def __init__(self, steps: int = 8, alpha: float = 0.1, gamma_rate: float = 0.03) -> None:
+    def __init__(
+        self,
+        steps: int = _DEFAULT.steps,
+        alpha: float = _DEFAULT.alpha,
+        gamma_rate: float = _DEFAULT.gamma_rate,
+    ) -> None:
         super().__init__(steps, alpha)
         start = torch.tensor(pagerank_weights(alpha, steps))
         self.gamma = nn.Parameter(start, requires_grad=gamma_rate > 0)

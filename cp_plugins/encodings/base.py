@@ -23,3 +23,7 @@ class Encoding(nn.Module):
     def forward(self, graph: Graph) -> Any:
         """A nodes × ``width`` NumPy or SciPy array, for any graph with the original features."""
         raise NotImplementedError
+
+    def encoded(self, graph: Graph) -> Graph:
+        """The graph as a method gets it."""
+        return graph.with_features(self(graph))

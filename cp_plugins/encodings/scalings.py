@@ -1,4 +1,4 @@
-"""Scalings of the input features. Each uses the given graph alone, so it serves unseen ones."""
+"""Encodings that learn nothing: each scales a graph's features by that graph alone."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from torch import Tensor
 
+from cp_plugins.encodings.base import Encoding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse
 
@@ -39,6 +40,37 @@ def host_features(graph: Graph, scaling: str) -> Any:
 
 def scaled_features(graph: Graph, scaling: str) -> Tensor | Operator:
     """The same on the graph's device."""
-    if scaling == "raw":
-        return graph.x
-    return graph.cached(("features", scaling), lambda: graph.place(host_features(graph, scaling)))
+    return _scaled(graph, scaling).x
+
+
+def _scaled(graph: Graph, scaling: str) -> Graph:
+    """Kept with the graph, so that many fits build its operators once."""
+
+    def build() -> Graph:
+        scaled = graph.with_features(host_features(graph, scaling))
+        scaled.cached("fingerprint", lambda: graph.fingerprint)  # it is the same data
+        return scaled
+
+    return graph if scaling == "raw" else graph.cached(("scaled", scaling), build)
+
+
+class Raw(Encoding):
+    scaling = "raw"
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.width = features
+
+    def forward(self, graph: Graph) -> Any:
+        return host_features(graph, self.scaling)
+
+    def encoded(self, graph: Graph) -> Graph:
+        return _scaled(graph, self.scaling)
+
+
+class Rows(Raw):
+    scaling = "rows"
+
+
+class Tfidf(Raw):
+    scaling = "tfidf"

@@ -13,6 +13,9 @@ from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.scalings import host_features
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_symmetric
+from cp_plugins.registry.builtin import cp_encodings, defaults
+
+_DEFAULT = defaults(cp_encodings(), "shared")
 
 LENGTH = 5.5
 """The mean length of a row, so that one weight decay suits all data. It is that of 30 words."""
@@ -53,7 +56,11 @@ class Shared(Encoding):
     basis: Tensor
 
     def __init__(
-        self, features: int, rank: int = 64, emphasis: float = 2.2, damping: float = 4.0
+        self,
+        features: int,
+        rank: int = _DEFAULT.rank,
+        emphasis: float = _DEFAULT.emphasis,
+        damping: float = _DEFAULT.damping,
     ) -> None:
         super().__init__()
         rank, self.emphasis, self.damping = min(rank, features), emphasis, damping

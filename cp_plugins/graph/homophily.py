@@ -1,10 +1,26 @@
 """How far the source's edges follow its classes. It sets how much a graph is trusted."""
 
-import torch
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from cp_plugins.graph import Graph
+
+
+def mixing(links: Any, labels: np.ndarray) -> np.ndarray:
+    """The edge weight between each pair of classes. Only labelled nodes count."""
+    nodes = np.flatnonzero(labels >= 0)
+    shape = len(labels), max(int(labels.max()), 0) + 1
+    members = sp.csr_array((np.ones(len(nodes)), (nodes, labels[nodes])), shape)
+    return (members.T @ links @ members).toarray()
+
+
+def edge_homophily(graph: Graph, labels: np.ndarray) -> float | None:
+    """The share of edges between labelled nodes that stay within a class."""
+    between = mixing(graph.links.sign(), labels)
+    return float(between.trace() / between.sum()) if between.any() else None
 
 
 def adjusted_homophily(graph: Graph, labels: Tensor) -> float:
@@ -12,12 +28,12 @@ def adjusted_homophily(graph: Graph, labels: Tensor) -> float:
 
     Only edges between labelled nodes count, and without any the answer is 0.
     """
-    members = one_hot(labels.clamp(min=-1) + 1)[:, 1:].cpu().to(torch.float64).numpy()
-    mixing = members.T @ (graph.links @ members)
-    total = mixing.sum()
-    chance = (mixing.sum(axis=0) ** 2).sum()
+    between = mixing(graph.links, labels.cpu().numpy())
+    total, chance = between.sum(), (between.sum(axis=0) ** 2).sum()
     return (
-        float((total * mixing.trace() - chance) / (total**2 - chance)) if total**2 > chance else 0.0
+        float((total * between.trace() - chance) / (total**2 - chance))
+        if total**2 > chance
+        else 0.0
     )
 
 

@@ -9,7 +9,6 @@ from torch.nn.functional import cross_entropy
 
 from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
-from cp_plugins.encodings.scalings import scaled_features
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator
 from cp_plugins.graph.step import Step
@@ -98,13 +97,16 @@ class Method(nn.Module):
     """
 
     align: Alignments
+    scaling = "raw"
+    """What is left to do to the features, which arrive encoded."""
+    scores_source = True
+    """Cleared by a model that can answer only for the target."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.scaling: str = "raw" if parts.recipe.encoding else parts.recipe.values["features"]
 
     def inputs(self, graph: Graph) -> Tensor | Operator:
-        return scaled_features(graph, self.scaling)
+        return graph.x
 
     def prepare(self, step: Step) -> None:
         """Called once, before the first epoch, as is the ``prepare`` of any submodule."""
@@ -121,7 +123,7 @@ class Method(nn.Module):
         return {}
 
     def review(self, source: Tensor, target: Tensor) -> list[str]:
-        """Warnings about the trained model, from its logits on the two graphs."""
+        """The method's own warnings, from its logits on the two graphs."""
         return []
 
     def needs_target(self) -> bool:

@@ -1,4 +1,4 @@
-"""``cp-plus``: the paper's model with CP on the target alone, and a check on what it predicts."""
+"""``cp-plus``: the paper's model with CP on the target alone."""
 
 import numpy as np
 import torch
@@ -9,10 +9,10 @@ from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.labels import class_counts
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
 
-_VANISHED, _SHIFTED = 0.1, 0.15
 _KEPT = 0.25
 
 
@@ -32,25 +32,6 @@ def safe_cascades(graph: Graph, most: int) -> int:
         return sum(size > _KEPT * sizes[0] for size in sizes[1:])
 
     return graph.cached(("safe-cascades", most), count) if most else 0
-
-
-def doubts(source: Tensor, target: Tensor) -> list[str]:
-    """Warnings from the shares of each class among the predictions on the two graphs."""
-    gap = float((source - target).abs().sum()) / 2
-    if source.max() > 0.99 and target.max() > 0.99:
-        return ["collapse: one class is predicted on both graphs. Try a lower weight_decay"]
-    if ((source > 0.02) & (target < _VANISHED * source)).any():
-        return [
-            "collapse: a class that is predicted on the source has almost vanished on the target. "
-            "Unless the target really lacks it, try a higher xi"
-        ]
-    if gap > _SHIFTED:
-        return [
-            f"the predicted class balance differs by {gap:.0%} between the graphs, although "
-            "adaptation pulls it together. If the true balance differs, that pull does harm: "
-            "compare with align set to none"
-        ]
-    return []
 
 
 class Plus(Method):
@@ -92,12 +73,6 @@ class Plus(Method):
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
         """Classes are weighted by their size to the power of -``balance``."""
-        classes = torch.arange(source.logits.shape[1], device=step.labels.device)
-        sizes = (step.labels[:, None] == classes).sum(0).to(source.logits.dtype)
+        sizes = class_counts(step.labels, source.logits.shape[1]).to(source.logits.dtype)
         weighted = cross_entropy(source.logits, step.labels, sizes**-self.balance, ignore_index=-1)
         return super().terms(source, target, step) | {"classification": weighted}
-
-    def review(self, source: Tensor, target: Tensor) -> list[str]:
-        classes = source.shape[1]
-        shares = (s.argmax(1).bincount(minlength=classes) / len(s) for s in (source, target))
-        return doubts(*shares)

@@ -1,7 +1,11 @@
 """The library's own plugins, declared through the same hooks as anyone else's."""
 
+from collections.abc import Iterable
+from types import SimpleNamespace
+
 from cp_plugins.registry.hooks import hookimpl
 from cp_plugins.registry.specs import (
+    ORACLE,
     AlignmentSpec,
     BackboneSpec,
     EncodingSpec,
@@ -9,43 +13,14 @@ from cp_plugins.registry.specs import (
     Param,
     Range,
     RuleSpec,
+    Spec,
     TransformSpec,
 )
 
 DEFAULT_RULE = "source-val"
 SCALINGS = ("raw", "rows", "tfidf")
-_RATES = (1e-4, 5e-4, 1e-3, 5e-3)
+"""The encodings that learn nothing."""
 _LAMBDAS = (3.0, 6.0, 9.0)
-
-TRAINING = (
-    Param("epochs", 80, "training epochs", low=1),
-    Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
-    Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
-    Param("optimiser", "adam", "the optimiser", choices=("adam", "sgd")),
-    Param("momentum", 0.9, "SGD's momentum, or Adam's β1", low=0, high=0.999),
-    Param("lr_schedule", "constant", "how lr falls", choices=("constant", "cosine", "inverse")),
-    Param("hidden", 128, "width of the representation", low=1),
-    Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
-    Param("features", "raw", f"the inputs' scaling ({', '.join(SCALINGS)}), or an encoding"),
-    Param("validation", 0.2, "share of source labels held out", low=0, high=0.9),
-    Param("eval_every", 5, "epochs between candidates for selection", low=1),
-    Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
-    Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
-)
-"""Parameters of every method."""
-
-ALIGNING = (
-    Param(
-        "xi",
-        1.0,
-        "weight ξ of the alignment losses",
-        low=0,
-        search=Range(0.1, 10.0, log=True),
-        grid=(1.0, 2.0, 3.0, 4.0, 5.0),
-    ),
-    Param("warmup", 20, "epochs over which ξ rises from 0", low=0),
-)
-"""Parameters of every method that has an alignment loss."""
 
 _GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
 _STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
@@ -233,7 +208,13 @@ def cp_encodings() -> list[EncodingSpec]:
         Param("damping", 4.0, "how strongly one graph's own words are damped", low=0),
     )
     summary = "TF-IDF, common words stressed, and a low-rank basis fitted on both graphs"
-    return [EncodingSpec("shared", "cp_plugins.encodings.shared_basis:Shared", summary, params)]
+    home = "cp_plugins.encodings"
+    return [
+        EncodingSpec("raw", f"{home}.scalings:Raw", "The features as they are"),
+        EncodingSpec("rows", f"{home}.scalings:Rows", "Each row divided by its sum of magnitudes"),
+        EncodingSpec("tfidf", f"{home}.scalings:Tfidf", "TF-IDF within each graph"),
+        EncodingSpec("shared", f"{home}.shared_basis:Shared", summary, params),
+    ]
 
 
 @hookimpl
@@ -245,17 +226,41 @@ def cp_rules() -> list[RuleSpec]:
             f"{home}:source_validation",
             "Accuracy on held-out source labels (the paper's rule)",
             needs_target=False,
+            needs_validation=True,
+            fallback="last",
         ),
         RuleSpec("infomax", f"{home}:infomax", "Confident and varied target predictions"),
         RuleSpec("bnm", f"{home}:nuclear_norm", "Batch nuclear norm of the target predictions"),
         RuleSpec("ami", f"{home}:cluster_agreement", "Agreement with k-means clusters"),
-        RuleSpec("iwv", f"{home}:weighted_validation", "Importance-weighted source validation"),
+        RuleSpec(
+            "iwv",
+            f"{home}:weighted_validation",
+            "Importance-weighted source validation",
+            needs_validation=True,
+        ),
         RuleSpec(
             "ensemble",
             f"{home}:ensemble_agreement",
             "Agreement with the ensemble of a study's trials",
             after_study=True,
         ),
-        RuleSpec("last", f"{home}:last_epoch", "The last epoch", needs_target=False),
-        RuleSpec("oracle", f"{home}:oracle", "ORACLE: accuracy on the target's labels"),
+        RuleSpec(
+            "last",
+            f"{home}:last_epoch",
+            "The last epoch",
+            needs_target=False,
+            compares_trials=False,
+        ),
+        RuleSpec(
+            ORACLE,
+            f"{home}:oracle",
+            "ORACLE: accuracy on the target's labels",
+            needs_target_labels=True,
+        ),
     ]
+
+
+def defaults(specs: Iterable[Spec], name: str) -> SimpleNamespace:
+    """One spec's defaults, for its class's constructor, so that each is stated only here."""
+    (spec,) = (spec for spec in specs if spec.name == name)
+    return SimpleNamespace(**{param.name: param.default for param in spec.params})

@@ -6,6 +6,8 @@ from typing import Any
 
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry import Registry, builtin
+from cp_plugins.registry.params import shared_params
+from cp_plugins.registry.specs import ORACLE as ORACLE
 from cp_plugins.registry.specs import (
     AlignmentSpec,
     BackboneSpec,
@@ -17,7 +19,7 @@ from cp_plugins.registry.specs import (
 )
 
 AUTO = "auto"
-ORACLE = "oracle"
+NO_VALIDATION = "needs held-out source labels, and there are none: raise validation"
 _CASCADE = Param("cascade", 1, low=0)
 
 
@@ -73,10 +75,14 @@ class Recipe:
             raise ConfigError(f"a transform wraps a backbone, and {config.method} has none")
         self.alignments = self._choose_alignments(config)
         self.rule: RuleSpec = registry.get("rule", config.select)
+        self.declared = {param.name: param for param in shared_params(bool(self.alignments))}
+        encodings = tuple(registry.names("encoding"))
+        self.declared["features"] = replace(self.declared["features"], choices=encodings)
         self.encoding = self._choose_encoding(config)
-        self.declared: dict[str, Param] = {}
         self._keys: dict[int, dict[str, str]] = {}
-        self._declare_all()
+        self._declare_parts()
+        self._check_defaults()
+        self._unchosen = self._fill({})
         self.values = self._fill(config.params)
 
     def _choose_backbone(self, config: Config) -> BackboneSpec | None:
@@ -109,31 +115,57 @@ class Recipe:
             raise ConfigError(f"{config.method} takes no alignment loss: {self.method.no_align}")
         return [self.registry.get("alignment", name) for name in names]
 
-    def _choose_encoding(self, config: Config) -> Spec | None:
+    def _choose_encoding(self, config: Config) -> Spec:
         if not isinstance(config.params, Mapping):
             raise ConfigError(f"params must map names to values, not {config.params!r}")
-        name = {**self._defaults, **config.params}.get("features")
-        known = name in self.registry.names("encoding") and name not in builtin.SCALINGS
-        return self.registry.get("encoding", str(name)) if known else None
+        param = self.declared["features"]
+        name = {**self._defaults, **config.params}.get(param.name, param.default)
+        return self.registry.get("encoding", str(param.parse(name)))
 
     @property
     def _defaults(self) -> dict[str, Value]:
+        """Where losses' defaults disagree, the longer list's win, and then the method's own."""
+        used, method = {spec.name for spec in self.alignments}, self.method
+        lists = [
+            key
+            for key in method.align_defaults
+            if (set(_names(key)) <= used if _names(key) else not used)
+        ]
+        lists.sort(key=lambda key: (len(_names(key)), set(_names(key)) <= set(method.align)))
         return {
-            **self.method.defaults,
-            **self.method.align_defaults.get(",".join(s.name for s in self.alignments), {}),
-            **(self.method.backbone_defaults if self.backbone else {}),
+            **method.defaults,
+            **{name: v for key in lists for name, v in method.align_defaults[key].items()},
+            **(method.backbone_defaults if self.backbone else {}),
         }
 
-    def _declare_all(self) -> None:
-        shared = [*builtin.TRAINING, *(builtin.ALIGNING if self.alignments else ())]
-        self.declared.update({param.name: param for param in shared})
-        inputs = (*builtin.SCALINGS, *self.registry.names("encoding"))
-        self.declared["features"] = replace(self.declared["features"], choices=inputs)
+    def _check_defaults(self) -> None:
+        """A default may be for a part that is not in use, but some plugin must declare it."""
+        method, registry = self.method, self.registry
+        known = {param.name for param in (*shared_params(aligning=True), *method.params)}
+        known |= {"weight", *(f"{name}.weight" for name in registry.names("alignment"))}
+        for kind in ("backbone", "transform", "alignment", "encoding", "rule"):
+            for name in registry.names(kind):
+                for param in registry.get(kind, name).params:
+                    known |= {param.name, f"{name}.{param.name}"}
+        groups = (method.defaults, method.backbone_defaults, *method.align_defaults.values())
+        for what, names, valid in (
+            ("parameter", [key for group in groups for key in group], known | {*self.declared}),
+            (
+                "loss",
+                [n for key in method.align_defaults for n in _names(key)],
+                registry.names("alignment"),
+            ),
+        ):
+            if wrong := [name for name in names if name not in valid]:
+                raise ConfigError(
+                    f"the defaults of {method.name} have an {unknown(what, wrong[0], valid)}"
+                )
+
+    def _declare_parts(self) -> None:
         self._declare(self.method, qualify=False)
         if self.backbone:
             self._declare(self.backbone, qualify=False)
-        encodings = [self.encoding] if self.encoding else []
-        for spec in (*self.transforms, *self.alignments, *encodings, self.rule):
+        for spec in (*self.transforms, *self.alignments, self.encoding, self.rule):
             self._declare(spec, qualify=True)
         for loss in self.alignments:
             weight = Param("weight", float(loss.weight), "multiplies xi for this loss", low=0)
@@ -146,11 +178,16 @@ class Recipe:
             keys[param.name] = param.name if bare else f"{spec.name}.{param.name}"
             self.declared[keys[param.name]] = param
 
+    def _matches(self, name: str) -> list[str]:
+        return (
+            [name]
+            if name in self.declared
+            else [k for k in self.declared if k.endswith(f".{name}")]
+        )
+
     def key(self, name: str) -> str:
         """The full key for a parameter as the user typed it."""
-        if name in self.declared:
-            return name
-        matches = [key for key in self.declared if key.endswith(f".{name}")]
+        matches = self._matches(name)
         if len(matches) > 1:
             raise ConfigError(f"parameter {name!r} is ambiguous: use {' or '.join(matches)}")
         if not matches:
@@ -158,17 +195,31 @@ class Recipe:
         return matches[0]
 
     def _fill(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        chosen = {**self._defaults, **{self.key(name): value for name, value in given.items()}}
+        chosen = {key: v for name, v in self._defaults.items() for key in self._matches(name)}
+        chosen |= {self.key(name): value for name, value in given.items()}
         return {key: p.parse(chosen.get(key, p.default)) for key, p in self.declared.items()}
 
     def params_of(self, spec: Spec) -> dict[str, Any]:
         """The keyword arguments for one spec's factory."""
-        return {name: self.values[key] for name, key in self._keys[id(spec)].items()}
+        return {name: self.values[key] for name, key in self._keys.get(id(spec), {}).items()}
 
     @property
     def oracle(self) -> bool:
         """Whether target labels choose the epoch."""
-        return self.rule.name == ORACLE
+        return self.rule.needs_target_labels
+
+    def epoch_rule(self, has_target: bool, can_validate: bool) -> RuleSpec:
+        """The rule that chooses the epoch, once what each rule needs has been checked."""
+        rule = self.rule
+        if rule.needs_target and not has_target:
+            raise ConfigError(f"selection rule {rule.name} needs a target graph")
+        if rule.after_study:
+            rule = self.registry.get("rule", builtin.DEFAULT_RULE)
+        if can_validate or not rule.needs_validation:
+            return rule
+        if rule.fallback is None:
+            raise ConfigError(f"selection rule {rule.name} {NO_VALIDATION}")
+        return self.registry.get("rule", rule.fallback)
 
     @property
     def warmup(self) -> int:
@@ -178,7 +229,11 @@ class Recipe:
     @property
     def config(self) -> Config:
         """The same choices with nothing left open, so that later defaults cannot change them."""
-        values: dict[str, Value] = dict(self.values)
+        values = {
+            key: self.values[key]
+            for key, param in self.declared.items()
+            if not (param.added and self.values[key] == self._unchosen[key] == param.default)
+        }
         return Config(
             method=self.method.name,
             backbone=self.backbone.name if self.backbone else "none",

@@ -11,6 +11,7 @@ from typing import Any
 from cp_plugins.errors import ConfigError
 
 Value = bool | int | float | str
+ORACLE = "oracle"
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number"}
 
@@ -40,6 +41,9 @@ class Param:
     choices: Sequence[Value] | None = None
     search: Range | Sequence[Value] | None = None
     grid: Sequence[Value] | None = None
+    added: bool = False
+    """Set for a parameter that came after a release, whose default is the earlier behaviour.
+    At that default it is left out of stored configs, so stored runs keep their keys."""
 
     def __post_init__(self) -> None:
         self.parse(self.default)
@@ -143,7 +147,7 @@ class MethodSpec(Spec):
     defaults: Mapping[str, Value] = field(default_factory=dict)
     """Defaults for parameters that others declare, such as ``lr``."""
     align_defaults: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    """More defaults, by the loss list (``"mmd"``) that they belong to."""
+    """More defaults, for whenever these losses (``"mmd"``, ``"mmd,cmd"``) are in use."""
     backbone_defaults: Mapping[str, Value] = field(default_factory=dict)
     """More defaults, for when a backbone replaces the method's own propagation."""
     arrays: int = 6
@@ -159,6 +163,18 @@ class RuleSpec(Spec):
     needs_target: bool = True
     after_study: bool = False
     """If set, the factory maps all trials' target probabilities to a score for each."""
+    needs_validation: bool = False
+    """Whether it reads the held-out source labels."""
+    needs_target_labels: bool = False
+    """If set, the factory gets ``target_labels``, and every output is marked as an oracle's."""
+    fallback: str | None = None
+    """The rule that chooses the epoch if no label is held out. Without one, that is an error."""
+    compares_trials: bool = True
+    """Whether its scores mean the same from one fit to the next."""
+
+    def __post_init__(self) -> None:
+        if self.needs_target_labels and self.name != ORACLE:
+            raise ValueError(f"only the rule {ORACLE} may read target labels")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.methods.base import Domain, Method
+from cp_plugins.registry.config import NO_VALIDATION
 
 
 class Evidence:
@@ -47,6 +48,8 @@ class Evidence:
 
     def correct(self) -> Tensor:
         """1 for each validation node that is classified correctly, else 0."""
+        if not len(self.held_out):
+            raise ConfigError(f"this selection rule {NO_VALIDATION}")
         return (self.logits("source")[self.held_out].argmax(1) == self.held_out_labels).float()
 
 

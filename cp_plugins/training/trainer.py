@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from cp_plugins.errors import DivergedError
+from cp_plugins.analysis.collapse import doubts
+from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.labels import class_shares
 from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Domain, Method, Step, Terms
-from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.config import NO_VALIDATION, Recipe
 from cp_plugins.selection import BestState, Evidence
 
 _CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
@@ -42,7 +44,7 @@ Rule = Callable[[Evidence], Tensor | float]
 @dataclass(frozen=True)
 class History:
     losses: dict[str, list[float]]
-    """Each weighted loss term, by epoch."""
+    """Each weighted loss term, by epoch. It is 0 in an epoch that lacked it."""
     candidates: list[int]
     scores: list[float]
     """The selection rule's score for each candidate epoch."""
@@ -51,7 +53,9 @@ class History:
     source_validation: float | None
     """Accuracy on the held-out source labels at the best epoch, from 0 to 1."""
     warnings: list[str] = field(default_factory=list)
-    """The method's doubts about its predictions on the target."""
+    """Doubts about the predictions on the target."""
+    rule: str | None = None
+    """The rule that chose the epoch, if the one asked for could not."""
 
 
 def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
@@ -70,7 +74,7 @@ def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> T
         torch.stack(list(terms.values())).sum().backward()
         optimiser.step()
         count += 1
-        totals = {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
+        totals |= {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
     return {name: total / count for name, total in totals.items()}
 
 
@@ -81,6 +85,22 @@ def _check_finite(losses: Terms, epoch: int) -> None:
                 f"training diverged: the {name} loss is {value.item()} at epoch {epoch}. "
                 "Lower lr, or scale the features"
             )
+
+
+def _by_name(curve: list[Terms], device: torch.device) -> dict[str, list[float]]:
+    zero, names = torch.zeros((), device=device), {name: 0 for terms in curve for name in terms}
+    return {name: torch.stack([t.get(name, zero) for t in curve]).tolist() for name in names}
+
+
+def _review(model: Method, final: Evidence, labels: Tensor) -> list[str]:
+    target = final.logits("target")
+    labelled, predicted = (class_shares(y, target.shape[1]) for y in (labels, target.argmax(1)))
+    aligned = hasattr(model, "align") and any(model.align.weights.values())
+    if not model.scores_source:
+        return doubts(labelled, predicted, labelled, aligned)
+    source = final.logits("source")
+    seen = class_shares(source.argmax(1), source.shape[1])
+    return doubts(seen, predicted, labelled, aligned) + model.review(source, target)
 
 
 @recycling()
@@ -128,15 +148,19 @@ def train(
     model.zero_grad()
     final = Evidence(model, graphs, *held_out, int(best.epoch))
     checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
-    if final.epoch == 0 or not final.logits(checked).isfinite().all():
+    if not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
-    reviews = step.target is not None and type(model).review is not Method.review
+    if final.epoch == 0:
+        raise ConfigError(
+            "the selection rule gave no epoch a score that is a number"
+            + ("" if len(final.held_out) else f". Perhaps it {NO_VALIDATION}")
+        )
     return History(
-        losses={name: torch.stack([t[name] for t in curve]).tolist() for name in curve[0]},
+        losses=_by_name(curve, device),
         candidates=list(scores),
         scores=torch.stack(list(scores.values())).tolist(),
         best_epoch=final.epoch,
         best_score=float(best.score),
         source_validation=float(final.correct().mean()) if len(final.held_out) else None,
-        warnings=model.review(final.logits("source"), final.logits("target")) if reviews else [],
+        warnings=[] if step.target is None else _review(model, final, step.labels),
     )

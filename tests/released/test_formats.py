@@ -1,5 +1,6 @@
 """Files saved at format version 1 open whole. Never regenerate tests/formats/v1."""
 
+import json
 import shutil
 
 import pandas as pd
@@ -21,8 +22,14 @@ def test_a_model_predicts_as_it_did(cli, saved):
 
 @pytest.mark.parametrize("name", ["result.json", "config.json"])
 def test_a_config_replays(cli, saved, name):
-    assert cli.json("run", "--config", saved / name)["config"]["params"]["hidden"] == 8
+    then = json.loads((saved / "result.json").read_bytes())
+    now = cli.json("run", "--config", saved / name, "--out", "again")
     assert "changed" not in cli.err
+    assert now["config"] == then["config"]
+    for score in ("source_validation", "confidence"):
+        assert now[score] == pytest.approx(then[score], abs=1e-4)
+    predictions = (pd.read_csv(f"{folder}/predictions.csv") for folder in ("again", saved))
+    pd.testing.assert_frame_equal(*predictions, atol=1e-4)
 
 
 def test_a_result_is_reported(cli, saved):

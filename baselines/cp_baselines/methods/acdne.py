@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from cp_baselines.common.ppmi import host_step_ppmi, step_operator
-from cp_plugins.encodings.scalings import host_features
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse, normalise_rows
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
@@ -84,15 +83,15 @@ class ACDNE(Method):
 
     def _neighbour_features(self, graph: Graph) -> Any:
         def average() -> Any:
-            result = _host_rows(graph) @ host_features(graph, self.scaling)
+            result = _host_rows(graph) @ graph.matrix
             return result.sorted_indices() if sp.issparse(result) else result
 
-        return graph.cached(("neighbour-features", self.scaling), average)
+        return graph.cached("neighbour-features", average)
 
     def _on_batches(self, graphs: list[Graph], batches: list[np.ndarray]) -> list[Output]:
         """Both graphs' rows go through together: a step costs per weight more than per row."""
         pairs = list(zip(graphs, batches, strict=True))
-        own = _stacked(graphs[0], [host_features(g, self.scaling)[rows] for g, rows in pairs])
+        own = _stacked(graphs[0], [g.matrix[rows] for g, rows in pairs])
         # Whether a batch's neighbours outnumber the nodes.
         if any(len(rows) * _host_rows(g).nnz > g.num_nodes**2 for g, rows in pairs):
             ppmis = [(_for_one_step(g, _host_rows(g)[rows]), self.inputs(g)) for g, rows in pairs]

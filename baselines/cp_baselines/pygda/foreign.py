@@ -62,10 +62,11 @@ class Foreign(Method):
         super().__init__(parts)
         self.parts, self.name, self.source_call = parts, name, source_call
         self.num_layers, self.align = num_layers, parts.alignments(parts.classes)
+        self.scores_source = source_call is not None
         if not parts.adapts:
             raise ConfigError(f"PyGDA's {name} needs a target graph")
-        if self.scaling != "raw" or parts.recipe.values["optimiser"] != "adam":
-            raise ConfigError(f"PyGDA's {name} takes only raw features and Adam")
+        if parts.recipe.values["optimiser"] != "adam":
+            raise ConfigError(f"PyGDA's {name} takes only Adam")
         for domain in ("source", "target"):
             self.register_buffer(f"{domain}_logits", torch.empty(0, parts.classes))
             self.register_buffer(f"{domain}_digest", torch.zeros(32, dtype=torch.uint8))

@@ -96,4 +96,6 @@ def show_result(result: dict[str, Any]) -> None:
         print("These graphs are synthetic. For real ones, pass --source and --target.")
     if result["oracle"]:
         print(ORACLE_MARK)
+    if rule := runs[0].get("epoch_rule"):
+        print(f"The rule {rule} chose the epoch, in place of {config['select']}.")
     notices("warning", result["warnings"])

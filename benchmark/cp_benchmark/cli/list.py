@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from cp_benchmark.cli import display
-from cp_plugins.registry import builtin, make_registry
+from cp_plugins.registry import make_registry
 from cp_plugins.registry.hooks import KINDS
+from cp_plugins.registry.params import shared_params
 from cp_plugins.registry.specs import Spec
 
 
@@ -31,7 +32,7 @@ def main(args: Namespace) -> dict[str, Any]:
         if not args.json:
             rows = [[entry["name"], entry["summary"], _settings(entry)] for entry in entries]
             display.table(f"{kind.capitalize()}s", ["Name", "What it is", "Defaults"], rows)
-    shared = [*builtin.TRAINING, *builtin.ALIGNING]
+    shared = shared_params(aligning=True)
     if not args.json:
         rows = [[param.name, param.help, param.default] for param in shared]
         display.table("Parameters of all methods", ["Name", "What it is", "Default"], rows)

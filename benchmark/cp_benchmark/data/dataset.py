@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph.labels import classes_of, renumber
 
 Column: TypeAlias = np.ndarray | pd.Categorical
 """Numbers with NaN for empty cells, or categories."""
@@ -53,9 +54,8 @@ def numbered_labels(y: np.ndarray | None) -> pd.Categorical | None:
     """Class numbers as named classes. Negative ones are unlabelled."""
     if y is None or not (y >= 0).any():
         return None
-    classes = np.unique(y[y >= 0])
-    codes = np.where(y >= 0, np.searchsorted(classes, y), -1)
-    return pd.Categorical.from_codes(codes, [str(c) for c in classes])
+    classes = classes_of(y)
+    return pd.Categorical.from_codes(renumber(y, classes), [str(c) for c in classes])
 
 
 def assemble(name: str, x: Any, nodes: int, ends: np.ndarray, weights: Any = None) -> Dataset:

@@ -10,6 +10,7 @@ from scipy.stats import ks_2samp
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.schema import encode, fit_schema
 from cp_plugins.errors import InputError
+from cp_plugins.graph.homophily import edge_homophily
 
 
 def _density(dataset: Dataset) -> float | None:
@@ -26,16 +27,6 @@ def _density(dataset: Dataset) -> float | None:
     return float(filled / (dataset.graph.num_nodes * dataset.num_features))
 
 
-def _homophily(dataset: Dataset) -> float | None:
-    """The share of edges between labelled nodes that stay within a class."""
-    if dataset.labels is None:
-        return None
-    links = dataset.graph.links.tocoo()
-    u, v = dataset.labels.codes[links.row], dataset.labels.codes[links.col]
-    known = (u >= 0) & (v >= 0)
-    return float((u == v)[known].mean()) if known.any() else None
-
-
 def _class_counts(dataset: Dataset) -> dict[str, int]:
     counts = {} if dataset.labels is None else dataset.labels.value_counts().to_dict()
     return {name: int(count) for name, count in counts.items()}
@@ -43,7 +34,7 @@ def _class_counts(dataset: Dataset) -> dict[str, int]:
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     graph, counts = dataset.graph, _class_counts(dataset)
-    columns = dataset.columns or {}
+    columns, labels = dataset.columns or {}, dataset.labels
     return {
         "name": dataset.name,
         "nodes": graph.num_nodes,
@@ -58,7 +49,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "weighted": bool((graph.links.data != 1).any()),
         "mean_degree": 2 * graph.num_edges / graph.num_nodes,
         "isolated": int((np.diff(graph.links.indptr) == 0).sum()),
-        "homophily": _homophily(dataset),
+        "homophily": None if labels is None else edge_homophily(graph, labels.codes),
         "notes": dataset.notes,
     }
 

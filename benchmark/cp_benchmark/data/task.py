@@ -13,6 +13,7 @@ from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import Schema, encode, fit_schema
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.labels import positions
 from cp_plugins.registry import Registry
 
 
@@ -47,7 +48,7 @@ def class_numbers(dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None
     if dataset.labels is None:
         return None
     names = [*classes, *(name for name in dataset.classes if name not in classes)]
-    return np.append(pd.Index(names).get_indexer(dataset.classes), -1)[dataset.labels.codes]
+    return np.append(positions(dataset.classes, names), -1)[dataset.labels.codes]
 
 
 def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> Task:

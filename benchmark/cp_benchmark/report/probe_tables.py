@@ -126,3 +126,4 @@ TABLES: dict[str, Callable[[Experiment], list[Table]]] = {
     "rules": rules,
     "study": study,
 }
+PLOTS: dict[str, Callable[[Experiment], Plot]] = {"frozen-head": frozen_head_plot}

@@ -35,8 +35,8 @@ def _section(experiment: Experiment) -> Section:
     ]
     if "probe" in settings:
         section.tables += probe_tables.TABLES[settings["probe"]](experiment) if done else []
-        if settings["probe"] == "frozen-head" and done:
-            section.plots.append(probe_tables.frozen_head_plot(experiment))
+        if done and (plot := probe_tables.PLOTS.get(settings["probe"])):
+            section.plots.append(plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
         section.tables += [scores.score_table(experiment, m) for m in ("micro_f1", "macro_f1")]
         if settings["compare"]:

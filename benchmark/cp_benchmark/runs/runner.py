@@ -14,7 +14,7 @@ from cp_benchmark.runs.environment import environment
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import AdaptationWarning, ConfigError
-from cp_plugins.registry.config import ORACLE, Config
+from cp_plugins.registry.config import Config
 from cp_plugins.training.devices import resolve_device
 from cp_plugins.training.trainer import Callback
 
@@ -45,7 +45,7 @@ def fit(
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
-    target = task.training_target(oracle=config.select == ORACLE) if use_target else None
+    target = task.training_target(model.recipe().oracle) if use_target else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         model.fit(task.source, target, callbacks)
@@ -67,6 +67,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         "best_epoch": history.best_epoch,
         **scoring.diagnose(fitted.probabilities, scoring.balance(task.source.labels, classes)),
         "seconds": round(fitted.seconds, 2),
+        **({"epoch_rule": history.rule} if history.rule else {}),
         **({"warnings": history.warnings} if history.warnings else {}),
     }
 
@@ -93,16 +94,13 @@ def run(
     }
     for metric in (*scoring.METRICS, "source_validation", "confidence"):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
-    collapsed = [str(r["seed"]) for r in runs if r["collapsed"]]
-    warning = (
-        f"predictions have collapsed to one class (seed {', '.join(collapsed)}). "
-        "Try a lower xi, a longer warmup or more epochs"
-    )
+    rule, asked = first.model.history_.rule, config.select
+    notes = [f"the rule {rule} chose the epoch, since {asked} cannot in this run"] if rule else []
     doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
     result |= {
         "majority": scoring.majority(task.truth),
-        "warnings": ([warning] if collapsed else []) + doubts,
-        "notes": task.notes,
+        "warnings": doubts,
+        "notes": task.notes + notes,
         "classes": task.classes,
         "config": first.model.config_.to_dict(),
         "seeds": list(seeds),

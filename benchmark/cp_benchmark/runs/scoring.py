@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, f1_score
 
-COLLAPSED = 0.95
-"""Predictions have collapsed if one class has this share, and clearly more than in the source."""
+from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
+from cp_plugins.analysis.collapse import collapsed
+from cp_plugins.graph.labels import class_shares
+
 METRICS = ("macro_f1", "micro_f1")
 
 
@@ -37,18 +39,16 @@ def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> 
 
 
 def balance(y: np.ndarray, classes: int) -> np.ndarray:
-    return np.bincount(y[y >= 0], minlength=classes) / (y >= 0).sum()
+    return class_shares(y, classes)
 
 
 def diagnose(probabilities: np.ndarray, source_balance: np.ndarray) -> dict[str, Any]:
     """What can be said about predictions without labels."""
     shares = balance(probabilities.argmax(1), len(source_balance))
-    top = shares.argmax()
-    collapsed = shares[top] >= COLLAPSED and 1 - shares[top] < (1 - source_balance[top]) / 4
     return {
         "class_balance": shares.round(4).tolist(),
         "confidence": float(probabilities.max(1).mean()),
-        "collapsed": bool(collapsed),
+        "collapsed": collapsed(shares, source_balance),
     }
 
 

@@ -1,7 +1,15 @@
-"""What worker processes of studies and suites have in common."""
+"""The worker processes of studies and suites."""
 
 import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import Any, Self
 
+import loky
 import psutil
 import torch
 
@@ -34,3 +42,63 @@ def is_running(pid: int, started: float) -> bool:
         return abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _start_worker(threads: int, parent: int, started: float) -> None:
+    def exit_with_parent() -> None:
+        while is_running(parent, started):
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    os.dup2(2, 1)  # standard output is the parent's, which may be printing JSON
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    limit_threads(threads)
+
+
+class Workers:
+    """Processes that each do one task at a time, and are killed when the block ends.
+
+    Each is a pool of its own, so one that dies, as for lack of memory, fails only its own task.
+    """
+
+    def __init__(self, jobs: int, device: str) -> None:
+        self._device = device
+        self._setup = threads_each(jobs), os.getpid(), psutil.Process().create_time()
+        self._pools: dict[int, Any] = {}
+        self._tasks: dict[Future, tuple[int, Any]] = {}
+        self.idle = list(range(jobs))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def submit(self, name: Any, function: Callable[..., Any], **arguments: Any) -> None:
+        """Give an idle worker a task. The function also gets that worker's ``device``."""
+        index = self.idle.pop(0)
+        if index not in self._pools:
+            self._pools[index] = loky.ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=self._setup
+            )
+        device = worker_device(self._device, index)
+        self._tasks[self._pools[index].submit(function, device=device, **arguments)] = index, name
+
+    def finished(self, timeout: float | None = None) -> list[tuple[Any, Future]]:
+        """Wait for tasks to end. The future of one whose worker died raises ``BrokenExecutor``."""
+        ended = []
+        for future in wait(self._tasks, timeout, FIRST_COMPLETED).done:
+            index, name = self._tasks.pop(future)
+            if isinstance(future.exception(), BrokenExecutor):
+                del self._pools[index]
+            self.idle.append(index)
+            ended.append((name, future))
+        return ended
+
+    def __enter__(self) -> Self:
+        # loky renews a worker whose memory has grown between tasks, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(kill_workers=True)

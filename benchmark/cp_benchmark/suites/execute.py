@@ -1,19 +1,13 @@
 """Runs what a store lacks: in this process, in local processes, or on a Dask cluster."""
 
-import multiprocessing
-import os
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from typing import Any
 
 from cp_benchmark.runs import runner, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.workers import limit_threads, threads_each, worker_device
+from cp_benchmark.runs.workers import Workers
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import PROBES
 from cp_plugins import storage
@@ -60,44 +54,16 @@ def in_process(runs: Mapping[str, Run], device: str, plugins: tuple[str, ...]) -
         yield key, execute(key, run, device, plugins)
 
 
-def _start_worker(threads: int) -> None:
-    def exit_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-    limit_threads(threads)
-
-
 def in_processes(runs: Mapping[str, Run], device: str, plugins: tuple, jobs: int) -> Records:
-    """Each worker is a pool of its own, so that one that is killed fails only its own run."""
-    context, waiting = multiprocessing.get_context("spawn"), list(runs)[::-1]
-    pools: dict[int, ProcessPoolExecutor] = {}
-    active: dict[Future, tuple[int, str]] = {}
-
-    def submit(index: int) -> None:
-        if waiting:
-            if index not in pools:
-                pools[index] = ProcessPoolExecutor(1, context, _start_worker, (threads_each(jobs),))
-            key, place = waiting.pop(), worker_device(device, index)
-            active[pools[index].submit(execute, key, runs[key], place, plugins)] = index, key
-
-    try:
-        for index in range(jobs):
-            submit(index)
-        while active:
-            for future in wait(active, return_when=FIRST_COMPLETED).done:
-                index, key = active.pop(future)
-                try:
-                    yield key, future.result()
-                except BrokenProcessPool as error:
-                    del pools[index]
-                    yield key, _failure(runs[key], error)
-                submit(index)
-    finally:
-        for pool in pools.values():
-            pool.shutdown(wait=not active, cancel_futures=True)
+    waiting = list(runs)[::-1]
+    with Workers(jobs, device) as workers:
+        while waiting or workers.busy:
+            while waiting and workers.idle:
+                key = waiting.pop()
+                workers.submit(key, execute, key=key, run=runs[key], plugins=plugins)
+            for key, future in workers.finished():
+                error = future.exception()
+                yield key, _failure(runs[key], error) if error else future.result()
 
 
 def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) -> Records:

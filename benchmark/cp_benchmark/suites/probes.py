@@ -23,7 +23,6 @@ from cp_plugins.registry.builtin import DEFAULT_RULE
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 from cp_plugins.registry.hooks import hookimpl
 from cp_plugins.registry.specs import MethodSpec
-from cp_plugins.selection import rules
 from cp_plugins.training.trainer import Epoch
 
 Probe = Callable[..., dict[str, Any]]
@@ -82,7 +81,7 @@ def _pool_trial(
 ) -> tuple[dict[str, Any], Any]:
     """Train once, and note the epoch that each rule would keep."""
     specs = [recipe.registry.get("rule", name) for name in recipe.registry.names("rule")]
-    specs = [spec for spec in specs if not spec.after_study and spec.name not in ("last", ORACLE)]
+    specs = [s for s in specs if s.compares_trials and not (s.after_study or s.needs_target_labels)]
     picks: dict[str, dict[str, Any]] = {}
 
     def watch(epoch: Epoch) -> None:
@@ -115,8 +114,10 @@ def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple
             continue
         trials.append({"params": params, "picks": picks})
         votes.append(probabilities)
-    for trial, agreement in zip(trials, rules.ensemble_agreement(votes), strict=True):
-        trial["picks"]["ensemble"] = {**trial["picks"][DEFAULT_RULE], "score": agreement}
+    for name in registry.names("rule"):
+        if (spec := registry.get("rule", name)).after_study:
+            for trial, score in zip(trials, spec.build(votes), strict=True):
+                trial["picks"][name] = {**trial["picks"][DEFAULT_RULE], "score": float(score)}
     return {"pool": trials}
 
 

@@ -1,6 +1,11 @@
-"""A folder of results: ``runs/KEY.json`` for each run, and ``plans/SUITE.json`` to arrange them."""
+"""A folder of results: ``plans/SUITE.json`` arranges the runs in ``runs/``.
+
+A run is stored as ``runs/KEY.json`` when it ends. Packing moves it to a line of
+``runs/SUITE.jsonl``. Both forms are read, and the single file is the newer.
+"""
 
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +16,42 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    @cached_property
+    def _packed(self) -> dict[str, dict[str, Any]]:
+        found = {}
+        for path in sorted(self.folder.glob("runs/*.jsonl")):
+            for number, line in enumerate(path.read_bytes().splitlines(), 1):
+                record = storage.parse_json(line, f"{path}, line {number}")
+                storage.check_stamp(record, "run", f"{path}, line {number}")
+                found[record.pop("key")] = record
+        return found
+
     def run(self, key: str) -> dict[str, Any] | None:
         path = self.folder / "runs" / f"{key}.json"
         if not path.is_file():
-            return None
+            return self._packed.get(key)
         record = storage.read_json(path)
         storage.check_stamp(record, "run", path)
         return record
+
+    def pack(self) -> None:
+        """Give each suite one file. A run that several share goes to the first by name.
+
+        Runs that no plan names are deleted.
+        """
+        texts: dict[Path, str] = {}
+        seen: set[str] = set()
+        for name, plan in self.plans().items():
+            keys = sorted({key for cell in plan["cells"] for key in cell[-1]} - seen)
+            seen.update(keys)
+            records = ({"key": key, **run} for key in keys if (run := self.run(key)))
+            lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+            texts[self.folder / "runs" / f"{name}.jsonl"] = "".join(lines)
+        for path, text in texts.items():
+            storage.write_text(path, text)
+        for path in set(self.folder.glob("runs/*.json*")) - texts.keys():
+            path.unlink()
+        vars(self).pop("_packed", None)
 
     def is_done(self, key: str) -> bool:
         return (self.run(key) or {}).get("status") == "done"

@@ -56,8 +56,9 @@ def _propagation(
     return elastic
 
 
-def _mmd(source: Tensor, target: Tensor, n: int) -> Tensor:
-    z = torch.cat([h[torch.randint(len(h), (n,), device=h.device)] for h in (source, target)])
+def gram_mmd(source: Tensor, target: Tensor) -> Tensor:
+    """For two samples of one size."""
+    z, n = torch.cat([source, target]), len(source)
     lengths = z.square().sum(1)
     distances = (lengths[:, None] + lengths - 2 * z @ z.T).clamp(min=0)
     bandwidth = distances.detach().sum() / (2 * n * (2 * n - 1)) + 1e-12
@@ -65,19 +66,28 @@ def _mmd(source: Tensor, target: Tensor, n: int) -> Tensor:
     return k[:n, :n].mean() + k[n:, n:].mean() - 2 * k[:n, n:].mean()
 
 
+class Network(nn.Module):
+    """Eq. 3 with one cascade, for these graphs."""
+
+    def __init__(self, backbone: str, graphs: list[Any], classes: int, values: dict) -> None:
+        super().__init__()
+        self.encoder = nn.Linear(graphs[0].x.shape[1], values["hidden"])
+        self.head = nn.Linear(values["hidden"], classes)
+        start = pagerank_weights(values.get("alpha", 0.1), values["steps"])
+        self.gamma = nn.Parameter(torch.tensor(start))
+        self.to(graphs[0].x.device)
+        self._passes = {id(d): _propagation(backbone, d, self.gamma, values) for d in graphs}
+
+    def embed(self, data: Any) -> Tensor:
+        one_pass = self._passes[id(data)]
+        return one_pass(one_pass(self.encoder(data.x).relu()))
+
+
 def fit(backbone: str, source: Any, target: Any, values: dict, tick: Callable[[], None]) -> Tensor:
     """Train with one cascade and MMD, and return the target's logits."""
-    device, epochs, hidden = source.x.device, values["epochs"], values["hidden"]
-    encoder, head = nn.Linear(source.x.shape[1], hidden), nn.Linear(hidden, int(source.y.max()) + 1)
-    start = pagerank_weights(values.get("alpha", 0.1), values["steps"])
-    model = nn.ParameterDict({"gamma": torch.tensor(start)})
-    model.add_module("layers", nn.ModuleList([encoder, head]))
-    model.to(device)
-    passes = {id(d): _propagation(backbone, d, model["gamma"], values) for d in (source, target)}
-
-    def embed(data: Any) -> Tensor:
-        return passes[id(data)](passes[id(data)](encoder(data.x).relu()))
-
+    device, epochs = source.x.device, values["epochs"]
+    model = Network(backbone, [source, target], int(source.y.max()) + 1, values)
+    embed, head = model.embed, model.head
     optimiser = torch.optim.Adam(
         model.parameters(), values["lr"], weight_decay=values["weight_decay"]
     )
@@ -87,7 +97,9 @@ def fit(backbone: str, source: Any, target: Any, values: dict, tick: Callable[[]
         h, weight = embed(source), values["xi"] * min(1, epoch / max(warmup, 1))
         loss = cross_entropy(head(h)[~held], source.y[~held])
         optimiser.zero_grad()
-        (loss + weight * _mmd(h, embed(target), values["mmd.samples"])).backward()
+        size = (values["mmd.samples"],)
+        drawn = [z[torch.randint(len(z), size, device=device)] for z in (h, embed(target))]
+        (loss + weight * gram_mmd(*drawn)).backward()
         optimiser.step()
         if epoch == epochs or (epoch >= warmup and epoch % values["eval_every"] == 0):
             with torch.no_grad():

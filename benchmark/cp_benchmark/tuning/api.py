@@ -19,7 +19,6 @@ from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
 from cp_plugins.errors import ConfigError, CpgdaError, unknown
 from cp_plugins.registry import make_registry
-from cp_plugins.registry.builtin import DEFAULT_RULE
 from cp_plugins.registry.config import Config, Recipe
 from cp_plugins.registry.specs import Param
 from cp_plugins.storage import read_json, stamp, write_json
@@ -39,11 +38,13 @@ _REPLAYED = (
 
 
 def _check_rule(recipe: Recipe, task: Task) -> None:
-    if recipe.rule.name == "last":
-        raise ConfigError("the rule last cannot compare trials: choose another with --select")
+    if not recipe.rule.compares_trials:
+        raise ConfigError(
+            f"the rule {recipe.rule.name} cannot compare trials: choose another with --select"
+        )
     if recipe.oracle and task.truth is None:
         raise ConfigError("oracle selection needs target labels, and the target has none")
-    if recipe.rule.name in (DEFAULT_RULE, "iwv") and recipe.values["validation"] == 0:
+    if recipe.rule.needs_validation and recipe.values["validation"] == 0:
         raise ConfigError(
             f"the rule {recipe.rule.name} needs held-out source labels, and validation is 0. "
             "Choose a rule that looks at the target, such as --select infomax"
@@ -109,6 +110,7 @@ def search(
         plugins=tuple(plugins),
         grace=int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default))),
         address=address,
+        oracle=recipe.oracle,
     )
     ledger = Ledger(job)
     if opened:

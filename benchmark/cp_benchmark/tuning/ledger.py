@@ -27,7 +27,7 @@ from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.space import Space, grid_point
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError
-from cp_plugins.registry.config import ORACLE, Config
+from cp_plugins.registry.config import Config
 
 MAX_LOSSES = 4
 """A slot whose worker dies this often is given up: the trial is probably what kills it."""
@@ -50,6 +50,7 @@ class Job:
     plugins: tuple[object, ...]
     grace: int
     address: str = field(repr=False)
+    oracle: bool = False
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class Ledger:
     def _check_identity(self) -> None:
         ours, stored = self.job.identity, self.study.user_attrs.get("cpgda")
         if stored is None and not self.study.trials:
-            self.study.set_user_attr("oracle", self.job.config.select == ORACLE)
+            self.study.set_user_attr("oracle", self.job.oracle)
             self.study.set_user_attr(
                 "cpgda", {**storage.stamp("study"), "id": uuid.uuid4().hex, "identity": ours}
             )
@@ -131,13 +132,13 @@ class Ledger:
         slots = self.slots()
         return sum(_is_settled(slots[slot]) for slot in range(self.job.trials))
 
-    def _bury_the_dead(self) -> None:
-        optuna.storages.fail_stale_trials(self.study)
-        if not self.database.local:
-            return
+    def close_dead(self, interrupted: bool = False) -> None:
+        """Fail the trials of this machine's dead workers. Ctrl-C does not count against a trial."""
         for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             host, pid, started = trial.user_attrs.get("worker", (None, 0, 0))
             if host == socket.gethostname() and not is_running(pid, started):
+                if interrupted:
+                    self.storage.set_trial_user_attr(trial._trial_id, "interrupted", True)
                 self.study.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
 
     def _params(self, slot: int, attempts: list[FrozenTrial]) -> dict[str, Any]:
@@ -150,7 +151,9 @@ class Ledger:
     def claim(self) -> optuna.Trial | None:
         """The next trial, or None if all open slots are being worked on."""
         with self.database.lock():
-            self._bury_the_dead()
+            optuna.storages.fail_stale_trials(self.study)
+            if self.database.local:
+                self.close_dead()
             slots = self.slots()
             for slot in range(self.job.trials):
                 attempts = slots[slot]

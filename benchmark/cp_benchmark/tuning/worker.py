@@ -1,11 +1,8 @@
-"""Runs a study's trials until none is left. As a program, it takes its job on standard input."""
+"""Runs a study's trials until none is left."""
 
 import base64
-import os
 import pickle
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,9 +14,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
 from cp_benchmark.runs import runner
-from cp_benchmark.runs.workers import limit_threads
 from cp_benchmark.tuning.ledger import Job, Ledger
-from cp_plugins.errors import CpgdaError
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Recipe
 from cp_plugins.training.trainer import Epoch
@@ -97,26 +92,6 @@ def work(ledger: Ledger, device: str, progress: Callable[[int, int], None] | Non
                 raise
 
 
-def _exit_with_parent() -> None:
-    while os.read(0, 1):
-        pass
-    os._exit(1)
-
-
-def main() -> None:
-    """The job comes from the parent through a pipe, which keeps the URL out of ``ps``."""
-    sys.path[:] = pickle.load(sys.stdin.buffer)
-    job, device, threads = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    limit_threads(threads)
-    try:
-        work(Ledger(job), device)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except CpgdaError as error:
-        sys.exit(f"cpgda worker: {error}")
-
-
-if __name__ == "__main__":
-    main()
+def main(job: Job | None = None, device: str = "auto") -> None:
+    """A worker process's whole task. Without a job, it reads a pickled one from standard input."""
+    work(Ledger(job or pickle.load(sys.stdin.buffer)), device)

@@ -1,7 +1,9 @@
 import json
 import re
+import signal
 
 import numpy as np
+import psutil
 import pytest
 from helpers import save_npz, spawn, wait_for
 from scipy.stats import ttest_rel
@@ -10,6 +12,9 @@ from studies import stalling
 from cp_benchmark.report.scores import paired_interval
 from cp_benchmark.runs import presets
 from cp_benchmark.suites import plan, probes
+from cp_benchmark.suites.store import Store
+from cp_plugins import Param
+from cp_plugins.registry import params
 
 SMALL = "params = { epochs = 4, hidden = 8 }"
 SUITE = f"""
@@ -72,6 +77,35 @@ def test_a_plugin_joins_stored_results_without_rerunning_them(cli, suite, tmp_pa
     assert "cp against vanilla" in table(cli, tmp_path, "mine-paired.tex")
     save_npz(tmp_path / "t.npz", pair[0])
     assert cli.json(*suite())["ran"] == 4
+
+
+def test_packed_runs_and_single_runs_open_side_by_side(cli, suite, tmp_path):
+    cli(*suite(), "--seeds", 1)
+    before = table(cli, tmp_path, "mine-micro.md")
+    Store(tmp_path).pack()
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["suite.jsonl"]
+    assert table(cli, tmp_path, "mine-micro.md") == before
+    assert cli.json(*suite()) == {"stored": 2, "ran": 2, "failed": 0}
+    assert cli.json(*suite())["stored"] == 4
+
+
+def test_a_new_shared_parameter_changes_a_key_only_when_it_is_set(cli, suite, monkeypatch):
+    cli(*suite())
+    monkeypatch.setattr(params, "TRAINING", (*params.TRAINING, Param("novel", 0)))
+    assert cli.json(*suite())["ran"] == 0
+    assert cli.json(*suite(SUITE.replace("hidden = 8", "hidden = 8, novel = 1")))["ran"] == 4
+
+
+def test_ctrl_c_stops_a_suite_and_its_workers(suite, tmp_path):
+    method, stalled = stalling(tmp_path)
+    text = SUITE + 'slow = { method = "stalling", params = { epochs = 2, xi = 2 } }'
+    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    process = spawn(*suite(text), *method[:2], "--jobs", 2, **interruptible)
+    worker = wait_for(stalled, process)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert process.returncode == 130
+    assert not psutil.pid_exists(worker)
 
 
 def test_a_killed_suite_resumes(cli, suite, tmp_path):

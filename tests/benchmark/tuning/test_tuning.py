@@ -2,6 +2,8 @@ import csv
 import os
 import signal
 import socket
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import product
 
@@ -223,3 +225,16 @@ def test_a_password_never_reaches_an_error(cli, tmp_path):
             f"postgresql:/me:hunter2@{place}",
         ):
             assert "hunter2" not in cli.fails("tune", "--storage", address, "--out", tmp_path)
+
+
+def test_a_script_needs_no_main_guard_for_several_jobs(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from cp_benchmark.data.task import load_task\n"
+        "from cp_benchmark.tuning import tune\n"
+        "from cp_plugins import Config\n"
+        "task = load_task('synthetic-source', 'synthetic-target')\n"
+        "result = tune(task, Config(params={'epochs': 2}), trials=2, seeds=[0], jobs=2)\n"
+        "print(result['study']['trials'])\n"
+    )
+    output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert output == "{'complete': 2}\n"

@@ -11,10 +11,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from cp_plugins import AdaptationWarning, Context, Graph, GraphAdapter, LabelledGraph, testing
 from cp_plugins.alignments.infomax import Infomax
+from cp_plugins.analysis.collapse import doubts
 from cp_plugins.encodings.shared_basis import LENGTH, Shared, smooth_basis
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.synthetic import generate, shifted_pair
-from cp_plugins.methods.plus import doubts, safe_cascades
+from cp_plugins.methods.plus import safe_cascades
 
 
 def documents(seed, nodes=150):
@@ -126,7 +127,7 @@ def test_a_collapse_is_reported_without_target_labels(cli):
         GraphAdapter("cp-plus", align="none").fit(source, target.graph)
     result = cli.json("run", "--method", "cp-plus", "--align", "none")
     assert any(warning.startswith("seed 0: collapse") for warning in result["warnings"])
-    assert cli.err.count("almost vanished") == 1
+    assert cli.err.count("collapse:") == 1
 
 
 def test_an_encodings_parameters_are_set_and_replayed_from_the_command_line(cli, tmp_path):

@@ -59,7 +59,10 @@ def test_weighted_validation_estimates_the_targets_accuracy_at_100_000_nodes():
 def test_ensemble_agreement():
     first = np.array([[0.9, 0.1], [0.4, 0.6], [0.4, 0.6]])
     second = np.array([[0.4, 0.6], [0.9, 0.1], [0.3, 0.7]])
-    assert rules.ensemble_agreement([first, second, first]) == pytest.approx([2 / 3, 2 / 3, 2 / 3])
+    third = np.array([[0.2, 0.8], [0.1, 0.9], [0.6, 0.4]])
+    # The mean of the four is (0.6, 0.45, 0.425) for class 0, so the vote is 0, 1, 1.
+    scores = rules.ensemble_agreement([first, second, first, third])
+    assert scores == pytest.approx([1, 1 / 3, 1, 1 / 3])
 
 
 @pytest.mark.parametrize("method", METHODS)

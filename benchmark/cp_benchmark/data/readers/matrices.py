@@ -17,6 +17,7 @@ from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.text import check_size
 from cp_plugins.errors import CpgdaError, InputError
 from cp_plugins.graph import inputs
+from cp_plugins.graph.labels import positions
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def _set_labels(dataset: Dataset, y: Any) -> None:
     if y.dtype.kind in "US" and y.size == nodes:
         text = y.ravel().astype(str)
         classes = sorted(set(text.tolist()) - {""}, key=natural)
-        dataset.labels = pd.Categorical.from_codes(pd.Index(classes).get_indexer(text), classes)
+        dataset.labels = pd.Categorical.from_codes(positions(text, classes).clip(-1), classes)
     else:
         dataset.labels = numbered_labels(
             inputs.labels(SimpleNamespace(y=y.ravel()), nodes, "labels")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 
 from cp_benchmark.data.dataset import Dataset, assemble, numbered_labels
-from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers import cells, delimited
 from cp_benchmark.data.readers.matrices import read_mat
 from cp_benchmark.data.readers.table import Table, read_table
 from cp_benchmark.data.readers.text import read_text
@@ -18,45 +19,52 @@ from cp_plugins.errors import InputError
 TWITCH_FEATURES = 3170
 AIRPORT_DEGREES = 239
 """One-hot degrees from 0 to 238, the largest in the three airport graphs."""
-_NUMBER = re.compile(r"\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*")
+_WORDS = r"(?:(?!(?:.*,)?[+-]?[\d.]+(?:[eE][+-]?\d+)?(?:[,\n]|$)).*\n)*"
+"""Lines in which no cell is a number."""
 
 
-def _cells(line: str) -> list[str]:
-    line = line.replace('"', "").replace(";", ",").strip()
-    return line.removesuffix(",").split(",") if "," in line else line.split()
+def _with_commas(text: str) -> str:
+    """These layouts separate numbers by commas, semicolons or spaces. Comments become blank."""
+    text = re.sub(r"(?m)^# .*", "", text.replace('"', "").replace(";", ","))
+    if " " in text or "\t" in text:
+        text = re.sub(r"[ \t]+", ",", re.sub(r"(?m)^[ \t]+|[ \t]+(?=,|$)|(?<=,)[ \t]+", "", text))
+    return text.replace(",\n", "\n").removesuffix(",")
 
 
 def _read_numbers(
-    path: Path, width: int | None, header: bool = False
-) -> tuple[np.ndarray, list[int]]:
-    """Rows of numbers, and their lines. With ``width``, that many whole numbers in each.
+    path: Path, width: int | None = None, header: bool = False, whole: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of numbers, and their lines. Without ``width``, all are as wide as the first.
 
     With ``header``, lines at the top are skipped if no cell in them is a number.
     """
-    rows: list[np.ndarray] = []
-    lines = []
-    for line, text in enumerate(read_text(path).split("\n"), 1):
-        words = _cells(text)
-        if not "".join(words).strip() or text.startswith("# "):
-            continue
-        if header and not rows and not any(_NUMBER.fullmatch(word) for word in words):
-            continue
-        try:
-            row: np.ndarray = np.array(words, np.float64 if width else np.float32)
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: expected numbers ({error})") from None
-        expected = width or len(rows[0] if rows else row)
-        if len(row) != expected:
-            raise InputError(f"{path}, line {line}: expected {expected} numbers. Is it cut off?")
-        if not np.isfinite(row).all() or (width and ((row % 1 != 0) | (abs(row) > 2**53)).any()):
-            raise InputError(
-                f"{path}, line {line}: expected {'whole' if width else 'finite'} numbers"
-            )
-        rows.append(row)
-        lines.append(line)
-    if not rows:
+    text = _with_commas(read_text(path))
+    above = re.match(_WORDS if header else r"(?:,*\n)*", text)[0]  # type: ignore[index]
+    text = text[len(above) :]
+    width = width or text.partition("\n")[0].count(",") + 1
+    rows, *others = delimited.split(text, ",", width, above.count("\n") + 1)
+    if odd := [line for other in others for line in other.lines[other.filled()]]:
+        raise InputError(f"{path}, line {min(odd)}: expected {width} numbers. Is it cut off?")
+    filled = rows.filled()
+    lines = rows.lines[filled]
+    if not len(lines):
         raise InputError(f"{path}: it has no rows of numbers")
-    return np.stack(rows).astype(np.int64 if width else np.float32, copy=False), lines
+    numbers = np.empty((width, len(lines)), np.float64 if whole else np.float32)
+    for values, column in zip(numbers, rows.columns, strict=True):
+        typed = column.filter(filled)
+        try:
+            values[:] = typed.cast(pa.float64())
+        except pa.ArrowInvalid:
+            row = int(np.isnan(pd.to_numeric(typed.to_pylist(), errors="coerce")).argmax())
+            cause = f"expected numbers, not {typed[row].as_py()!r}"
+            raise InputError(f"{path}, line {lines[row]}: {cause}") from None
+    good = np.isfinite(numbers)
+    if whole:
+        good &= (numbers == numbers.round()) & (abs(numbers) <= 2**53)
+    if not good.all():
+        kind = "whole" if whole else "finite"
+        raise InputError(f"{path}, line {lines[good.all(0).argmin()]}: expected {kind} numbers")
+    return numbers.T.astype(np.int64 if whole else np.float32, copy=False), lines
 
 
 def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
@@ -68,7 +76,7 @@ def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
 
 
 def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
-    x = _read_numbers(docs, None)[0]
+    x = _read_numbers(docs, whole=False)[0]
     dataset = assemble(name, x, len(x), _read_edges(edges, np.arange(len(x))))
     if labels.exists():
         y = _read_numbers(labels, 1)[0].ravel()
@@ -80,8 +88,7 @@ def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
 
 def read_airport(name: str, edges: Path, labels: Path) -> Dataset:
     """Labels as ``node label`` rows, or one per line for nodes 0, 1, …. Features are degrees."""
-    last = read_text(labels).strip().rsplit("\n", 1)[-1]
-    paired = len(_cells(last)) > 1
+    paired = "," in _with_commas(read_text(labels)).strip(",\n").rsplit("\n", 1)[-1]
     rows, lines = _read_numbers(labels, 1 + paired, header=True)
     ids = rows[:, 0] if paired else np.arange(len(rows))
     for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:

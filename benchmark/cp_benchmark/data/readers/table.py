@@ -1,20 +1,17 @@
 """Reads CSV, TSV or Parquet into named columns, and says on which line a row was."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
+from cp_benchmark.data.readers import delimited
 from cp_benchmark.data.readers.text import check_size, read_text
 from cp_plugins.errors import InputError
 
@@ -22,7 +19,6 @@ MAX_COLUMNS = 50_000
 _TITLE_ROWS = 30
 _DELIMITERS = ",;\t|"
 _UNNAMED = re.compile(r"|unnamed:_\d+(\.\d+)?|__index_level_\d+__")
-_LONGEST_CELL = 2**30
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -41,7 +37,7 @@ class Table:
     header_line: int = 0
     notes: list[str] = field(default_factory=list)
     kept: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    """For each row, its position among the file's rows that are not blank."""
+    """For each row, its line in the file or, in Parquet, its number."""
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -52,13 +48,7 @@ class Table:
             self.kept = self.kept[mask]
 
     def where(self, row: int) -> str:
-        """``line N``. Found by reading the file again, which only an error needs."""
-        position = int(self.kept[row])
-        if not self.delimiter:
-            return f"row {position + 1}"
-        records = _records(read_text(self.path), self.delimiter)
-        lines = (line for line, _, cells in records if line > self.header_line and _filled(cells))
-        return f"line {next(islice(lines, position, None))}"
+        return f"{'line' if self.delimiter else 'row'} {self.kept[row]}"
 
     def error(self, row: int | None, cause: str) -> InputError:
         header = f", line {self.header_line}" if self.header_line else ""
@@ -67,117 +57,48 @@ class Table:
         )
 
 
-def _filled(cells: list[str]) -> bool:
-    return any(cell.strip() for cell in cells)
-
-
-def _records(
-    text: str, delimiter: str, strict: bool = False
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Each record's first line, last line and cells."""
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    lines = (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, reader.line_num, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"line {line}: a quote is stray or never closed. Is the file cut off?"
-        ) from None
-
-
-def _find_header(text: str, is_header: IsHeader) -> tuple[str, int, int, list[str]] | None:
-    """The header's delimiter, first line, last line and cells. Rows above it are a title."""
-    found = [
-        (delimiter, first, last, cells)
-        for delimiter in _DELIMITERS
-        for first, last, cells in islice(_records(text[: 2**24], delimiter), _TITLE_ROWS)
-        if is_header([tidy(cell) for cell in cells])
-    ]
-    if not found:
-        return None
+def _find_header(head: str, is_header: IsHeader) -> tuple[str, int, list[str]] | None:
+    """The header's delimiter, line and cells. Rows above it are a title."""
+    found = []
+    for delimiter in _DELIMITERS:
+        rows = delimited.listed(delimited.mend_quotes(head, delimiter), delimiter)
+        for line, cells in rows[:_TITLE_ROWS]:
+            if is_header([tidy(cell) for cell in cells]):
+                # A delimiter at the header's end makes no column, unless the rows have it too.
+                widest = max((len(below) for at, below in rows if at > line), default=1)
+                while len(cells) > widest and not cells[-1].strip():
+                    cells = cells[:-1]
+                found.append((delimiter, line, cells))
     # A title may be a single word such as "Node"; a wider header below it is the real one.
-    return min(found, key=lambda h: (sum(map(bool, h[3])) < 2, h[1], -len(h[3])))
-
-
-def _parse_loosely(text: str, delimiter: str, header_line: int, width: int) -> list[pa.Array]:
-    """The slow way, for files that Arrow would refuse or misread. It names the line at fault."""
-    rows = []
-    for line, _, cells in _records(text, delimiter, strict=True):
-        if line <= header_line or not _filled(cells):
-            continue
-        if len(cells) < width or _filled(cells[width:]):
-            hint = (
-                "Is the file cut off?" if len(cells) < width else f"Quote cells with {delimiter!r}"
-            )
-            raise InputError(f"line {line}: {len(cells)} cells, but the header has {width}. {hint}")
-        rows.append(cells[:width])
-    return [pa.array([row[k] for row in rows], pa.large_string()) for k in range(width)]
-
-
-def _quotes_are_regular(body: bytes, delimiter: str) -> bool:
-    """Whether every quote opens a cell, closes one or is doubled."""
-    if b'"' not in body:
-        return True
-    data = np.frombuffer(b"\n" + body + b"\n", np.uint8)
-    quotes, borders = np.flatnonzero(data == ord('"')), [ord(c) for c in f'{delimiter}\n"']
-    beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-    return len(quotes) % 2 == 0 and bool(np.isin(beside, borders).all())
-
-
-def _parse(text: str, delimiter: str, first: int, last: int, width: int) -> list[pa.Array]:
-    body = "".join(text.split("\n", last)[last:]).encode()
-    names = [str(k) for k in range(width)]
-    if _quotes_are_regular(body, delimiter):
-        try:
-            table = pyarrow.csv.read_csv(
-                io.BytesIO(body),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=2**26),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-            return [column.combine_chunks() for column in table.columns]
-        except pa.ArrowInvalid:
-            pass
-    return _parse_loosely(text, delimiter, first, width)
+    return min(found, key=lambda h: (sum(map(bool, h[2])) < 2, h[1], -len(h[2])), default=None)
 
 
 def _read_delimited(table: Table, is_header: IsHeader, wanted: str) -> tuple[list[str], list]:
     text = read_text(table.path, table.notes)
     if not text.strip():
         raise InputError(f"{table.path}: the file is empty")
-    header = _find_header(text, is_header)
+    head = text[: 2**24].split("\n", 2 * _TITLE_ROWS)[: 2 * _TITLE_ROWS]
+    header = _find_header("\n".join(head), is_header)
     if header is None:
         start = text[:1000].strip().split("\n")[0][:80]
         raise InputError(
             f"{table.path}, line 1: no header with {wanted}. The file starts {start!r}"
         )
-    table.delimiter, table.header_line, last, names = header
-    if above := "".join(text[: 2**24].split("\n")[: table.header_line - 1]).strip(" ,;\t|"):
+    table.delimiter, table.header_line, names = header
+    if above := "".join(head[: table.header_line - 1]).strip(" ,;\t|"):
         table.notes.append(f"{table.path.name}: skipped the text above the header ({above[:40]!r})")
     if not text.endswith("\n"):
         table.notes.append(f"{table.path.name} has no final line break: check that it is complete")
     if len(names) > MAX_COLUMNS:
         raise table.error(None, f"{len(names):,} columns; the limit is {MAX_COLUMNS:,}. Use .npz")
-    while not names[-1].strip() and len(names) > 1 and _all_rows_lack(text, table, len(names)):
-        names = names[:-1]
+    last = table.header_line + "".join(names).count("\n")
+    text = "".join(text.split("\n", last)[last:])
     try:
-        return names, _parse(text, table.delimiter, table.header_line, last, len(names))
+        rows = delimited.rectangle(text, table.delimiter, len(names), last + 1)
     except InputError as error:
         raise InputError(f"{table.path}, {error}") from None
-
-
-def _all_rows_lack(text: str, table: Table, width: int) -> bool:
-    """Whether the first rows are narrower than the header, as after a delimiter at its end."""
-    records = islice(_records(text, table.delimiter), 2 * _TITLE_ROWS)
-    return all(len(cells) < width for line, _, cells in records if line > table.header_line)
+    table.kept = rows.lines
+    return names, rows.columns
 
 
 def _read_parquet(path: Path) -> tuple[list[str], list]:
@@ -216,6 +137,7 @@ def read_table(path: Path, is_header: IsHeader, wanted: str) -> Table:
     table = Table(path)
     if path.suffix.lower() == ".parquet":
         names, columns = _read_parquet(path)
+        table.kept = np.arange(len(columns[0]) if columns else 0) + 1
         if not is_header([tidy(name) for name in names]):
             raise table.error(None, f"no header with {wanted}. The columns are {', '.join(names)}")
     else:
@@ -234,7 +156,6 @@ def read_table(path: Path, is_header: IsHeader, wanted: str) -> Table:
         if name in table.columns:
             raise table.error(None, f"two columns are named {typed.strip()!r}, ignoring case")
         table.columns[name] = cells
-    table.kept = filled.cumsum() - 1 if table.delimiter else np.arange(len(filled))
     table.keep(filled)
     if table.delimiter:
         _drop_repeated_headers(table, {tidy(name): name.strip() for name in names})

@@ -1,26 +1,26 @@
-"""Turns a text file, however it was saved, into UTF-8."""
+"""Reads a text file, however it was saved."""
 
-import codecs
+import re
 from pathlib import Path
 
-import psutil
+import chardet
+import torch
 
 from cp_plugins.errors import InputError, TooLargeError
+from cp_plugins.training.memory import free_memory
 
 GROWTH = 8
 """Reading a file may take this many times its size in memory."""
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_LEGACY = "Windows-1252"
+# What UTF-8 looks like when it is read as Windows-1252: Ã© for é, or several foreign letters.
+_TAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
+_GARBLED = re.compile(rf"[ÂÃ][{_TAIL}]|â€|(?:[Ä-ô][{_TAIL}]+){{2}}")
 
 
 def check_size(path: Path, size: int) -> None:
     """Refuse, before reading, content of ``size`` bytes that would not fit in memory."""
-    free = psutil.virtual_memory().available
+    free = free_memory(torch.device("cpu"))
     if GROWTH * size > free:
         raise TooLargeError(
             f"{path} holds {size / 1e9:.1f} GB, which may take {GROWTH * size / 1e9:.1f} GB to "
@@ -28,40 +28,31 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def _encodings(raw: bytes) -> list[str]:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return [encoding]
-    head = raw[:2000]
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 2:
-            return [encoding]
-    return ["utf-8", "cp1252"]
+def _damaged(path: Path, raw: bytes, position: int, cause: str) -> InputError:
+    line = raw.count(b"\n", 0, position) + 1
+    return InputError(f"{path}, line {line}: {cause}. Save it again as UTF-8")
 
 
 def read_text(path: Path, notes: list[str] | None = None) -> str:
     """The file's text, with plain line feeds."""
     check_size(path, path.stat().st_size)
-    raw = path.read_bytes()
-    for encoding in _encodings(raw):
-        try:
-            text = raw.decode(encoding)
-            break
-        except UnicodeDecodeError as error:
-            line = raw.count(b"\n", 0, error.start) + 1
-            failure = InputError(
-                f"{path}, line {line}: not valid {encoding} text. The file is cut off, mixes "
-                "encodings or is not text. Save it as UTF-8"
-            )
-            if encoding == "utf-8" and not raw[: error.start].isascii():
-                raise failure from None  # valid UTF-8 came first, so it is not Windows-1252
-    else:
-        raise failure
+    raw = path.read_bytes().removesuffix(b"\x1a")
+    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        control = re.search(rb"[\0-\x08\x0e-\x1f]|$", raw)
+        raise _damaged(path, raw, control.start(), "the file is damaged, or is not text")  # type: ignore[union-attr]
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise _damaged(path, raw, error.start, "the file is cut off, or mixes encodings") from None
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: a NUL byte. The file is damaged, or is not text")
-    if encoding == "cp1252" and notes is not None:
-        notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252")
+        raise _damaged(path, raw, raw.index(0), "a NUL byte. The file is damaged, or is not text")
+    if encoding == _LEGACY:
+        if garbled := _GARBLED.search(text):
+            cause = f"the file mixes encodings: {garbled[0]!r} is UTF-8, and other text is not"
+            raise _damaged(path, raw, garbled.start(), cause)
+        if notes is not None:
+            notes.append(f"{path.name} is not UTF-8, and was read as {_LEGACY}")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.replace("\ufeff", "").rstrip("\x1a")

@@ -1,0 +1,127 @@
+"""Splits delimited text into cells with Arrow, and knows on which line each row began."""
+
+import io
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cp_plugins.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows that have the same number of cells."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray
+
+    def filled(self, start: int = 0) -> np.ndarray:
+        """Which rows have more than spaces in their cells from ``start`` on."""
+        found = np.zeros(len(self.lines), bool)
+        for cells in self.columns[start:]:
+            if not found.all():
+                found |= np.asarray(pc.match_substring_regex(cells, r"[^\s\pZ]"))
+        return found
+
+
+def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:
+    """The columns of the rows with ``width`` cells, and Arrow's account of the other rows."""
+    names, others = [str(k) for k in range(width)], []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        io.BytesIO(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=2**26, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    return [column.combine_chunks() for column in table.columns], others
+
+
+def split(text: str, delimiter: str, width: int = 1, first_line: int = 1) -> list[Rows]:
+    """The rows with ``width`` cells, followed by those of each other width. Nothing is refused."""
+    columns, others = _read(text if text.endswith("\n") else text + "\n", delimiter, width)
+    usual, by_width = np.ones(len(columns[0]) + len(others), bool), defaultdict(list)
+    heights = np.ones(len(usual), np.int64)
+    for row in others:
+        usual[row.number - 1], heights[row.number - 1] = False, 1 + row.text.count("\n")
+        by_width[row.actual_columns].append(row)
+    if len(usual) < text.count("\n") + (not text.endswith("\n")):
+        heights[usual] += sum(np.asarray(pc.count_substring(cells, "\n")) for cells in columns)
+    lines = first_line + heights.cumsum() - heights
+    return [Rows(columns, lines[usual])] + [
+        Rows(
+            _read("".join(f"{row.text}\n" for row in rows), delimiter, count)[0],
+            lines[[row.number - 1 for row in rows]],
+        )
+        for count, rows in by_width.items()
+    ]
+
+
+def listed(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each row's line and cells, for a short text."""
+    return sorted(
+        (int(line), cells)
+        for rows in split(text, delimiter)
+        for line, *cells in zip(rows.lines, *(c.to_pylist() for c in rows.columns), strict=True)
+    )
+
+
+def _quotes_are_regular(text: str, delimiter: str) -> bool:
+    """Whether every quote opens a cell, closes one or is doubled."""
+    if '"' not in text:
+        return True
+    data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+    quotes, borders = np.flatnonzero(data == ord('"')), [ord(c) for c in f'{delimiter}\n"']
+    beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and bool(np.isin(beside, borders).all())
+
+
+def mend_quotes(text: str, delimiter: str, first_line: int | None = None) -> str:
+    """Drop spaces before a quoted cell. With ``first_line``, refuse a quote that ends no cell.
+
+    Arrow would take the first for text, and let the second swallow the rows below it.
+    """
+    border = re.escape(delimiter) + "\n"
+
+    def mend(found: re.Match[str]) -> str:
+        if found[2] is None and first_line is not None:
+            line = first_line + text.count("\n", 0, found.start())
+            raise InputError(f"line {line}: a quote is stray or never closed. Is the file cut off?")
+        return found[1]
+
+    quoted = rf'(?<![^{border}]) *("(?:[^"]|"")*+("(?![^{border}]))?)'
+    return text if _quotes_are_regular(text, delimiter) else re.sub(quoted, mend, text)
+
+
+def rectangle(text: str, delimiter: str, width: int, first_line: int) -> Rows:
+    """All rows in their order. One of another width must be blank, or end in blank cells."""
+    usual, *others = split(mend_quotes(text, delimiter, first_line), delimiter, width, first_line)
+    faults, wider = [], []
+    for rows in others:
+        count = len(rows.columns)
+        faults += [(line, count) for line in rows.lines[rows.filled(width if count > width else 0)]]
+        wider += [rows] if count > width else []
+    if faults:
+        line, count = min(faults)
+        hint = "Is the file cut off?" if count < width else f"Quote cells with {delimiter!r}"
+        raise InputError(f"line {line}: {count} cells, but the header has {width}. {hint}")
+    if not wider:
+        return usual
+    lines = np.concatenate([rows.lines for rows in (usual, *wider)])
+    order = np.argsort(lines)
+    parts = ([rows.columns[k] for rows in (usual, *wider)] for k in range(width))
+    return Rows([pa.concat_arrays(part).take(order) for part in parts], lines[order])

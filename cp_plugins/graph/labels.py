@@ -1,0 +1,45 @@
+"""Numbering and counting classes. A negative number is a node without a label."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+UNLABELLED, FOREIGN = -1, -2
+
+
+def classes_of(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels[labels >= 0])
+
+
+def positions(values: Sequence | np.ndarray, classes: Sequence | np.ndarray) -> np.ndarray:
+    """Each value's place among the classes, or ``FOREIGN``."""
+    place = {name: number for number, name in enumerate(np.asarray(classes, object))}
+    distinct, which = np.unique(values, return_inverse=True)
+    return np.array([place.get(v, FOREIGN) for v in distinct.tolist()], np.int64)[which]
+
+
+def renumber(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Class numbers as their ``positions``. Unlabelled nodes stay so."""
+    return np.where(labels < 0, UNLABELLED, positions(labels, classes))
+
+
+def class_counts(labels: Tensor, classes: int) -> Tensor:
+    """Counted on the labels' device, without waiting for it."""
+    counts = labels.new_zeros(classes + 1)
+    return counts.index_add_(0, labels.clamp(min=-1) + 1, torch.ones_like(labels))[1:]
+
+
+def class_shares(labels: np.ndarray | Tensor, classes: int) -> np.ndarray:
+    """Each class's share of the labelled nodes."""
+    counts = class_counts(torch.as_tensor(labels, dtype=torch.long, device="cpu"), classes).numpy()
+    return counts / max(counts.sum(), 1)
+
+
+def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Validation nodes: that share of each class, but never a class's last label."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    members = [order[labels[order] == label] for label in range(labels.max() + 1)]
+    chosen = [nodes[: min(round(share * len(nodes)), len(nodes) - 1)] for nodes in members]
+    return np.sort(np.concatenate(chosen))

@@ -1,0 +1,47 @@
+"""The parameters that all methods share."""
+
+from dataclasses import replace
+
+from cp_plugins.registry.specs import Param, Range
+
+_RATES = (1e-4, 5e-4, 1e-3, 5e-3)
+_FIRST = (
+    "epochs lr weight_decay optimiser momentum lr_schedule hidden dropout features validation "
+    "eval_every burn_in memory_gb xi warmup"
+)
+
+TRAINING = (
+    Param("epochs", 80, "training epochs", low=1),
+    Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
+    Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),
+    Param("optimiser", "adam", "the optimiser", choices=("adam", "sgd")),
+    Param("momentum", 0.9, "SGD's momentum, or Adam's β1", low=0, high=0.999),
+    Param("lr_schedule", "constant", "how lr falls", choices=("constant", "cosine", "inverse")),
+    Param("hidden", 128, "width of the representation", low=1),
+    Param("dropout", 0.0, "dropout rate", low=0, high=0.99),
+    Param("features", "raw", "the encoding of the input features"),
+    Param("validation", 0.2, "share of source labels held out", low=0, high=0.9),
+    Param("eval_every", 5, "epochs between candidates for selection", low=1),
+    Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
+    Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
+)
+"""Parameters of every method."""
+
+ALIGNING = (
+    Param(
+        "xi",
+        1.0,
+        "weight ξ of the alignment losses",
+        low=0,
+        search=Range(0.1, 10.0, log=True),
+        grid=(1.0, 2.0, 3.0, 4.0, 5.0),
+    ),
+    Param("warmup", 20, "epochs over which ξ rises from 0", low=0),
+)
+"""Parameters of every method that has an alignment loss."""
+
+
+def shared_params(aligning: bool) -> list[Param]:
+    """Any that the first release lacked counts as ``added``, so it changes no stored run's key."""
+    params = (*TRAINING, *(ALIGNING if aligning else ()))
+    return [p if p.name in _FIRST.split() else replace(p, added=True) for p in params]
