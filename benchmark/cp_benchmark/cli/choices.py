@@ -31,7 +31,8 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
     for key in (stored or {}).keys() - known:
         raise ConfigError(unknown("read option", key, known))
     given = {key: value for key in known if (value := getattr(args, key, None))}
-    return ReadOptions(**{**(stored or {}), **given})
+    earlier = {"schema": 1, **stored} if stored else {}
+    return ReadOptions(**{**earlier, **given})
 
 
 def _read_stored(path: Path) -> dict[str, Any]:

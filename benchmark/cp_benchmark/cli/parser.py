@@ -35,6 +35,7 @@ def _add_reading(parser: ArgumentParser) -> None:
     group.add_argument("--categorical", help="columns to read as categories", **names)
     group.add_argument("--ignore", help="columns to leave out", **names)
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
+    group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 
 
 def _add_device(parser: ArgumentParser) -> None:

@@ -1,6 +1,8 @@
 """Registers the named graphs. Heavy imports wait until one is loaded."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
@@ -10,6 +12,13 @@ SYNTHETIC = ("synthetic-source", "synthetic-target")
 _CITATION = {"acmv9": "ACM", "citationv1": "Microsoft Academic Graph", "dblpv7": "DBLP"}
 _TWITCH = {"de": "DE", "en": "ENGB", "es": "ES", "fr": "FR", "pt": "PTBR", "ru": "RU"}
 _AIRPORT = ("brazil", "europe", "usa")
+_SCHOOLS = ("Amherst41", "Bowdoin47", "Caltech36", "Reed98", "Simmons81")
+_THINNED: dict[str, dict[Any, float]] = {
+    "facebook-amherst-status": {1: 0.25, 2: 0.75},
+    "facebook-bowdoin-status": {1: 0.25, 2: 0.75},
+    "facebook-amherst-year": {2004: 0.1, 2005: 0.3, 2006: 0.3, 2007: 0.2, 2008: 0.05, 2009: 0.05},
+    "twitch-de-partner": {False: 0.7, True: 0.3},
+}
 _SHIFTS: dict[str, dict[str, Any]] = {
     "base": {},
     "features": {"shift": 2.0},
@@ -25,7 +34,35 @@ def _published(name: str, reader: str, *files: str) -> Any:
     from cp_benchmark.data.readers import matrices, published
 
     read = matrices.read_mat if reader == "mat" else getattr(published, f"read_{reader}")
-    return read(name, *fetch(files))
+    return replace(read(name, *fetch(files)), quiet=True)
+
+
+def _table(name: str, shares: dict[Any, float] | None, family: str, *arguments: Any) -> Any:
+    from cp_benchmark.data import field
+
+    tables = getattr(field, family)(*arguments)
+    return replace(
+        field.dataset(name, field.thinned(tables, shares) if shares else tables), quiet=True
+    )
+
+
+def _tables() -> list[DatasetSpec]:
+    found: dict[str, tuple[Any, ...]] = {}
+    for file, label in product(_SCHOOLS, ("year", "status", "gender")):
+        found[f"facebook-{file[:-2].lower()}-{label}"] = "facebook", file, label
+    for site, suffix in product(("cornell", "texas", "wisconsin"), ("", "-text")):
+        found[f"webkb-{site}{suffix}"] = "webkb", site, bool(suffix)
+    for short, label in product(("de", "en"), ("partner", "mature")):
+        found[f"twitch-{short}-{label}"] = "twitch", _TWITCH[short], label
+    found |= {f"airport-{place}-table": ("airport", place) for place in _AIRPORT}
+    specs = [
+        DatasetSpec(n, partial(_table, n, None, *how), "As tables") for n, how in found.items()
+    ]
+    for base, shares in _THINNED.items():
+        name = f"{base}-thinned"
+        summary = "As tables, thinned to " + ", ".join(f"{p:.0%} {k}" for k, p in shares.items())
+        specs.append(DatasetSpec(name, partial(_table, name, shares, *found[base]), summary))
+    return specs
 
 
 def _pair(side: int) -> Any:
@@ -57,6 +94,7 @@ def cp_datasets() -> list[DatasetSpec]:
     for place in _AIRPORT:
         paths = [f"airport/{place}-airports.edgelist", f"airport/labels-{place}-airports.txt"]
         specs.append(_real(f"airport-{place}", "Flights between airports", "airport", *paths))
+    specs += _tables()
     specs += [
         DatasetSpec(name, partial(_pair, side), "Generated; the pair that a bare run uses")
         for side, name in enumerate(SYNTHETIC)

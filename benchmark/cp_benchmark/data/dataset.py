@@ -26,6 +26,10 @@ class Dataset:
     """Features by name; empty if the graph has none."""
     notes: list[str] = field(default_factory=list)
     """What was dropped or assumed in reading."""
+    date_order: str | None = None
+    """What the user said of dates such as 01/02/2024."""
+    quiet: bool = False
+    """Set for a built-in graph, whose notes are routine and are shown only by ``cpgda data``."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":

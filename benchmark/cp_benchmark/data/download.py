@@ -16,6 +16,10 @@ ADDRESSES = {
     "citation": f"{_GITHUB}/yuntaodu/ASN/5659a0f9d598110c9349f7ec57c41f73c24a9ab2/data",
     "twitch": f"{_GITHUB}/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input",
     "airport": f"{_GITHUB}/leoribeiro/struc2vec/77b4cc63e79a37b1496f340c7772d932038417ec/graph",
+    "facebook": f"{_GITHUB}/sisaman/pyg-datasets/9a92bf1e84f73b7b24dd745eb14f13e4d1979769"
+    "/datasets/facebook100",
+    "webkb": f"{_GITHUB}/yandex-research/heterophilous-graphs"
+    "/a431395582e929d88271309716bea4fe24ce6318/data",
 }
 CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())
 

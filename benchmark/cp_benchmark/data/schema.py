@@ -4,6 +4,7 @@ A schema is plain JSON, stored with the model. Its ``kind`` is ``matrix`` (featu
 as they are), ``table`` (by name) or ``degree`` (made from the edges).
 """
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,27 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
+from cp_benchmark.data.columns import kind_of
+from cp_benchmark.data.columns.base import Cells, Field
+from cp_benchmark.data.columns.categories import MAX_LEVELS as MAX_LEVELS
+from cp_benchmark.data.columns.categories import Categories, Groups
+from cp_benchmark.data.columns.dates import Dates
+from cp_benchmark.data.columns.numbers import Numbers, fit_scale
+from cp_benchmark.data.columns.vectors import Vectors
+from cp_benchmark.data.columns.words import Tags, Text
 from cp_benchmark.data.dataset import Column, Dataset
 from cp_benchmark.data.readers.cells import natural
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.table import tidy
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
 
 Schema = dict[str, Any]
-MAX_LEVELS = 1000
 _DEGREE_BINS = 24
-_FAIR_SIZE = (0.1, 10.0)
+# The first kind that accepts a column gets it.
+_OF_NUMBERS = (Groups(), Numbers())
+_OF_CATEGORIES = (Groups(), Categories())
+_OF_TEXT = (Dates(), Vectors(), Tags(), Text(), *_OF_CATEGORIES)
 
 
 def _listed(names: list[str]) -> str:
@@ -30,26 +43,26 @@ def _is_empty(column: Column) -> bool:
     return bool(pd.isna(column).all())
 
 
-def _numeric(name: str, source: np.ndarray, target: np.ndarray) -> dict[str, Any]:
-    values = np.concatenate([source, target], dtype=np.float64)
-    values = values[~np.isnan(values)]
-    if 2 * np.count_nonzero(values) < len(values):  # mostly zeros, which should stay zeros
-        centre, largest = 0.0, np.abs(values).max()
-        scale = 1.0 if _FAIR_SIZE[0] <= largest <= _FAIR_SIZE[1] else largest
-    else:
-        centre, scale = values.mean(), values.std()
-    flag = bool(np.isnan(source).any())
-    return {"name": name, "centre": float(centre), "scale": float(scale) or 1.0, "flag": flag}
+def _fit_column(a: Cells, b: Cells, options: ReadOptions) -> Field | None:
+    if a.numeric != b.numeric:
+        raise InputError(
+            f"column {a.name!r} is numeric in only one of {a.dataset.name} and {b.dataset.name}. "
+            f"Correct it, or pass --categorical {a.name} or --ignore {a.name}"
+        )
+    if options.schema == 1:
+        return fit_scale(a.column, b.column, robust=False) if a.numeric else Categories().fit(a, b)
+    kinds = _OF_NUMBERS if a.numeric else _OF_TEXT
+    for kind in (
+        _OF_CATEGORIES if a.name in map(tidy, options.categorical) and not a.numeric else kinds
+    ):
+        if field := kind.fit(a, b):
+            return {"kind": kind.name, "numeric": a.numeric, **field}
+    return None
 
 
-def _levels(column: pd.Categorical) -> list[str]:
-    """The commonest categories. One that occurs once teaches nothing."""
-    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
-    commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    return list(column.categories[np.sort(commonest[counts[commonest] > 1])])
-
-
-def _fit_table(source: Dataset, target: Dataset, notes: list[str]) -> list[dict[str, Any]]:
+def _fit_table(
+    source: Dataset, target: Dataset, notes: list[str], options: ReadOptions
+) -> list[Field]:
     first, second = (
         {name: c for name, c in (dataset.columns or {}).items() if not _is_empty(c)}
         for dataset in (source, target)
@@ -59,18 +72,10 @@ def _fit_table(source: Dataset, target: Dataset, notes: list[str]) -> list[dict[
             notes.append(f"ignored features that only {dataset.name} has: {_listed(alone)}")
     fields = []
     for name in sorted(first.keys() & second.keys(), key=natural):
-        a, b = first[name], second[name]
-        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            fields.append(_numeric(name, a, b))
-        elif isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-            raise InputError(
-                f"column {name!r} is numeric in only one of {source.name} and {target.name}. "
-                f"Correct it, or pass --categorical {name} or --ignore {name}"
-            )
-        elif levels := _levels(a):
-            fields.append({"name": name, "levels": levels})
+        if field := _fit_column(Cells(source, name, notes), Cells(target, name, notes), options):
+            fields.append({"name": name, **field})
         else:
-            notes.append(f"ignored column {name!r}: it is text, and no value repeats")
+            notes.append(f"ignored column {name!r}: it is text, and no value or word repeats")
     if not fields and first.keys() != second.keys():
         raise InputError(
             f"the graphs share no feature: {source.name} has {_listed(list(first)) or 'none'}; "
@@ -79,7 +84,9 @@ def _fit_table(source: Dataset, target: Dataset, notes: list[str]) -> list[dict[
     return fields
 
 
-def fit_schema(source: Dataset, target: Dataset, notes: list[str]) -> Schema:
+def fit_schema(
+    source: Dataset, target: Dataset, notes: list[str], options: ReadOptions | None = None
+) -> Schema:
     """Scales come from both graphs' features; labels play no part."""
     if source.columns is None and target.columns is None:
         return {"kind": "matrix"}
@@ -88,7 +95,7 @@ def fit_schema(source: Dataset, target: Dataset, notes: list[str]) -> Schema:
             f"{source.name} and {target.name} share no feature: one has a matrix without column "
             "names, and the other has named columns or none. Give both in one form"
         )
-    if fields := _fit_table(source, target, notes):
+    if fields := _fit_table(source, target, notes, options or ReadOptions()):
         return {"kind": "table", "fields": fields}
     notes.append("the graphs have no features, so degree features are used")
     return {"kind": "degree"}
@@ -103,45 +110,35 @@ def degree_features(graph: Graph) -> np.ndarray:
     return np.hstack([own, near, np.eye(_DEGREE_BINS, dtype=np.float32)[bins]], dtype=np.float32)
 
 
-def _one_hot(dataset: Dataset, field: dict, column: Column, notes: list[str]) -> sp.csr_array:
-    if isinstance(column, np.ndarray):
-        column = pd.Categorical(np.full(len(column), None), [])  # all cells are empty
-    lookup = np.append(pd.Index(field["levels"]).get_indexer(column.categories), -1)
-    codes = lookup[column.codes]
-    if unseen := int(((codes < 0) & (column.codes >= 0)).sum()):
-        notes.append(
-            f"{dataset.name}: {unseen:,} values of {field['name']!r} are rare or absent in the "
-            "source, and count as empty"
-        )
-    rows = np.flatnonzero(codes >= 0)
-    shape = (len(codes), len(field["levels"]))
-    return sp.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape)
+def is_numeric(field: Field) -> bool:
+    """Whether the column held numbers in training."""
+    return field.get("numeric", "levels" not in field)
 
 
-def _encode_table(dataset: Dataset, fields: list[dict], notes: list[str]) -> Any:
+def _encode_table(dataset: Dataset, fields: list[Field], notes: list[str]) -> Any:
     columns = dataset.columns or {}
     if missing := [field["name"] for field in fields if field["name"] not in columns]:
         raise InputError(f"{dataset.name} lacks features that the model needs: {_listed(missing)}")
-    width = sum(1 + field["flag"] for field in fields if "flag" in field)
-    numbers, position = np.empty((width, dataset.graph.num_nodes), np.float32), 0
     blocks, empty = [], 0
-    for field in fields:
-        column = columns[field["name"]]
-        if isinstance(column, np.ndarray) == ("levels" in field) and not _is_empty(column):
-            kind = "text" if "levels" in field else "numbers"
-            raise InputError(f"{dataset.name}: column {field['name']!r} had {kind} in training")
-        if "levels" in field:
-            blocks.append(_one_hot(dataset, field, column, notes))
-            continue
-        values = (np.asarray(column, np.float64) - field["centre"]) / field["scale"]
-        gaps = np.isnan(values)
-        empty += int(gaps.sum())
-        for encoded in (np.where(gaps, 0, values), gaps)[: 1 + field["flag"]]:
-            numbers[position] = encoded
-            position += 1
+    for field in ordered(fields):
+        cells, kind = Cells(dataset, field["name"], notes), kind_of(field)
+        if cells.numeric != is_numeric(field) and not cells.blank.all():
+            held = "numbers" if is_numeric(field) else "text"
+            raise InputError(f"{dataset.name}: column {field['name']!r} had {held} in training")
+        blocks.append(kind.encode(field, cells))
+        empty += int(cells.blank.sum()) if "flag" in field else 0
     if empty:
         notes.append(f"{dataset.name}: filled {empty:,} empty numeric cells")
-    return sp.hstack([sp.csr_array(numbers.T), *blocks], format="csr") if blocks else numbers.T
+    runs = [(sparse, list(run)) for sparse, run in groupby(blocks, sp.issparse)]
+    if not any(sparse for sparse, _ in runs):
+        return np.hstack(blocks)
+    parts = [sp.hstack(run) if sparse else sp.csr_array(np.hstack(run)) for sparse, run in runs]
+    return sp.hstack(parts, format="csr")
+
+
+def ordered(fields: list[Field]) -> list[Field]:
+    """The fields in the order of their features: categories come last."""
+    return sorted(fields, key=lambda field: "levels" in field)
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,10 +63,15 @@ def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> T
         raise InputError(
             f"the source {source.name} has only one class, {classes[0]!r}: it needs two"
         )
-    notes = [f"{dataset.name}: {note}" for dataset in (source, target) for note in dataset.notes]
+    notes = [
+        f"{dataset.name}: {note}"
+        for dataset in (source, target)
+        if not dataset.quiet
+        for note in dataset.notes
+    ]
     if foreign := [name for name in target.classes if name not in classes]:
         notes.append(f"the source lacks the target's classes {', '.join(foreign[:8])}")
-    schema = fit_schema(source, target, notes)
+    schema = fit_schema(source, target, notes, options)
     return Task(
         (source.name, target.name),
         LabelledGraph(encode(source, schema, notes), class_numbers(source, classes)),
@@ -77,7 +81,7 @@ def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> T
         classes,
         schema,
         options or ReadOptions(),
-        notes,
+        [] if source.quiet and target.quiet else notes,
     )
 
 
@@ -89,12 +93,12 @@ def following(options: ReadOptions, source: Dataset) -> ReadOptions:
 
 
 def load_task(
-    source: str | Path,
-    target: str | Path,
+    source: Any,
+    target: Any,
     options: ReadOptions | None = None,
     registry: Registry | None = None,
 ) -> Task:
-    """From two dataset names or paths."""
+    """From two dataset names, paths, pairs of data frames or other graphs."""
     options = options or ReadOptions()
-    first = load(source, options, registry)
-    return make_task(first, load(target, following(options, first), registry), options)
+    first = load(source, options, registry, "source")
+    return make_task(first, load(target, following(options, first), registry, "target"), options)

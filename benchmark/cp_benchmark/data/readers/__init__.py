@@ -1,9 +1,11 @@
 """Reads a graph by name or from any supported path. Nothing here unpickles a file."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.readers import folder, matrices, published
+from cp_benchmark.data.readers import folder, matrices, objects, published
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError, unknown
 from cp_plugins.registry import Registry, make_registry
@@ -12,9 +14,17 @@ __all__ = ["ReadOptions", "load"]
 
 
 def load(
-    graph: str | Path, options: ReadOptions | None = None, registry: Registry | None = None
+    graph: Any,
+    options: ReadOptions | None = None,
+    registry: Registry | None = None,
+    role: str = "graph",
 ) -> Dataset:
-    """A registered name wins over a path; write ``./NAME`` for a folder of the same name."""
+    """A registered name wins over a path; write ``./NAME`` for a folder of the same name.
+
+    A graph that is an object is called ``role`` in messages.
+    """
+    if not isinstance(graph, str | os.PathLike):
+        return objects.read_object(role, graph, options or ReadOptions())
     registry = registry or make_registry()
     if isinstance(graph, str) and graph in registry.names("dataset"):
         return Dataset.from_data(graph, registry.get("dataset", graph).build())

@@ -24,9 +24,20 @@ _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _NUMBER_LIKE = (
     rf"(=?\"|['(+−-])?\p{{Sc}}?\s?[+−-]?[.,]?\d[\d.,'’\p{{Zs}}]*{_EXPONENT}\s?[%)\"\p{{Sc}}-]?"
 )
+_TIME = r"(?:[T ,]+\d\d?:\d\d[\d:.]* ?(?:[APap][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d:?\d{0,2})?)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"[12]\d{3}"
+DATE = (
+    rf"(?:{_YEAR}[./-]\d\d?[./-]\d\d?|{_YEAR}-(?:0\d|1[0-2])|\d\d?[./-] ?\d\d?[./-] ?{_YEAR}"
+    rf"|\d\d\.\d\d\.\d\d|\d\d?/\d\d?/\d\d|(?:[A-Z][a-z]+,? )?"
+    rf"(?:{_DAY}[ .-]+{_MONTH}[ ,-]+(?:{_YEAR}|\d\d)|{_MONTH} (?:{_DAY},? )?{_YEAR})){_TIME}"
+)
+_SERIES = rf"{_PLAIN}([\s,;|]+{_PLAIN})+"
+NUMBER_LIST = rf"[\[({{]*\s*{_SERIES}\s*[\])}}]*"
+_SPACED = r"[+-]?\d{1,3}( \d{3})+([.,]\d+)?"
 
 
-def _is(cells: pa.Array, pattern: str) -> np.ndarray:
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
     return found.fill_null(False).to_numpy(zero_copy_only=False)
 
@@ -63,8 +74,8 @@ def whole(cells: pa.Array) -> pa.Array:
 def keys(cells: pa.Array) -> pa.Array:
     """Ids or labels as typed, except that a column of whole numbers loses any ``.0``."""
     cells = as_text(cells)
-    fractions = _is(cells, r"-?\d+[.,]\d+")
-    if not fractions.any() or (fractions & ~_is(cells, r"-?\d+[.,]0{1,2}")).any():
+    fractions = matches(cells, r"-?\d+[.,]\d+")
+    if not fractions.any() or (fractions & ~matches(cells, r"-?\d+[.,]0{1,2}")).any():
         return cells
     return whole(cells)
 
@@ -95,18 +106,19 @@ def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str])
     unclear = None
     for name in doubtful:
         cells = table.columns[name]
-        commas = _is(cells, f"{_COMMA}|{_GROUPED_BY_POINT}")
-        either = _is(cells, _EITHER)
+        commas = matches(cells, f"{_COMMA}|{_GROUPED_BY_POINT}")
+        either = matches(cells, _EITHER)
         if (commas & ~either).any():
             return ","
-        if unclear is None and (rows := np.flatnonzero(either & _is(cells, _COMMA))).size:
+        if unclear is None and (rows := np.flatnonzero(either & matches(cells, _COMMA))).size:
             unclear = name, rows[0]
     if unclear is None:
         return "."
     for name in numeric:
         cells = as_text(table.columns[name])
         if (
-            _is(cells, f"{_PLAIN}|{_GROUPED_BY_COMMA}") & ~_is(cells, rf"{_EITHER}|[+-]?\d+")
+            matches(cells, f"{_PLAIN}|{_GROUPED_BY_COMMA}")
+            & ~matches(cells, rf"{_EITHER}|[+-]?\d+")
         ).any():
             return "."
     if table.delimiter == ";":
@@ -124,7 +136,7 @@ def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
     cells = pc.if_else(_among(typed, MISSING), None, pc.replace_substring(typed, "−", "-"))
     grouped, separator = (_GROUPED_BY_POINT, ".") if mark == "," else (_GROUPED_BY_COMMA, ",")
     plain = rf"{_COMMA}|[+-]?\d+{_EXPONENT}" if mark == "," else _PLAIN
-    for row in np.flatnonzero(given(cells) & ~_is(cells, f"{plain}|{grouped}"))[:1]:
+    for row in np.flatnonzero(given(cells) & ~matches(cells, f"{plain}|{grouped}"))[:1]:
         style = " with a decimal comma, as this file's others are" if mark == "," else ""
         raise table.error(
             row,
@@ -133,6 +145,13 @@ def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
         )
     cells = pc.replace_substring(pc.replace_substring(cells, separator, ""), ",", ".")
     return _compact(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def _compound(cells: pa.Array) -> bool:
+    """Whether these digits are dates or lists, rather than single numbers."""
+    single = matches(cells, f"{_COMMA}|{_GROUPED_BY_COMMA}|{_GROUPED_BY_POINT}|{_SPACED}")
+    several = matches(cells, f"{DATE}|{_SERIES}") & ~single
+    return bool(several.sum() > max(given(cells).sum() / 10, 1))
 
 
 def read_columns(
@@ -152,7 +171,7 @@ def read_columns(
             cells, _TRUE + _FALSE
         ).sum():
             columns[name] = np.where(filled, _among(cells, _TRUE), np.nan).astype(np.float32)
-        elif 2 * _is(cells, _NUMBER_LIKE).sum() >= filled.sum():
+        elif 2 * matches(cells, _NUMBER_LIKE).sum() >= filled.sum() and not _compound(cells):
             doubtful.append(name)
         else:
             columns[name] = categories(cells)

@@ -1,7 +1,8 @@
-"""A graph as a folder with a table of nodes and a table of edges."""
+"""A graph as a table of nodes and a table of edges, in a folder or in memory."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table, read_table, tidy
 from cp_plugins.errors import InputError
 
+Rows: TypeAlias = Path | pd.DataFrame
 MAX_CLASSES = 1000
 _SUFFIXES = (".csv", ".tsv", ".parquet")
 # Usual names, in groups from the most to the least certain. Underscores and hyphens are ignored.
@@ -120,13 +122,15 @@ def _labels(table: Table, name: str) -> pd.Categorical:
 
 
 def _read_nodes(
-    path: Path, options: ReadOptions, mentioned: Sequence[pa.Array]
+    path: Path, frame: pd.DataFrame | None, options: ReadOptions, mentioned: Sequence[pa.Array]
 ) -> tuple[Table, pa.Array, pd.Categorical | None, dict[str, Column]]:
     def is_header(names: list[str]) -> bool:
         indexed = names[:1] == [""] and len(names) > 1 and all(names[1:]) and not options.id_column
         return bool(_candidates("id", names, options)) or indexed
 
-    table = read_table(path, is_header, _wanted("id", options))
+    if frame is not None and not _candidates("id", [tidy(str(n)) for n in frame], options):
+        frame = frame.rename_axis(frame.index.name if options.id_column else "id").reset_index()
+    table = read_table(path, is_header, _wanted("id", options), frame)
     if not len(table):
         raise table.error(None, "there are no nodes below the header")
     id_name = _column("id", table, table.columns, options) or ""
@@ -188,15 +192,24 @@ def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
     if node_file is None or edge_file is None:
         missing = "nodes" if node_file is None else "edges"
         raise InputError(f"{folder} has no {missing}.csv (or .tsv, or .parquet)")
+    return read_tables(name, node_file, edge_file, options)
+
+
+def read_tables(name: str, node_table: Rows, edge_table: Rows, options: ReadOptions) -> Dataset:
+    (node_file, node_frame), (edge_file, edge_frame) = (
+        (Path(f"{name} {part}"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
+        for part, rows in (("nodes", node_table), ("edges", edge_table))
+    )
     roles = ("source", "target")
     edges = read_table(
         edge_file,
         lambda names: all(_candidates(role, names, options) for role in roles),
         " and ".join(_wanted(role, options) for role in roles),
+        edge_frame,
     )
     end_names = [_column(role, edges, edges.columns, options) or "" for role in roles]
     typed = [cells.as_text(_required(edges, n, r)) for n, r in zip(end_names, roles, strict=True)]
-    nodes, ids, labels, columns = _read_nodes(node_file, options, typed)
+    nodes, ids, labels, columns = _read_nodes(node_file, node_frame, options, typed)
     ends = np.stack([_positions(edges, end, ids, node_file) for end in typed])
     others = [n for n in edges.columns if n not in ("", *end_names, *map(tidy, options.ignore))]
     weight_name = _column("weight", edges, others, options)
@@ -208,4 +221,5 @@ def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
     dataset = assemble(name, None, len(ids), ends, weights)
     dataset.ids, dataset.labels = ids.to_numpy(zero_copy_only=False), labels
     dataset.columns, dataset.notes = columns, nodes.notes + edges.notes + dataset.notes
+    dataset.date_order = options.dates
     return dataset

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cp_plugins.errors import ConfigError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -18,3 +20,14 @@ class ReadOptions:
     decimal: str | None = None
     features: Sequence[str] = ()
     """Columns known to be features, which are never taken for the label."""
+    dates: str | None = None
+    """``dmy`` or ``mdy``, for dates whose cells do not show their order."""
+    schema: int = 2
+    """The version of the rules that encode columns. A stored config keeps the one it had."""
+
+    def __post_init__(self) -> None:
+        for key in self.__dataclass_fields__:
+            if isinstance(value := getattr(self, key), str) and key not in ("decimal", "dates"):
+                object.__setattr__(self, key, [value])
+        if self.dates not in (None, "dmy", "mdy"):
+            raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -101,6 +102,31 @@ def _read_delimited(table: Table, is_header: IsHeader, wanted: str) -> tuple[lis
     return names, rows.columns
 
 
+def _joined(cells: pa.Array) -> pa.Array:
+    """Lists as text, so that they are read like those in a CSV file."""
+    texts = cells.cast(pa.large_list(pa.large_string()))
+    return pc.binary_join(texts, pa.scalar("; ", pa.large_string()))
+
+
+def _typed(path: Path, name: str, cells: pa.Array) -> pa.Array:
+    """A typed column as numbers or text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if pa.types.is_integer(cells.type):
+        return cells
+    if pa.types.is_duration(cells.type):
+        return cells.cast(pa.int64())
+    try:
+        return (
+            _joined(cells) if hasattr(cells.type, "value_type") else cells.cast(pa.large_string())
+        )
+    except pa.ArrowException:
+        cause = f"has type {cells.type}; expected numbers, text, dates or lists"
+        raise InputError(f"{path}: column {name!r} {cause}") from None
+
+
 def _read_parquet(path: Path) -> tuple[list[str], list]:
     try:
         meta = pyarrow.parquet.read_metadata(path)
@@ -108,20 +134,18 @@ def _read_parquet(path: Path) -> tuple[list[str], list]:
         table = pyarrow.parquet.ParquetFile(path).read()
     except pa.ArrowException as error:
         raise InputError(f"{path}: not a complete Parquet file ({error})") from None
+    return table.column_names, [column.combine_chunks() for column in table.columns]
+
+
+def _read_frame(frame: pd.DataFrame) -> tuple[list[str], list]:
     columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        cells = column.combine_chunks()
-        if pa.types.is_floating(cells.type):
-            cells = pc.if_else(pc.is_nan(cells), None, cells)
-        elif not pa.types.is_integer(cells.type):
-            try:
-                cells = cells.cast(pa.large_string())
-            except pa.ArrowException:
-                raise InputError(
-                    f"{path}: column {name!r} has type {cells.type}; expected numbers or text"
-                ) from None
-        columns.append(cells)
-    return table.column_names, columns
+    for _, series in frame.items():
+        try:
+            cells = pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # mixed types, or objects such as UUIDs
+            cells = pa.array(series.map(str, na_action="ignore"), from_pandas=True)
+        columns.append(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+    return [str(name) for name in frame.columns], columns
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
@@ -132,14 +156,20 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     return pc.if_else(empty, None, cells) if empty.true_count else cells
 
 
-def read_table(path: Path, is_header: IsHeader, wanted: str) -> Table:
-    """``is_header`` recognises the header by its tidy names, and ``wanted`` describes it."""
+def read_table(
+    path: Path, is_header: IsHeader, wanted: str, frame: pd.DataFrame | None = None
+) -> Table:
+    """``is_header`` recognises the header by its tidy names, and ``wanted`` describes it.
+
+    With a ``frame``, that is read, and ``path`` is only its name in messages.
+    """
     table = Table(path)
-    if path.suffix.lower() == ".parquet":
-        names, columns = _read_parquet(path)
-        table.kept = np.arange(len(columns[0]) if columns else 0) + 1
+    if frame is not None or path.suffix.lower() == ".parquet":
+        names, columns = _read_parquet(path) if frame is None else _read_frame(frame)
         if not is_header([tidy(name) for name in names]):
             raise table.error(None, f"no header with {wanted}. The columns are {', '.join(names)}")
+        columns = [_typed(path, name, cells) for name, cells in zip(names, columns, strict=True)]
+        table.kept = np.arange(len(columns[0])) + 1
     else:
         names, columns = _read_delimited(table, is_header, wanted)
     filled = np.zeros(len(columns[0]), bool)

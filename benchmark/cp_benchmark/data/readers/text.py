@@ -11,7 +11,7 @@ from cp_plugins.training.memory import free_memory
 
 GROWTH = 8
 """Reading a file may take this many times its size in memory."""
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _LEGACY = "Windows-1252"
 # What UTF-8 looks like when it is read as Windows-1252: Ã© for é, or several foreign letters.
 _TAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
@@ -47,7 +47,7 @@ def read_text(path: Path, notes: list[str] | None = None) -> str:
         raise _damaged(path, raw, error.start, "the file is cut off, or mixes encodings") from None
     if "\0" in text:
         raise _damaged(path, raw, raw.index(0), "a NUL byte. The file is damaged, or is not text")
-    if encoding == _LEGACY:
+    if encoding == _LEGACY and not raw.isascii():
         if garbled := _GARBLED.search(text):
             cause = f"the file mixes encodings: {garbled[0]!r} is UTF-8, and other text is not"
             raise _damaged(path, raw, garbled.start(), cause)

@@ -1,0 +1,114 @@
+"""Numbers: heavy tails are logged, wild cells are held in bounds, and the rest is standardised."""
+
+import numpy as np
+
+from cp_benchmark.data.columns.base import Cells, Field, Kind
+
+_FAIR_SIZE = (0.1, 10.0)
+_TRIMMED = 0.02  # of the cells at each end, which may be wild and so set no scale
+_HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if exponential
+_WILD = 3  # lengths of the usual range beyond its ends
+_FEWEST = 20  # values that can show two ranges to be apart
+
+
+def filled(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values[~np.isnan(values)], np.float64)
+
+
+def usual_range(values: np.ndarray) -> tuple[float, float]:
+    """The range without its extremes. A value that fills most cells does not crowd others out."""
+    middle = float(np.median(values))
+    others = values[values != middle]
+    if not len(others):
+        return middle, middle
+    low, high = np.quantile(others, [_TRIMMED, 1 - _TRIMMED], method="nearest")
+    return min(float(low), middle), max(float(high), middle)
+
+
+def apart(source: np.ndarray, target: np.ndarray) -> bool:
+    """Whether the target's values lie where the source has next to none.
+
+    A change of class balance cannot do that. Other units, or other codes, can.
+    """
+    source, target = filled(source), filled(target)
+    if min(len(source), len(target)) < _FEWEST:
+        return False
+    low, high = usual_range(source)
+    return bool(((target < low) | (target > high)).mean() > 0.9)
+
+
+def _logarithm(values: np.ndarray) -> list[float] | None:
+    """The origin and unit of asinh, which is a logarithm that also takes zero and below."""
+    low, high = usual_range(values)
+    origin = 0.0 if low >= 0 else float(np.median(values))
+    sizes = np.abs(values[values != origin] - origin)
+    if len(sizes) < _FEWEST or max(high - origin, origin - low) < _HEAVY * np.median(sizes):
+        return None
+    return [origin, float(np.quantile(sizes, 0.05 if low >= 0 else 0.5))]
+
+
+def _bent(values: np.ndarray, scale: Field) -> np.ndarray:
+    if "log" not in scale:
+        return values
+    return np.arcsinh((values - scale["log"][0]) / scale["log"][1])
+
+
+def fit_scale(source: np.ndarray, target: np.ndarray, robust: bool = True) -> Field:
+    """How to bring these numbers to a unit size. Only version 1 of the schema is not ``robust``."""
+    values = filled(np.concatenate([source, target]))
+    scale: Field = {"flag": bool(np.isnan(source).any())}
+    if robust:
+        if logarithm := _logarithm(values):
+            scale["log"] = logarithm
+        values = _bent(values, scale)
+        low, high = usual_range(values)
+        span = high - low
+        tame = values[(values >= low - _WILD * span) & (values <= high + _WILD * span)]
+        scale["bounds"] = [float(tame.min() - span / 4), float(tame.max() + span / 4)]
+        values = tame
+    if 2 * np.count_nonzero(values) < len(values):  # mostly zeros, which should stay zeros
+        centre, largest = 0.0, np.abs(values).max()
+        size = 1.0 if _FAIR_SIZE[0] <= largest <= _FAIR_SIZE[1] else largest
+    else:
+        centre, size = values.mean(), values.std()
+    return scale | {"centre": float(centre), "scale": float(size) or 1.0}
+
+
+def scaled(values: np.ndarray, scale: Field, cells: Cells | None = None) -> np.ndarray:
+    """A column of features, and another that marks empty cells if the source had any."""
+    values = _bent(np.asarray(values, np.float64), scale)
+    low, high = scale.get("bounds", (-np.inf, np.inf))
+    if cells and low < high and (wild := int(((values < low) | (values > high)).sum())):
+        cells.note(f"{wild:,} extreme values of {cells.name!r} were held within its usual range")
+    values = (values.clip(low, high) - scale["centre"]) / scale["scale"]
+    gaps = np.isnan(values)
+    return np.array([np.where(gaps, 0, values), gaps][: 1 + scale["flag"]], np.float32).T
+
+
+def _within_graph(values: np.ndarray) -> np.ndarray:
+    """In units of the graph's own usual range, so that a change of units cancels."""
+    if not len(known := filled(values)):
+        return values
+    low, high = usual_range(known)
+    return (values - low) / (high - low or 1)
+
+
+class Numbers(Kind):
+    name = "number"
+
+    def fit(self, source: Cells, target: Cells) -> Field | None:
+        a, b = source.column, target.column
+        if not apart(a, b):
+            return fit_scale(a, b)
+        target.note(
+            f"{source.name!r} lies outside its range in the source, as if in other units, so each "
+            "graph's values are measured against its own range"
+        )
+        return fit_scale(_within_graph(a), _within_graph(b)) | {"relative": True}
+
+    def encode(self, field: Field, cells: Cells) -> np.ndarray:
+        values = np.asarray(cells.column, np.float64)
+        return scaled(_within_graph(values) if field.get("relative") else values, field, cells)
+
+    def names(self, field: Field) -> list[str]:
+        return [field["name"], f"{field['name']} is empty"][: 1 + field["flag"]]

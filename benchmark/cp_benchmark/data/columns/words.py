@@ -1,0 +1,86 @@
+"""Free text and lists of tags, as indicators of the words that both graphs use."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+
+from cp_benchmark.data.columns.base import Cells, Field, Kind
+
+MAX_WORDS = 10_000
+_SAMPLE = 2000  # distinct cells that decide a column's kind
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces count character by character
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # their vowel signs are part of a word
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_INDIC}])+")
+_LONGEST_TAG = 3  # words, on average; longer pieces between commas are prose
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _indicators(cells: Cells, counter: CountVectorizer, fit: bool = False) -> sp.csr_array:
+    """Each distinct cell is split once. The last row stands for an empty cell."""
+    texts = [*cells.texts.reindex(range(len(cells.counts)), fill_value=""), ""]
+    distinct = counter.fit_transform(texts) if fit else counter.transform(texts)
+    return sp.csr_array(distinct)[cells.categories.codes.astype(np.int64)]
+
+
+class Text(Kind):
+    name = "text"
+
+    @staticmethod
+    def split(text: str) -> list[str]:
+        return _WORD.findall(_folded(text))
+
+    def _counter(self, words: list[str] | None = None) -> CountVectorizer:
+        return CountVectorizer(analyzer=self.split, binary=True, vocabulary=words, dtype=np.float32)
+
+    def _pieces(self, cells: Cells, split: Callable[[str], list[str]]) -> list[list[str]]:
+        return [split(text) for text in cells.texts[:: 1 + len(cells.texts) // _SAMPLE]]
+
+    def suits(self, source: Cells, target: Cells) -> bool:
+        """Cells of several words that seldom repeat whole, or that are sentences."""
+        words = np.mean([len(cell) for cell in self._pieces(source, self.split)] or [0])
+        repeats = source.share(source.counts[source.texts.index] > 1)
+        carried = target.share(target.texts.isin(source.texts))
+        return bool((words > 1.5 and repeats < 0.5) or (words > _LONGEST_TAG + 1 and carried < 0.9))
+
+    def fit(self, source: Cells, target: Cells) -> Field | None:
+        if not self.suits(source, target):
+            return None
+        counter = self._counter()
+        here = _indicators(source, counter, fit=True).sum(axis=0)
+        there = _indicators(target, counter).sum(axis=0)
+        useful = np.flatnonzero((here > 1) & (there > 0) & (here < len(source.blank)))
+        commonest = np.sort(useful[np.argsort(-here[useful], kind="stable")[:MAX_WORDS]])
+        words = counter.get_feature_names_out()[commonest].tolist()
+        return {"words": words} if words else None
+
+    def encode(self, field: Field, cells: Cells) -> Any:
+        return _indicators(cells, self._counter(field["words"]))
+
+    def names(self, field: Field) -> list[str]:
+        return [f"{field['name']} has {word!r}" for word in field["words"]]
+
+
+class Tags(Text):
+    name = "tags"
+
+    @staticmethod
+    def split(text: str) -> list[str]:
+        pieces = (piece.strip(" \t\"'[]{}()") for piece in re.split(r"[,;|\n]|' '", _folded(text)))
+        return [piece for piece in pieces if piece]
+
+    def suits(self, source: Cells, target: Cells) -> bool:
+        """Short pieces that recur in different company, which "Paris, France" does not."""
+        cells = self._pieces(source, self.split)
+        pieces = [piece for cell in cells for piece in cell]
+        if len(pieces) < 1.1 * len(cells) or not pieces:
+            return False
+        short = np.mean([len(Text.split(piece)) for piece in pieces]) <= _LONGEST_TAG
+        return bool(short and 1.5 * len(set(pieces)) <= len(pieces))

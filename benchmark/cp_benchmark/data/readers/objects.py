@@ -1,0 +1,54 @@
+"""Graphs that a Python program holds: data frames, networkx graphs and PyG's ``Data``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.readers.folder import read_tables
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_plugins.errors import InputError
+
+
+def is_networkx(graph: Any) -> bool:
+    return any(cls.__module__.startswith("networkx.") for cls in type(graph).__mro__)
+
+
+def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
+    """Nodes may be any objects, so they are joined by position and named afterwards."""
+    place = {node: number for number, node in enumerate(graph)}
+    nodes = pd.DataFrame(
+        [attributes for _, attributes in graph.nodes(data=True)], range(len(place))
+    )
+    pairs = [(place[u], place[v]) for u, v, _ in graph.edges(data=True)]
+    pairs += [] if graph.is_directed() else [(v, u) for u, v in pairs]
+    edges = pd.DataFrame([data for *_, data in graph.edges(data=True)] * (2 - graph.is_directed()))
+    if "weight" in edges:
+        edges["weight"] = edges["weight"].fillna(1)  # as networkx has it
+    edges[["<source>", "<target>"]] = pd.DataFrame(pairs, columns=["u", "v"])
+    roles: dict[str, Any] = {f"{role}_column": f"<{role}>" for role in ("id", "source", "target")}
+    dataset = read_tables(name, nodes.rename_axis("<id>"), edges, replace(options, **roles))
+    dataset.ids = np.array([str(node) for node in graph], object)
+    dataset.notes = [
+        note for note in dataset.notes if graph.is_directed() or "reverses" not in note
+    ]
+    return dataset
+
+
+def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
+    if is_networkx(graph):
+        return _read_networkx(name, graph, options)
+    if isinstance(graph, pd.DataFrame):
+        raise InputError(f"the {name} is one data frame: give a pair, (nodes, edges)")
+    if not isinstance(graph, tuple | list):
+        return Dataset.from_data(name, graph)
+    if len(graph) != 2 or not all(isinstance(part, pd.DataFrame | str | Path) for part in graph):
+        raise InputError(f"the {name} must be a pair, (nodes, edges), of data frames or paths")
+    nodes, edges = (p if isinstance(p, pd.DataFrame) else Path(p).expanduser() for p in graph)
+    try:
+        return read_tables(name, nodes, edges, options)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
