@@ -53,3 +53,15 @@ def test_links_between_pages_resolve(root):
     for page in (root / "README.md", *(root / "docs").glob("*.md")):
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), (page.name, link)
+
+
+def test_each_table_stands_once_and_each_anchor_exists(root):
+    pages = {page.name: page.read_text(encoding="utf-8") for page in (root / "docs").glob("*.md")}
+    tables = re.findall(r"<!-- table: (\S+)", "".join(pages.values()))
+    assert len(tables) == len(set(tables))
+    pages["README.md"] = (root / "README.md").read_text(encoding="utf-8")
+    for name, text in pages.items():
+        for page, anchor in re.findall(r"\]\((?:docs/)?([\w.]*)#([^)]+)\)", text):
+            titles = re.findall(r"(?m)^#+ (.*)", pages[page or name])
+            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert anchor in slugs, (name, page, anchor)
