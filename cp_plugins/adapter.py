@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins import __version__, storage
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError
-from cp_plugins.graph import Graph
+from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import hold_out as hold_out
+from cp_plugins.graph.labels import translate
 from cp_plugins.methods.base import Domain, Method, Parts
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_RULE
@@ -32,7 +33,7 @@ class GraphAdapter(BaseEstimator):
     """Trains on a labelled graph and classifies the nodes of others.
 
     Graphs are PyG ``Data`` objects, or anything with ``x``, ``edge_index`` and, optionally,
-    ``edge_weight``. The source also has ``y``, where a negative value means unlabelled.
+    ``edge_weight``. The source also has ``y``: text, or numbers (negative for unlabelled).
     ``"auto"`` leaves a choice to the method: for ``plain``, APPNP with one cascade and MMD.
     ``plugins`` lists extra plugins as modules, objects or paths of Python files.
     """
@@ -67,13 +68,20 @@ class GraphAdapter(BaseEstimator):
         config = Config(**{**choices, "params": self.params or {}})
         return Recipe(config, make_registry(self.plugins))
 
-    def fit(self, source: Any, target: Any = None, callbacks: Sequence[Callback] = ()) -> Self:
+    def fit(
+        self,
+        source: Any,
+        target: Any = None,
+        callbacks: Sequence[Callback] = (),
+        *,
+        progress: stages.Progress | None = None,
+    ) -> Self:
         """Train. The target's labels are not read unless ``select`` is ``"oracle"``."""
         recipe, device, seed = self.recipe(), resolve_device(self.device), _SEED.parse(self.seed)
         data = stages.prepare(recipe, source, target, int(seed), device)
         with seeded(data.parts.seed, device):
             model = stages.build(data.parts, data.encoding)
-            history = stages.train(model, data, callbacks)
+            history, _ = stages.train(model, data, callbacks, progress)
         self._adopt(model, data.parts, data.classes, history, {})
         self.encoding_ = data.encoding
         for doubt in history.warnings:
@@ -125,6 +133,14 @@ class GraphAdapter(BaseEstimator):
         best = self.predict_proba(graph, domain).argmax(1)
         return self.classes_[best]
 
+    def score(self, graph: Any, domain: Domain = "target") -> float:
+        """Accuracy, from 0 to 1, on the nodes that have a label in ``y``."""
+        predicted = self.predict_proba(graph, domain).argmax(1)
+        own, labels = inputs.named_labels(graph, len(predicted), "the graph")
+        if not len(own):
+            raise InputError("the graph has no labels (y) to score")
+        return float((predicted == translate(labels, own, self.classes_))[labels >= 0].mean())
+
     def embed(self, graph: Any, domain: Domain = "target") -> np.ndarray:
         return self._apply(graph, domain, embed=True).numpy().copy()
 
@@ -156,7 +172,9 @@ class GraphAdapter(BaseEstimator):
         header, state = storage.read_model(path)
         self = cls(**header["config"], seed=header["seed"], device=device, plugins=plugins)
         classes = np.array(header["classes"])
-        parts = Parts(self.recipe(), header["features"], len(classes), header["adapted"], self.seed)
+        parts = stages.parts_of(
+            self.recipe(), header["features"], classes, header["adapted"], self.seed
+        )
         with seeded(self.seed, torch.device("cpu")):
             self.encoding_ = stages.build_encoding(parts)
             model = stages.build(parts, self.encoding_)

@@ -10,6 +10,7 @@ from cp_plugins.registry.specs import MethodSpec, Param, Range, Value
 _HOME = "cp_baselines.methods"
 _OWN_PROPAGATION = "it is defined by its own message passing. Use the plain method with a backbone"
 _NOTHING_TO_TRAIN = "its embeddings come from random walks, not from a trainable encoder"
+_NO_NETWORK = "it is not a neural network"
 _EMBEDDING = Param("embedding", 16, "width of the final embedding", low=1)
 _WALKS = (
     Param("walks", 10, "walks from each node", low=1),
@@ -78,9 +79,31 @@ def _source_only(name: str, defaults: dict[str, Value], *params: Param) -> Metho
     )
 
 
+def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
+    return MethodSpec(
+        name,
+        f"cp_plugins.methods.simple.{name}:method",
+        f"{summary} on own features, the neighbours' means and the degree",
+        params,
+        no_backbone=_NO_NETWORK,
+        no_align=_NO_NETWORK,
+        defaults={"features": "tamed", "epochs": 1, "refit": 1.0},
+        arrays=1,
+    )
+
+
 _ENTROPY = _weight("entropy", 0.01, "the target's entropy")
 
 METHODS = [
+    _simple(
+        "logistic", "Logistic regression", Param("neighbours", True, "false ignores the edges")
+    ),
+    _simple(
+        "trees",
+        "Boosted trees",
+        Param("rounds", 100, "boosting rounds", low=1, search=Range(25, 400, log=True)),
+        Param("leaves", 16, "leaves of a tree", low=2, search=(4, 8, 16, 32)),
+    ),
     _walk_embedding("deepwalk", "Skip-gram on uniform walks, then logistic regression"),
     _walk_embedding(
         "node2vec",

@@ -3,6 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
+
+from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.step import Step
+from cp_plugins.methods.base import Method
 
 COLLAPSED = 0.95
 """Predictions have collapsed if one class has this share, and clearly more than it should."""
@@ -43,3 +48,22 @@ def doubts(source: Any, target: Any, labelled: Any = None, aligned: bool = True)
             "compare with align set to none"
         ]
     return []
+
+
+@torch.no_grad()
+def review(model: Method, step: Step) -> list[str]:
+    """The doubts about a trained model, followed by its own."""
+    if step.target is None:
+        return []
+    target = model.eval().logits(step.target, "target")
+    labelled, predicted = (
+        class_shares(y, target.shape[1]) for y in (step.labels, target.argmax(1))
+    )
+    if not model.scores_source:
+        return doubts(labelled, predicted, labelled, aligned=False)
+    source = model.logits(step.source, "source")
+    seen = class_shares(source.argmax(1), source.shape[1])
+    if (expected := model.expected_shares(step.target)) is not None:
+        return doubts(expected, predicted, expected, aligned=False) + model.review(source, target)
+    aligned = hasattr(model, "align") and any(model.align.weights.values())
+    return doubts(seen, predicted, labelled, aligned) + model.review(source, target)

@@ -26,12 +26,18 @@ class Graph:
     its largest weight.
     """
 
+    origin: "Graph | None" = None
+    """The same graph with plainer features, if an encoding offers it."""
+    flow: np.ndarray | None = None
+    """Each node's count of outgoing and of incoming edges, if the edges were given directed."""
+
     def __init__(self, x: Any, edge_index: Any, edge_weight: Any = None) -> None:
         self.matrix = inputs.features(x)
         """The features on the host: a SciPy CSR array if they are sparse, else a NumPy array."""
         self.num_nodes, self.num_features = self.matrix.shape
         self.links = inputs.links(edge_index, edge_weight, self.num_nodes)
         """The symmetric adjacency matrix A on the host, as a SciPy CSR array."""
+        self.flow = inputs.flow(edge_index, self.num_nodes)
         self.num_edges: int = self.links.nnz // 2
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self._store: dict[Hashable, Any] = {}
@@ -60,7 +66,7 @@ class Graph:
     def with_features(self, x: Any) -> "Graph":
         """The same edges with other features."""
         other = copy.copy(self)
-        other.matrix, other._store = inputs.features(x), {}
+        other.matrix, other.origin, other._store = inputs.features(x), None, {}
         if other.matrix.shape[0] != self.num_nodes:
             raise InputError(f"expected features for {self.num_nodes} nodes")
         other.num_features = other.matrix.shape[1]
@@ -130,6 +136,11 @@ class Graph:
     def fingerprint(self) -> str:
         """SHA-256 of the features and edges."""
         return self.cached("fingerprint", self._fingerprint)
+
+    @property
+    def digest(self) -> np.ndarray:
+        """The fingerprint as bytes, which a saved model can hold."""
+        return np.frombuffer(bytes.fromhex(self.fingerprint), np.uint8)
 
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(repr(tuple(map(int, self.matrix.shape))).encode())

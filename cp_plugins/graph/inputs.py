@@ -1,5 +1,7 @@
 """Checks arrays from outside and brings them into one canonical form."""
 
+from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import scipy.sparse as sp
 import torch
 
 from cp_plugins.errors import InputError
+from cp_plugins.graph.labels import UNLABELLED, classes_of, positions, renumber
 
 SPARSE_BELOW = 0.1
 """Features with a smaller share of non-zeros are stored as CSR."""
@@ -84,6 +87,38 @@ def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
     result = sp.csr_array(upper + upper.T)
     result.sort_indices()
     return result
+
+
+def flow(edge_index: Any, nodes: int) -> np.ndarray | None:
+    """Out- and in-degrees, for edges that ``links`` has checked.
+
+    An undirected graph is listed in both directions, or once with each pair in the nodes' order.
+    """
+    if edge_index is None or (ends := _on_host(edge_index)).size == 0:
+        return None
+    degrees = np.column_stack([np.bincount(end.astype(np.int64), minlength=nodes) for end in ends])
+    in_order = (ends[0] <= ends[1]).all() or (ends[0] >= ends[1]).all()
+    return None if in_order or (degrees[:, 0] == degrees[:, 1]).all() else degrees
+
+
+def named_labels(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, as numbers or text, and each node's position among them, or -1.
+
+    Among text, None, NaN and the empty string mean unlabelled.
+    """
+    given = getattr(data, "y", None)
+    y = _on_host(np.array(given, object) if isinstance(given, list) else given)
+    if y.dtype.kind in "OUS" and y.shape in ((nodes,), (nodes, 1)):
+        cells = (y.astype(str) if y.dtype.kind == "S" else y).ravel().tolist()
+        if any(isinstance(cell, str) for cell in cells):
+            texts = np.array(
+                [str(c) if isinstance(c, str | Real) and c == c else "" for c in cells]
+            )
+            classes = np.unique(texts[texts != ""])
+            return classes, positions(texts, classes).clip(UNLABELLED)
+        data = SimpleNamespace(y=np.array([c if isinstance(c, Real) else -1 for c in cells], float))
+    numbers = labels(data, nodes, role)
+    return classes_of(numbers), renumber(numbers, classes_of(numbers))
 
 
 def labels(data: Any, nodes: int, role: str) -> np.ndarray:

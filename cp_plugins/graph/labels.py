@@ -25,6 +25,11 @@ def renumber(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.where(labels < 0, UNLABELLED, positions(labels, classes))
 
 
+def translate(labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """From positions among a graph's ``own`` classes to positions among ``classes``."""
+    return np.append(positions(own, classes), UNLABELLED)[labels]
+
+
 def class_counts(labels: Tensor, classes: int) -> Tensor:
     """Counted on the labels' device, without waiting for it."""
     counts = labels.new_zeros(classes + 1)

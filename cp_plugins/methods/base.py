@@ -1,9 +1,10 @@
 """The contract of a method: it joins encoder, backbone and losses, and returns named terms."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -26,6 +27,26 @@ class Output:
     """What the alignment losses see, if not the embedding."""
     extras: dict[str, Any] = field(default_factory=dict)
     """Whatever the method's own loss terms need."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """For a method that is more than its epochs. Unlike theirs, its step has every source label."""
+
+    step: Step
+    held_out: np.ndarray
+    """The source nodes whose labels the epochs do not see."""
+    progress: Callable[[int, int], None]
+    """Takes the count of fits done, and their total."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a method that pools candidates found on the held-out nodes."""
+
+    logits: np.ndarray
+    candidates: dict[str, tuple[float, np.ndarray]]
+    """Each one's weight and labels."""
 
 
 class Alignments(nn.Module):
@@ -60,6 +81,8 @@ class Parts:
     adapts: bool
     """Whether training has a target graph."""
     seed: int = 0
+    names: tuple[str, ...] = ()
+    """The classes as text."""
 
     @property
     def hidden(self) -> int:
@@ -109,7 +132,14 @@ class Method(nn.Module):
         return graph.x
 
     def prepare(self, step: Step) -> None:
-        """Called once, before the first epoch, as is the ``prepare`` of any submodule."""
+        """Called before the first epoch and any ``refit``, as is each submodule's ``prepare``."""
+
+    def survey(self, lesson: Lesson) -> None:
+        """Called before ``prepare``."""
+
+    def conclude(self, lesson: Lesson) -> Verdict | None:
+        """Called when the epoch has been chosen, and before any ``refit``."""
+        return None
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
         raise NotImplementedError
@@ -125,6 +155,10 @@ class Method(nn.Module):
     def review(self, source: Tensor, target: Tensor) -> list[str]:
         """The method's own warnings, from its logits on the two graphs."""
         return []
+
+    def expected_shares(self, graph: Graph) -> np.ndarray | None:
+        """The class shares that it takes this graph to have, if not simply the source's."""
+        return None
 
     def needs_target(self) -> bool:
         """Whether any loss term looks at the target. If not, training never encodes it."""

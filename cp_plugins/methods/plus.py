@@ -1,5 +1,7 @@
 """``cp-plus``: the paper's model with CP on the target alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +12,10 @@ from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.shares.panel import Panel, Trial, learners, prior_of
+from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed, stated_shares
+from cp_plugins.methods.simple.base import sides_of
 from cp_plugins.nn.layers import Dropout, Linear
 
 _KEPT = 0.25
@@ -43,21 +48,53 @@ class Plus(Method):
     """
 
     floor: Tensor
+    _ratios: Tensor | None = None
+    wanted: np.ndarray | None = None
+    """The target's class shares, if they are not taken to be the source's."""
 
-    def __init__(self, parts: Parts, rectified: float, gate: float, balance: float) -> None:
+    def __init__(
+        self, parts: Parts, rectified: float, gate: float, balance: float, shares: str = SOURCE
+    ) -> None:
         super().__init__(parts)
         self.encoder, self.drop = Linear(parts.features, parts.hidden), Dropout(parts.dropout)
         self.backbone = parts.backbone(parts.hidden, cascade=False)
         self.head, self.align = Linear(parts.hidden, parts.classes), parts.alignments(parts.hidden)
         self.balance, self.gate, self.cascade = balance, gate, parts.recipe.cascade
+        self.mode, self.stated, self.seed = shares, stated_shares(shares, parts.names), parts.seed
+        self._most = balance, parts.recipe.cascade
         floor = torch.full((parts.hidden,), -torch.inf)
         floor[: round(rectified * parts.hidden)] = 0
         self.register_buffer("floor", floor, persistent=False)
 
+    def survey(self, lesson: Lesson) -> None:
+        if self.mode == ESTIMATE and lesson.step.target is not None:
+            self.consult(Panel(learners(self.seed)), lesson)
+
+    def consult(self, panel: Panel, lesson: Lesson) -> Trial:
+        """Fit the panel, and adopt its shares unless they are close to the source's."""
+        step, classes = lesson.step, self.head.weight.shape[1]
+        trial = panel.fit(sides_of(step), classes, lesson.held_out, self.seed, lesson.progress)
+        if self.mode == ESTIMATE and step.target is not None:
+            estimate = panel(step.target).estimate
+            self.wanted = estimate.shares if estimate.changed > 0.5 else None
+        return trial
+
     def prepare(self, step: Step) -> None:
         strength = trust(step.source, step.labels, self.gate)
-        self.cascade = round(self.cascade * strength)
-        self.balance *= 1 - strength  # where infomax acts, it already favours small classes
+        self.balance = self._most[0] * (1 - strength)  # infomax already favours small classes
+        self.cascade = round(self._most[1] * strength)
+        prior = prior_of(step.labels.cpu().numpy(), self.head.weight.shape[1])
+        if self.stated is not None:
+            self.wanted = completed(self.stated, prior)
+        ratios = None if self.wanted is None else self.wanted / prior
+        self._ratios = None if ratios is None else step.source.place(ratios)
+
+    def expected_shares(self, graph: Graph) -> np.ndarray | None:
+        return self.wanted
+
+    def trained_shares(self, prior: np.ndarray) -> np.ndarray:
+        """The class shares that its probabilities assume."""
+        return prior if self.wanted is None else self.wanted
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.cascade, device="cpu")
@@ -72,7 +109,21 @@ class Plus(Method):
         return Output(h, self.head(h))
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
-        """Classes are weighted by their size to the power of -``balance``."""
-        sizes = class_counts(step.labels, source.logits.shape[1]).to(source.logits.dtype)
-        weighted = cross_entropy(source.logits, step.labels, sizes**-self.balance, ignore_index=-1)
+        """Classes are weighted by their size to the power of -``balance``.
+
+        For other shares, the source is weighted to have them, and drawn so for the alignment.
+        """
+        sizes = (
+            class_counts(step.labels, source.logits.shape[1]).to(source.logits.dtype).clamp(min=1)
+        )
+        ratios = 1 if self._ratios is None else self._ratios
+        weights = ratios * (ratios * sizes) ** -self.balance
+        weighted = cross_entropy(source.logits, step.labels, weights, ignore_index=-1)
+        if self._ratios is not None and target is not None:
+            chances = self._ratios[step.labels] * (step.labels >= 0)
+            rows = torch.multinomial(chances, len(chances), replacement=True)
+            source = Output(
+                source.embedding.index_select(0, rows), source.logits.index_select(0, rows)
+            )
+            step = replace(step, labels=step.labels[rows])
         return super().terms(source, target, step) | {"classification": weighted}

@@ -20,7 +20,7 @@ from cp_plugins.registry import builtin, hooks
 from cp_plugins.registry.specs import Spec
 
 _NAME = re.compile(r"\w[\w:+-]*")
-_RESERVED = ("auto", "none")
+_RESERVED = ("auto", "none")  # they leave a part to the method, or leave it out
 
 
 class BrokenPluginWarning(UserWarning):
@@ -110,7 +110,7 @@ def _checked(kind: str, spec: object) -> Spec:
     expected = hooks.KINDS[kind]
     if not isinstance(spec, expected):
         raise TypeError(f"cp_{kind}s must return {expected.__name__} objects, not {spec!r}")
-    if not _NAME.fullmatch(spec.name) or spec.name in _RESERVED:
+    if not _NAME.fullmatch(spec.name) or (spec.name in _RESERVED and kind != "method"):
         raise ValueError(f"{spec.name!r} cannot be the name of a {kind}")
     return spec
 

@@ -1,6 +1,7 @@
 """The library's own plugins, declared through the same hooks as anyone else's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from types import SimpleNamespace
 
 from cp_plugins.registry.hooks import hookimpl
@@ -43,6 +44,33 @@ def _samples(default: int) -> Param:
     return Param("samples", default, "rows drawn from each graph; 0 takes all", low=0)
 
 
+_PLUS = MethodSpec(
+    "cp-plus",
+    "cp_plugins.methods.plus:Plus",
+    "One recipe for any pair: shared features, adaptive depth, CP, MMD and infomax",
+    (
+        Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
+        Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
+        _GATE,
+        Param("shares", "source", "the target's: source, estimate or CLASS=P,...", added=True),
+    ),
+    cascade=2,
+    backbone="adaptive",
+    align=("mmd", "infomax"),
+    defaults={
+        "features": "shared",
+        "hidden": 32,
+        "epochs": 60,
+        "lr": 0.02,
+        "lr_schedule": "cosine",
+        "weight_decay": 6e-3,
+        "warmup": 15,
+        "burn_in": 1.0,
+        "mmd.weight": 0.25,
+    },
+)
+
+
 @hookimpl
 def cp_methods() -> list[MethodSpec]:
     return [
@@ -53,29 +81,13 @@ def cp_methods() -> list[MethodSpec]:
             backbone="appnp",
             align=("mmd",),
         ),
-        MethodSpec(
-            "cp-plus",
-            "cp_plugins.methods.plus:Plus",
-            "One recipe for any pair: shared features, adaptive depth, CP, MMD and infomax",
-            (
-                Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
-                Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
-                _GATE,
-            ),
-            cascade=2,
-            backbone="adaptive",
-            align=("mmd", "infomax"),
-            defaults={
-                "features": "shared",
-                "hidden": 32,
-                "epochs": 60,
-                "lr": 0.02,
-                "lr_schedule": "cosine",
-                "weight_decay": 6e-3,
-                "warmup": 15,
-                "burn_in": 1.0,
-                "mmd.weight": 0.25,
-            },
+        _PLUS,
+        replace(
+            _PLUS,
+            name="auto",
+            factory="cp_plugins.methods.auto.method:Auto",
+            summary="cp-plus, logistic regressions and boosted trees, weighted by the evidence",
+            defaults={**_PLUS.defaults, "features": "robust", "shares": "estimate", "refit": 0.4},
         ),
     ]
 
@@ -214,6 +226,8 @@ def cp_encodings() -> list[EncodingSpec]:
         EncodingSpec("rows", f"{home}.scalings:Rows", "Each row divided by its sum of magnitudes"),
         EncodingSpec("tfidf", f"{home}.scalings:Tfidf", "TF-IDF within each graph"),
         EncodingSpec("shared", f"{home}.shared_basis:Shared", summary, params),
+        EncodingSpec("tamed", f"{home}.tamed:Tamed", "Measurements standardised within bounds"),
+        EncodingSpec("robust", f"{home}.tamed:Robust", "tamed, and then shared", params),
     ]
 
 

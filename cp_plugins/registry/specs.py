@@ -1,6 +1,7 @@
 """What a plugin declares. Validation, listings and search spaces all derive from these."""
 
 import inspect
+import json
 import math
 import numbers
 import pkgutil
@@ -64,7 +65,8 @@ class Param:
     def _convert(self, raw: object) -> Value:
         kind = type(self.default)
         if kind is str:
-            return str(raw)
+            pairs = raw.items() if isinstance(raw, Mapping) else None
+            return str(raw) if pairs is None else json.dumps({str(k): str(v) for k, v in pairs})
         if kind is bool:
             if str(raw).lower() in _TRUTH:
                 return _TRUTH[str(raw).lower()]

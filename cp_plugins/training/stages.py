@@ -1,6 +1,8 @@
 """A fit in three stages: prepare the data, build the model, train it."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,17 +10,23 @@ from typing import Any
 import numpy as np
 import torch
 
+from cp_plugins.analysis.collapse import review
+from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs
-from cp_plugins.graph.labels import UNLABELLED, classes_of, hold_out, renumber
+from cp_plugins.graph.labels import UNLABELLED, hold_out, translate
 from cp_plugins.graph.step import Step
-from cp_plugins.methods.base import Method, Parts
+from cp_plugins.methods.base import Lesson, Method, Parts, Verdict
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import RuleSpec
+from cp_plugins.selection.rules import last_epoch
 from cp_plugins.training import memory, trainer
 from cp_plugins.training.devices import seeded
-from cp_plugins.training.trainer import Callback, History
+from cp_plugins.training.trainer import Callback, Epoch, History
+
+Progress = Callable[[str, int, int], None]
+"""Takes a stage's name, the count done and the total."""
 
 
 @dataclass(frozen=True)
@@ -46,24 +54,29 @@ def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
         )
 
 
+def parts_of(recipe: Recipe, features: int, classes: np.ndarray, adapts: bool, seed: int) -> Parts:
+    return Parts(recipe, features, len(classes), adapts, seed, tuple(map(str, classes)))
+
+
 def prepare(recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device) -> Prepared:
     graphs = [Graph.of(source, "source").to(device)]
     if target is not None:
         graphs.append(Graph.of(target, "target").to(device))
         check_width(graphs[1], graphs[0].num_features, "the target", "the source has")
-    given = inputs.labels(source, graphs[0].num_nodes, "source")
-    classes = classes_of(given)
+    classes, labels = inputs.named_labels(source, graphs[0].num_nodes, "source")
     if len(classes) < 2:
         raise InputError(f"the source needs labels of at least two classes, not {len(classes)}")
-    labels, truth = renumber(given, classes), None
+    truth = None
     held = hold_out(labels, recipe.values["validation"], seed)
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
     if recipe.oracle:
-        truth = inputs.labels(target, graphs[1].num_nodes, "oracle selection: the target")
+        own, truth = inputs.named_labels(
+            target, graphs[1].num_nodes, "oracle selection: the target"
+        )
         if not (truth >= 0).any():
             raise InputError("oracle selection: the target has no labels (y)")
-        truth = renumber(truth, classes)
-    parts = Parts(recipe, graphs[0].num_features, len(classes), target is not None, seed)
+        truth = translate(truth, own, classes)
+    parts = parts_of(recipe, graphs[0].num_features, classes, target is not None, seed)
     with seeded(seed, device):
         memory.check_fits(parts, graphs)
         encoding = build_encoding(parts)
@@ -84,14 +97,61 @@ def build(parts: Parts, encoding: Encoding) -> Method:
         return spec.build(replace(parts, features=encoding.width), **parts.recipe.params_of(spec))
 
 
-def train(model: Method, data: Prepared, callbacks: Sequence[Callback] = ()) -> History:
-    recipe, source = data.parts.recipe, data.graphs[0]
-    on_device = partial(torch.as_tensor, device=source.device)
-    visible = data.labels.copy()
-    visible[data.held_out] = UNLABELLED
-    step = Step(source, data.graphs[1] if data.parts.adapts else None, on_device(visible))
+def train(
+    model: Method,
+    data: Prepared,
+    callbacks: Sequence[Callback] = (),
+    progress: Progress | None = None,
+) -> tuple[History, np.ndarray]:
+    """The history, and the logits of the held-out nodes from before any refit saw their labels."""
+    recipe, source, held = data.parts.recipe, data.graphs[0], data.held_out
+    on_device, report = (
+        partial(torch.as_tensor, device=source.device),
+        progress or (lambda *_: None),
+    )
+    whole = Step(source, data.graphs[1] if data.parts.adapts else None, on_device(data.labels))
+    step = replace(whole, labels=whole.labels.index_fill(0, on_device(held), UNLABELLED))
+    lesson = Lesson(whole, held, partial(report, "Simple models"))
+    epochs = recipe.values["epochs"]
+    extra = math.ceil(recipe.values["refit"] * epochs) if len(held) else 0
+
+    def relay(epoch: Epoch, before: int = 0) -> None:
+        epoch = replace(epoch, number=before + epoch.number, total=epochs + extra)
+        for callback in callbacks:
+            callback(replace(epoch, evidence=None, score=None) if before else epoch)
+        report("Epochs", epoch.number, epoch.total)
+
     truth: dict[str, Any] = {} if data.truth is None else {"target_labels": on_device(data.truth)}
     rule = partial(data.rule.build, **recipe.params_of(data.rule), **truth)
-    held_out = on_device(data.held_out), on_device(data.labels[data.held_out])
-    history = trainer.train(model.to(source.device), step, held_out, recipe, rule, callbacks)
-    return history if data.rule is recipe.rule else replace(history, rule=data.rule.name)
+    validation = on_device(held), on_device(data.labels[held])
+    model.to(source.device).survey(lesson)
+    history = trainer.train(model, step, validation, recipe, rule, [relay])
+    with torch.no_grad():
+        verdict = model.eval().conclude(lesson) or _alone(model, data)
+    if extra:
+        again = copy.copy(recipe)
+        again.values = recipe.values | {"epochs": extra, "warmup": 0, "burn_in": 1.0}
+        more = trainer.train(
+            model, whole, validation, again, last_epoch, [partial(relay, before=epochs)]
+        )
+        losses = {
+            name: history.losses.get(name, [0.0] * epochs) + more.losses.get(name, [0.0] * extra)
+            for name in history.losses | more.losses
+        }
+        history = replace(history, losses=losses)
+    scores = held_out_scores(verdict, data.labels, held)
+    return replace(
+        history,
+        rule=None if data.rule is recipe.rule else data.rule.name,
+        held_out=scores,
+        source_validation=scores[MODEL]["accuracy"]
+        if verdict.candidates and scores
+        else history.source_validation,
+        warnings=review(model, step),
+    ), verdict.logits
+
+
+def _alone(model: Method, data: Prepared) -> Verdict:
+    if not len(data.held_out):
+        return Verdict(np.zeros((0, data.parts.classes)), {})
+    return Verdict(model.logits(data.graphs[0], "source").cpu().numpy()[data.held_out], {})

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from cp_plugins.analysis.collapse import doubts
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.labels import class_shares
 from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Domain, Method, Step, Terms
 from cp_plugins.registry.config import NO_VALIDATION, Recipe
@@ -56,6 +54,9 @@ class History:
     """Doubts about the predictions on the target."""
     rule: str | None = None
     """The rule that chose the epoch, if the one asked for could not."""
+    held_out: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """Accuracy and Macro-F1 on the held-out source labels, and any weight, from 0 to 1: of the
+    model, of each candidate that it pools, and of the majority class."""
 
 
 def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
@@ -90,17 +91,6 @@ def _check_finite(losses: Terms, epoch: int) -> None:
 def _by_name(curve: list[Terms], device: torch.device) -> dict[str, list[float]]:
     zero, names = torch.zeros((), device=device), {name: 0 for terms in curve for name in terms}
     return {name: torch.stack([t.get(name, zero) for t in curve]).tolist() for name in names}
-
-
-def _review(model: Method, final: Evidence, labels: Tensor) -> list[str]:
-    target = final.logits("target")
-    labelled, predicted = (class_shares(y, target.shape[1]) for y in (labels, target.argmax(1)))
-    aligned = hasattr(model, "align") and any(model.align.weights.values())
-    if not model.scores_source:
-        return doubts(labelled, predicted, labelled, aligned)
-    source = final.logits("source")
-    seen = class_shares(source.argmax(1), source.shape[1])
-    return doubts(seen, predicted, labelled, aligned) + model.review(source, target)
 
 
 @recycling()
@@ -162,5 +152,4 @@ def train(
         best_epoch=final.epoch,
         best_score=float(best.score),
         source_validation=float(final.correct().mean()) if len(final.held_out) else None,
-        warnings=[] if step.target is None else _review(model, final, step.labels),
     )

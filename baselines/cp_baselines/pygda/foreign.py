@@ -50,7 +50,7 @@ def _global_seeds(seed: int) -> Iterator[None]:
 
 
 def _digest(graph: Graph) -> Tensor:
-    return torch.tensor(list(bytes.fromhex(graph.fingerprint)), dtype=torch.uint8, device="cpu")
+    return torch.tensor(graph.digest.tolist(), dtype=torch.uint8, device="cpu")
 
 
 class Foreign(Method):

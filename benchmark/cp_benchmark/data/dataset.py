@@ -37,9 +37,11 @@ class Dataset:
         if isinstance(data, Dataset):
             return data
         graph = Graph.of(data, name)
-        known = getattr(data, "y", None) is not None
-        y = inputs.labels(data, graph.num_nodes, name) if known else None
-        return cls(name, graph, numbered_labels(y))
+        if getattr(data, "y", None) is None:
+            return cls(name, graph)
+        classes, codes = inputs.named_labels(data, graph.num_nodes, name)
+        labels = pd.Categorical.from_codes(codes, list(map(str, classes)))
+        return cls(name, graph, labels if len(classes) else None)
 
     @property
     def node_ids(self) -> np.ndarray:

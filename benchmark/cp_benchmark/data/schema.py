@@ -87,7 +87,7 @@ def _fit_table(
 def fit_schema(
     source: Dataset, target: Dataset, notes: list[str], options: ReadOptions | None = None
 ) -> Schema:
-    """Scales come from both graphs' features; labels play no part."""
+    """Scales come from both graphs' features. The target's labels play no part."""
     if source.columns is None and target.columns is None:
         return {"kind": "matrix"}
     if source.columns is None or target.columns is None:

@@ -76,7 +76,7 @@ class Kind:
     """What the schema and ``cpgda data`` call it."""
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
-        """The field, or None if the column is not of this kind. Labels play no part."""
+        """The field, or None if the column is not of this kind."""
         raise NotImplementedError
 
     def encode(self, field: Field, cells: Cells) -> Any:

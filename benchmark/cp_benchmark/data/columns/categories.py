@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.optimize import nnls
 
 from cp_benchmark.data.columns.base import Cells, Field, Kind
 from cp_benchmark.data.columns.numbers import apart, filled, fit_scale, scaled
 
 MAX_LEVELS = 1000
+_MANY = 8  # values of about equal frequency
+_RESHUFFLED = 0.25  # the share of cells that would have to change value, beyond chance
 _FEWEST = 20  # filled cells that can show that values do not carry over
 
 
@@ -58,31 +61,64 @@ def _structure(cells: Cells) -> np.ndarray:
     return np.column_stack([codes >= 0, size * (codes >= 0), alike / np.maximum(known, 1)])
 
 
+def _like_codes(source: Cells, target: Cells) -> bool:
+    values = np.concatenate([filled(source.column), filled(target.column)])
+    return bool((values % 1 == 0).all() and 2 < len(np.unique(values)) < len(values) / 4)
+
+
+def _unseen(source: Cells, target: Cells) -> bool:
+    """Whether the target has far fewer of the source's values than more source nodes would."""
+    if source.numeric:
+        return apart(source.column, target.column)
+    repeats = source.counts[source.counts > 1].sum() / source.counts.sum()
+    return repeats > 0.25 and target.share(target.texts.isin(source.texts)) < repeats / 2
+
+
+def _reshuffled(source: Cells, target: Cells) -> bool:
+    """Whether many values have unrelated frequencies, which no change of class balance explains.
+
+    A quantity whose mean has moved does not count: its frequencies change smoothly.
+    """
+    values = [np.asarray(cells.column)[~cells.blank] for cells in (source, target)]
+    codes, levels = pd.factorize(np.concatenate(values), sort=True)
+    sides = np.split(codes, [len(values[0])])
+    p, q = (np.bincount(side, minlength=len(levels)) / len(side) for side in sides)
+    noise = 0.4 * np.sqrt((p + q) / 2 * sum(1 / len(side) for side in sides)).sum()
+    least = noise + (1.5 * np.abs((p - q).cumsum()).max() if source.numeric else 0)
+    least = max(least, noise + _RESHUFFLED)
+    if 1 / (p @ p) < _MANY or np.abs(p - q).sum() / 2 < least or np.corrcoef(p, q)[0, 1] > 0.3:
+        return False
+    labels = source.dataset.labels
+    classes = np.zeros(len(sides[0])) if labels is None else labels.codes[~source.blank] + 1
+    by_class = sp.coo_array(
+        (np.ones(len(classes)), (sides[0], classes)), (len(p), int(classes.max()) + 1)
+    )
+    counts = by_class.toarray() / len(classes)
+    return bool(np.abs(counts @ nnls(counts, q)[0] - q).sum() / 2 > noise + _RESHUFFLED)
+
+
 class Groups(Kind):
-    """Codes such as a branch's or a dormitory's, most of which the other graph does not have."""
+    """Codes such as a branch's or a dormitory's, whose values mean nothing in the other graph."""
 
     name = "group"
     _PARTS = ("is filled", "group size", "shared with neighbours")
 
-    def _foreign(self, source: Cells, target: Cells) -> bool:
-        if min((~source.blank).sum(), (~target.blank).sum()) < _FEWEST:
-            return False
-        if source.numeric:
-            values = np.concatenate([filled(source.column), filled(target.column)])
-            codes = (values % 1 == 0).all() and 4 * len(np.unique(values)) < len(values)
-            return bool(codes) and apart(source.column, target.column)
-        repeats = source.counts[source.counts > 1].sum() / source.counts.sum()
-        return repeats > 0.25 and target.share(target.texts.isin(source.texts)) < repeats / 2
-
     def fit(self, source: Cells, target: Cells) -> Field | None:
-        if not self._foreign(source, target):
+        if min((~source.blank).sum(), (~target.blank).sum()) < _FEWEST:
+            return None
+        if source.numeric and not _like_codes(source, target):
+            return None
+        if _unseen(source, target):
+            cause = f"most values of {source.name!r} are not in the source"
+            shared = [] if source.numeric else _repeated(source)
+        elif _reshuffled(source, target):
+            cause, shared = f"the codes in {source.name!r} seem to mean other things here", []
+        else:
             return None
         target.note(
-            f"most values of {source.name!r} are not in the source, so it is used for its groups: "
-            "their sizes, and whether neighbours share one"
+            f"{cause}, so it is used for its groups: their sizes, and whether neighbours share one"
         )
         parts = list(map(fit_scale, _structure(source).T, _structure(target).T))
-        shared = [] if source.numeric else _repeated(source)
         return {"parts": parts, "shared": [v for v in shared if v in target.categories.categories]}
 
     def encode(self, field: Field, cells: Cells) -> np.ndarray | sp.csr_array:

@@ -1,0 +1,86 @@
+"""The encodings ``tamed`` and ``robust``, for columns in any units and with wild cells."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cp_plugins.encodings.base import Encoding
+from cp_plugins.encodings.shared_basis import Shared
+from cp_plugins.graph import Graph
+from cp_plugins.nn.kept import Kept
+
+_ROWS = 20_000  # of each graph, which is plenty for quantiles
+_FAIR_SIZE = (0.1, 10.0)
+_TRIMMED = 0.01
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+class Tamed(Kept, Encoding):
+    """Standardises measurements within bounds. Small counts and mostly empty columns keep zeros."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.width = features
+
+    def fit(self, graphs: Sequence[Graph]) -> None:
+        parts = [g.matrix[:: 1 + g.num_nodes // _ROWS] for g in graphs]
+        x = sp.csc_array(sp.vstack([sp.csr_array(part) for part in parts]))
+        largest = abs(x).max(axis=0).toarray().ravel()
+        fair = (largest >= _FAIR_SIZE[0]) & (largest <= _FAIR_SIZE[1]) | (largest == 0)
+        other = sp.csc_array(((x.data < 0) | (x.data % 1 != 0), x.indices, x.indptr), x.shape)
+        counts = fair & (other.sum(axis=0) == 0)
+        columns = np.flatnonzero((2 * np.diff(x.indptr) > x.shape[0]) & ~counts)
+        values = x[:, columns].toarray().astype(np.float64)
+        low, high = np.quantile(values, [_TRIMMED, 1 - _TRIMMED], axis=0, method="nearest")
+        span = np.where(high > low, high - low, np.ptp(values, axis=0))
+        values = values.clip(low - span, high + span)
+        # Within the other columns, a value far above nearly all stored ones is wild.
+        sizes = np.abs(x.data / np.repeat(np.where(fair, 1, largest), np.diff(x.indptr)))
+        self.kept = {
+            "columns": columns,
+            "bounds": np.array([low - span, high + span]),
+            "centre": values.mean(0),
+            "spread": np.where(span > 0, values.std(0), 1),
+            "factors": (1 / np.where(fair, 1, largest)).astype(np.float32),
+            "limit": np.array(2 * sizes.max(initial=1), np.float32),
+        }
+
+    def forward(self, graph: Graph) -> Any:
+        kept, x = self.kept, graph.matrix
+        columns, factors, limit = kept["columns"], kept["factors"].copy(), kept["limit"]
+        measured = (dense(x[:, columns]).clip(*kept["bounds"]) - kept["centre"]) / kept["spread"]
+        factors[columns] = 0
+        if not sp.issparse(x):
+            rest = (x * factors).clip(-limit, limit)
+            rest[:, columns] = measured
+            return rest
+        rest = sp.csr_array(x * factors)
+        rest.data = rest.data.clip(-limit, limit)
+        return rest + sp.csr_array(measured) @ sp.eye_array(self.width, format="csr")[columns]
+
+
+class Robust(Encoding):
+    """``tamed``, then ``shared``. The graph's ``origin`` has the features between the two."""
+
+    def __init__(self, features: int, **shared: Any) -> None:
+        super().__init__()
+        self.tamed, self.shared = Tamed(features), Shared(features, **shared)
+        self.width = self.shared.width
+
+    def fit(self, graphs: Sequence[Graph]) -> None:
+        self.tamed.fit(graphs)
+        self.shared.fit([self.tamed.encoded(graph) for graph in graphs])
+
+    def forward(self, graph: Graph) -> Any:
+        return self.encoded(graph).matrix
+
+    def encoded(self, graph: Graph) -> Graph:
+        tamed = self.tamed.encoded(graph)
+        result = self.shared.encoded(tamed)
+        result.origin = tamed
+        return result

@@ -1,0 +1,1 @@
+"""``auto``: several candidates, the target's class shares, and one pooled answer."""

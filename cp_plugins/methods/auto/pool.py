@@ -1,0 +1,126 @@
+"""Joins the scores of a network and of a panel into one calibrated answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from cp_plugins.graph import Graph
+from cp_plugins.methods.shares.panel import Trial, centred
+from cp_plugins.methods.simple.base import averaging
+from cp_plugins.nn.kept import Kept
+
+_PRIOR_NODES = 3  # labels that a weight's starting value is worth
+_CAUTION = 0.03  # and a pull that no number of source labels removes, since the target differs
+_SMALL = 30  # nodes of a graph that is only half moved to its estimated shares
+_ROWS = 20_000
+
+
+def stack(
+    scores: Sequence[np.ndarray],
+    labels: np.ndarray,
+    prior: np.ndarray,
+    start: Sequence[float],
+    pull: float = 0.0,
+) -> np.ndarray:
+    """The weights ≥ 0 under which Σ weight · scores, with the prior, makes the labels likeliest."""
+    if not len(labels):
+        return np.array(start, float)
+    x, truth = np.stack(scores, axis=2)[:_ROWS], np.eye(len(prior))[labels[:_ROWS]]
+    pull += _PRIOR_NODES / len(x)
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p, gap = log_softmax(x @ weights + np.log(prior), axis=1), weights - start
+        slope = np.einsum("nc,nck->k", np.exp(log_p) - truth, x) / len(x)
+        return pull * gap @ gap / 2 - (log_p * truth).sum() / len(x), slope + pull * gap
+
+    return minimize(objective, start, jac=True, bounds=[(0, None)] * len(start)).x
+
+
+def offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """What must be added to each class's logit for the mean probabilities to be ``shares``."""
+    p, factors = softmax(logits[:: 1 + len(logits) // _ROWS], axis=1) + 1e-12, np.ones(len(shares))
+    for _ in range(100):
+        factors *= shares * len(p) / (factors * (p.T @ (1 / (p @ factors))))
+    return np.log(factors) - np.log(factors).mean()
+
+
+def moved(scores: np.ndarray, shares: np.ndarray, strength: float) -> np.ndarray:
+    """Without the bias that a shift gives these scores, as far as ``strength`` says."""
+    return scores + strength * offsets(scores + np.log(shares), shares) if strength else scores
+
+
+def _around(scores: np.ndarray, graph: Graph, shares: np.ndarray) -> np.ndarray:
+    """The scores of the mean probabilities over a node and its neighbours."""
+    p, degrees = softmax(scores + np.log(shares), axis=1), np.diff(graph.links.indptr)[:, None]
+    return centred(np.log((p + degrees * (averaging(graph) @ p)) / (1 + degrees) + 1e-12), shares)
+
+
+class Pool(Kept):
+    """Three steps, each a weighted sum of scores: the panel's, the network's, the neighbours'."""
+
+    def fit(
+        self,
+        trial: Trial,
+        network: np.ndarray,
+        graph: Graph,
+        labels: np.ndarray,
+        held_out: np.ndarray,
+        prior: np.ndarray,
+        trust: float,
+    ) -> np.ndarray:
+        """``trust`` is how far the graph suits the network. Returns the source's pooled scores."""
+
+        def weigh(scores: Sequence[np.ndarray], rows: np.ndarray, *how: Any) -> np.ndarray:
+            return stack([s[rows] for s in scores], labels[rows], prior, *how)
+
+        each = list(trial.scores.values())
+        sharpness = np.concatenate([weigh([scores], trial.rows, [1]) for scores in each])
+        sharp = [factor * scores for factor, scores in zip(sharpness, each, strict=True)]
+        votes = weigh(sharp, trial.rows, [1 / len(each)] * len(each), _CAUTION)
+        (own,) = weigh([network], held_out, [1])
+        both = [own * network, np.tensordot(votes, sharp, 1)]
+        # Source labels cannot show what adaptation adds, so the network starts ahead where it acts.
+        start = trust + (1 - trust) / (len(each) + 1)
+        mix = weigh(both, held_out, [start, 1 - start], _CAUTION + trust)
+        pooled = np.tensordot(mix, both, 1)
+        steps = [pooled, _around(pooled, graph, prior)]
+        self.kept = {
+            "weights": np.append(mix[0], mix[1] * votes),
+            "sharpness": np.append(own, sharpness),
+            "smoothing": weigh(steps, held_out, [1, 0], _CAUTION / 10),
+            "trust": np.array(trust),
+        }
+        return np.tensordot(self.kept["smoothing"], steps, 1)
+
+    def forward(
+        self,
+        network: np.ndarray,
+        panel: Mapping[str, np.ndarray],
+        graph: Graph,
+        shares: np.ndarray,
+        move: bool,
+    ) -> np.ndarray:
+        """Log probabilities. A network that is trusted keeps the shares that it found."""
+        strength = move * graph.num_nodes / (graph.num_nodes + _SMALL)
+        weights, loose = (
+            self.kept["weights"] * self.kept["sharpness"],
+            strength * (1 - self.kept["trust"]),
+        )
+        others = moved(
+            np.tensordot(self.kept["sharpness"][1:] * self._votes, list(panel.values()), 1),
+            shares,
+            strength,
+        )
+        pooled = moved(
+            weights[0] * network + self.kept["weights"][1:].sum() * others, shares, loose
+        )
+        smooth = np.tensordot(self.kept["smoothing"], [pooled, _around(pooled, graph, shares)], 1)
+        return log_softmax(moved(smooth, shares, loose) + np.log(shares), axis=1)
+
+    @property
+    def _votes(self) -> np.ndarray:
+        votes = self.kept["weights"][1:]
+        return votes / (votes.sum() or 1)

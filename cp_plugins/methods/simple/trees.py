@@ -1,0 +1,109 @@
+"""Boosted trees on own features, the neighbours' means and the degree.
+
+scikit-learn grows them. They are kept as arrays, so that a saved model needs no pickle.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.utils.extmath import randomized_svd
+
+from cp_plugins.encodings.tamed import dense
+from cp_plugins.graph import Graph
+from cp_plugins.kernels.forest import add_leaves
+from cp_plugins.methods.base import Parts
+from cp_plugins.methods.simple.base import Learner, Side, Simple, averaging, structure
+
+_NARROW = 96  # features that are used as they are
+_CELLS, _AXES, _ROWS = 100_000, 12, 50_000
+_ABSENT = -12.0  # the logit of a class without a training label
+
+
+def _telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
+    """The columns whose variance lies most between the classes."""
+    members = sp.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    sizes, mean = members.sum(axis=1), x.mean(axis=0)
+    between = sizes @ (dense(members @ x) / np.maximum(sizes, 1)[:, None] - mean) ** 2
+    return np.argsort(-between / ((x**2).mean(axis=0) - mean**2 + 1e-6), kind="stable")[:count]
+
+
+class Trees(Learner):
+    """Of many features, it takes the most telling ones and the leading principal axes."""
+
+    def __init__(self, rounds: int = 50, leaves: int = 8, seed: int = 0) -> None:
+        super().__init__()
+        self.rounds, self.leaves, self.seed = rounds, leaves, seed
+
+    def table(self, graph: Graph) -> np.ndarray:
+        own = np.hstack(
+            [dense(graph.matrix[:, self.kept["columns"]]), graph.matrix @ self.kept["axes"]]
+        )
+        parts = [own, averaging(graph) @ own, structure(graph, self.kept["directed"])]
+        return np.hstack(parts, dtype=np.float32)
+
+    def _choose_features(self, source: Side) -> None:
+        x, width = source.graph.matrix, source.graph.num_features
+        columns, axes = np.arange(width), np.zeros((width, 0), np.float32)
+        if width > _NARROW:
+            count = int(np.clip(_CELLS // source.graph.num_nodes, 24, 64))
+            columns = _telling(x[source.rows], source.labels[source.rows], count)
+            axes = source.graph.cached(
+                "axes", lambda: randomized_svd(x[:_ROWS], _AXES, n_iter=3, random_state=0)[2].T
+            )
+        self.kept = {
+            "columns": columns,
+            "axes": axes,
+            "directed": np.array(source.graph.flow is not None),
+        }
+
+    def grow(self, sides: Sequence[Side]) -> HistGradientBoostingClassifier:
+        self._choose_features(sides[0])
+        rng = np.random.default_rng(self.seed)
+        chosen = [(side, np.sort(rng.permutation(side.rows)[:_ROWS])) for side in sides]
+        y = np.concatenate([side.labels[rows] for side, rows in chosen])
+        weights = np.concatenate([np.full(len(rows), side.weight) for side, rows in chosen])
+        return HistGradientBoostingClassifier(
+            max_iter=self.rounds,
+            learning_rate=0.15,
+            max_leaf_nodes=self.leaves,
+            min_samples_leaf=int(np.clip(len(y) // 40, 1, 20)),
+            l2_regularization=1.0,
+            max_features=0.3,
+            max_bins=63,
+            early_stopping=False,
+            random_state=self.seed,
+        ).fit(
+            np.vstack([self.table(side.graph)[rows] for side, rows in chosen]),
+            y,
+            weights if len(sides) > 1 else None,
+        )
+
+    def fit(self, sides: Sequence[Side], classes: int) -> None:
+        model = self.grow(sides)
+        # Two classes share one tree a round, which scores the second.
+        scored = model.classes_[-model.n_trees_per_iteration_ :]
+        start = np.full(classes, _ABSENT)
+        start[model.classes_], start[scored] = 0, model._baseline_prediction.ravel()
+        trees = [tree.nodes for one_round in model._predictors for tree in one_round]
+        nodes = np.concatenate(trees)
+        self.kept |= {
+            "start": start,
+            "classes": np.tile(scored, len(model._predictors)),
+            "roots": np.cumsum([0, *map(len, trees[:-1])]),
+            "features": np.where(nodes["is_leaf"], -1, nodes["feature_idx"]).astype(np.int32),
+            "values": np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"]),
+            "children": np.column_stack([nodes["left"], nodes["right"]]).astype(np.int32),
+        }
+
+    def forward(self, graph: Graph) -> np.ndarray:
+        logits = np.tile(self.kept["start"], (graph.num_nodes, 1))
+        forest = (self.kept[key] for key in ("classes", "roots", "features", "values", "children"))
+        add_leaves(self.table(graph), *forest, logits)
+        return logits
+
+
+def method(parts: Parts, rounds: int, leaves: int) -> Simple:
+    return Simple(parts, Trees(rounds, leaves, parts.seed))
