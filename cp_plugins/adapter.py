@@ -1,5 +1,6 @@
 """The scikit-learn-style estimator."""
 
+import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,11 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins import __version__, storage
-from cp_plugins.errors import AdaptationWarning, ConfigError, InputError
+from cp_plugins.analysis.answers import Answers, ask, likeness
+from cp_plugins.analysis.explain import Explanation, explain
+from cp_plugins.analysis.held_out import skill
+from cp_plugins.analysis.reference import Reference, in_percent
+from cp_plugins.analysis.sets import Sets, conformal
+from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError, InputError
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import hold_out as hold_out
 from cp_plugins.graph.labels import translate
@@ -26,7 +33,6 @@ from cp_plugins.training.devices import resolve_device, seeded
 from cp_plugins.training.trainer import Callback, History
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
-_ENCODING = "encoding:"  # starts the names of an encoding's tensors in a saved model
 
 
 class GraphAdapter(BaseEstimator):
@@ -37,6 +43,9 @@ class GraphAdapter(BaseEstimator):
     ``"auto"`` leaves a choice to the method: for ``plain``, APPNP with one cascade and MMD.
     ``plugins`` lists extra plugins as modules, objects or paths of Python files.
     """
+
+    _reference: Reference | None
+    _source: tuple[stages.Prepared, np.ndarray] | None
 
     def __init__(
         self,
@@ -74,19 +83,75 @@ class GraphAdapter(BaseEstimator):
         target: Any = None,
         callbacks: Sequence[Callback] = (),
         *,
+        known: Mapping[int, Any] | None = None,
         progress: stages.Progress | None = None,
     ) -> Self:
-        """Train. The target's labels are not read unless ``select`` is ``"oracle"``."""
+        """Train. The target's labels are not read unless ``select`` is ``"oracle"``.
+
+        ``known`` maps target nodes to labels, which are trained on and then never scored.
+        """
         recipe, device, seed = self.recipe(), resolve_device(self.device), _SEED.parse(self.seed)
-        data = stages.prepare(recipe, source, target, int(seed), device)
+        data = stages.prepare(recipe, source, target, int(seed), device, known)
         with seeded(data.parts.seed, device):
             model = stages.build(data.parts, data.encoding)
-            history, _ = stages.train(model, data, callbacks, progress)
+            history, held_logits = stages.train(model, data, callbacks, progress)
         self._adopt(model, data.parts, data.classes, history, {})
-        self.encoding_ = data.encoding
+        self.encoding_, self._source = data.encoding, (data, held_logits)
+        if data.known is not None:
+            self._answer(data.given[1], data.known)
         for doubt in history.warnings:
             warnings.warn(doubt, AdaptationWarning, stacklevel=2)
         return self
+
+    @property
+    def n_known_(self) -> int:
+        """The number of target labels that were handed over."""
+        return int(np.sum(self.answers_.kept.get("known", -1) >= 0))
+
+    def reference(self) -> Reference | None:
+        """What is remembered of the source; None in a model that release 0.1.0 saved.
+
+        It is fitted on first use, so that a fit that is never assessed or saved does not pay.
+        """
+        check_is_fitted(self, "model_")
+        if self._source is not None:
+            data, held_logits = self._source
+            reference = Reference(self.model_, self.n_features_in_, self.seed_)
+            logits = self._apply(data.given[0], "source").numpy() if reference.jury else None
+            reference.fit(data.given, data.labels, data.held_out, held_logits, logits)
+            self._reference, self._source = reference, None
+        return self._reference
+
+    def _needs_reference(self, purpose: str) -> Reference:
+        if (reference := self.reference()) is None:
+            raise InputError(f"this model was saved without what {purpose} need: train it again")
+        return reference
+
+    def _answer(self, graph: Graph, known: np.ndarray) -> None:
+        reference = self._needs_reference("known labels")
+        points = likeness(reference.tamed.encoded(graph), float(reference.kept["homophily"]))
+        self.answers_ = Answers()
+        self.answers_.fit(
+            graph,
+            known,
+            self._apply(graph, "target").numpy(),
+            points,
+            skill(self.history_.held_out),
+        )
+
+    def _labels(self, given: Mapping[int, Any], graph: Graph, role: str) -> np.ndarray:
+        classes, labels = inputs.answers(given, graph.num_nodes, self.classes_, role)
+        if new := np.setdiff1d(classes, self.classes_).tolist():
+            raise InputError(f"{role} has the new class {new[0]!r}, which only training can add")
+        return labels
+
+    def with_known(self, graph: Any, known: Mapping[int, Any]) -> Self:
+        """A copy that these labels correct on this graph. Its weights are not trained again."""
+        graph, other = Graph.of(graph), copy.copy(self)
+        labels = self._labels(known, graph, "known")
+        if (labels >= 0).any():
+            other._answer(graph, np.where(labels >= 0, labels, self.answers_.of(graph)))
+        return other
 
     def _adopt(
         self, model: Method, parts: Parts, classes: np.ndarray, history: History, metadata: dict
@@ -94,11 +159,18 @@ class GraphAdapter(BaseEstimator):
         self.model_, self.classes_, self.history_ = model.eval(), classes, history
         self.config_, self.oracle_ = parts.recipe.config, parts.recipe.oracle
         self.n_features_in_, self.adapted_, self.seed_ = parts.features, parts.adapts, parts.seed
+        self.answers_, self._reference, self._source = Answers(), None, None
         self.metadata_ = metadata
         """JSON data that is saved with the model, such as the names of features and classes."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "model_"):
+            self.reference()  # which lets go of the graphs
+        return super().__getstate__()
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        later = {"answers_": Answers(), "_reference": None, "_source": None}
+        super().__setstate__(later | state if "model_" in state else state)
         if "model_" in state and self.encoding_ is None:  # 0.1.0 scaled within the method
             spec = make_registry().get("encoding", vars(self.model_).pop("scaling"))
             self.encoding_ = spec.build(self.n_features_in_)
@@ -117,37 +189,110 @@ class GraphAdapter(BaseEstimator):
             raise ConfigError(f"domain must be 'source' or 'target', not {domain!r}")
         model = self.model_.to(graph.device).eval()
         with seeded(self.seed_, graph.device):
-            return (model(graph, domain).embedding if embed else model.logits(graph, domain)).cpu()
+            output = model(graph, domain).embedding if embed else model.logits(graph, domain)
+        if not output.isfinite().all():
+            raise DivergedError(
+                "the model's output on this graph is not finite. Its features may be far larger "
+                "than the source's: compare the two with cpgda data"
+            )
+        return output.cpu()
 
     def decision_function(self, graph: Any, domain: Domain = "target") -> np.ndarray:
         """Logits, a column for each of ``classes_``.
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
-        return self._apply(graph, domain).numpy()
+        graph = Graph.of(graph)
+        logits = self._apply(graph, domain).numpy()
+        return self.answers_(graph, logits)
 
     def predict_proba(self, graph: Any, domain: Domain = "target") -> np.ndarray:
-        return self._apply(graph, domain).softmax(1).numpy()
+        return torch.from_numpy(self.decision_function(graph, domain)).softmax(1).numpy()
 
     def predict(self, graph: Any, domain: Domain = "target") -> np.ndarray:
         best = self.predict_proba(graph, domain).argmax(1)
         return self.classes_[best]
 
     def score(self, graph: Any, domain: Domain = "target") -> float:
-        """Accuracy, from 0 to 1, on the nodes that have a label in ``y``."""
+        """Accuracy, from 0 to 1, on the nodes that have a label in ``y`` and were not known."""
         predicted = self.predict_proba(graph, domain).argmax(1)
         own, labels = inputs.named_labels(graph, len(predicted), "the graph")
-        if not len(own):
+        labels = np.where(self.answers_.of(Graph.of(graph)) < 0, labels, -1)
+        if (labels < 0).all():
             raise InputError("the graph has no labels (y) to score")
         return float((predicted == translate(labels, own, self.classes_))[labels >= 0].mean())
 
     def embed(self, graph: Any, domain: Domain = "target") -> np.ndarray:
         return self._apply(graph, domain, embed=True).numpy().copy()
 
+    def assess(self, graph: Any, features: bool = True) -> dict[str, Any]:
+        """Without labels: an ``estimate`` of accuracy and class shares, and ``warnings``.
+
+        Clear ``features`` to leave out the check on their units.
+        """
+        graph, reference = Graph.of(graph), self.reference()
+        logits, names = self.decision_function(graph), map(str, self.classes_)
+        found = {"known": int((self.answers_.of(graph) >= 0).sum()), "oracle": self.oracle_}
+        if reference is None:
+            doubt = "this model was saved without a summary of its source, so nothing was checked"
+            return {"estimate": in_percent(None, None, names), "warnings": [doubt], **found}
+        tamed, summary = reference.tamed.encoded(graph), reference.summary
+        with torch.no_grad():
+            accuracy, shares = reference.judge(self.model_, self.model_input(graph), tamed, logits)
+        units = summary.features(graph) if features else []
+        doubts = summary.edges(graph) + (units or summary.strangers(tamed))
+        doubts += reference.doubts(logits.argmax(1), accuracy, shares)
+        return {"estimate": in_percent(accuracy, shares, names), "warnings": doubts, **found}
+
+    def predict_sets(
+        self, graph: Any, coverage: float = 0.9, calibration: Mapping[int, Any] | None = None
+    ) -> Sets:
+        """For each node, which of ``classes_`` are needed to hold its class that often.
+
+        That is guaranteed only if ``calibration`` maps randomly drawn nodes to their labels.
+        """
+        graph = Graph.of(graph)
+        p, known = self.predict_proba(graph), self.answers_.of(graph)
+        if calibration is None:
+            kept = self._needs_reference("sets without calibration labels").kept
+            sets = conformal(p, kept["held"], kept["labels"], coverage, on_target=False)
+        else:
+            labels = self._labels(calibration, graph, "calibration")
+            if (known[labels >= 0] >= 0).any():
+                raise InputError("calibration labels must not be among the known ones")
+            sets = conformal(p, p[labels >= 0], labels[labels >= 0], coverage, on_target=True)
+        sets[known >= 0] = np.eye(p.shape[1], dtype=bool)[known[known >= 0]]
+        return sets
+
+    def ask(self, graph: Any, count: int) -> np.ndarray:
+        """The nodes whose labels would help most, the best first. Known ones are left out."""
+        graph = Graph.of(graph)
+        open_nodes = np.flatnonzero(self.answers_.of(graph) < 0)
+        count = int(Param("count", 1, low=1, high=max(len(open_nodes), 1)).parse(count))
+        if not len(open_nodes):
+            raise InputError("every node's label is known already")
+        return ask(self.predict_proba(graph), self.embed(graph), count, open_nodes, self.seed_)
+
+    def explain(self, graph: Any, node: int) -> Explanation:
+        """The features and the nodes behind one node's label."""
+        graph = Graph.of(graph)
+        node = int(Param("node", 0, low=0, high=graph.num_nodes - 1).parse(node))
+        logits = self.decision_function(graph)[node]
+        parts = explain(self.model_, self.encoding_, graph, self.model_input(graph), node, logits)
+        rival, label = self.classes_[np.argsort(logits, kind="stable")[-2:]].tolist()
+        known = bool(self.answers_.of(graph)[node] >= 0)
+        return Explanation(label, rival, float(softmax(logits).max()), known, **parts)
+
+    def _stored(self) -> dict[str, torch.nn.Module]:
+        """The modules beside ``model_``, by what starts their tensors' names in a file."""
+        modules = {"encoding:": self.encoding_, "answers:": self.answers_}
+        return modules | ({"reference:": self._reference} if self._reference else {})
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write settings and weights. The file holds no graph and no code."""
-        check_is_fitted(self, "model_")
         header = {
+            "reference": self.reference() is not None,
+            "known": self.n_known_,
             "cpgda": __version__,
             "config": self.config_.to_dict(),
             "oracle": self.oracle_,
@@ -158,8 +303,10 @@ class GraphAdapter(BaseEstimator):
             "history": asdict(self.history_),
             "metadata": self.metadata_,
         }
-        encoded = self.encoding_.state_dict(prefix=_ENCODING)
-        storage.write_model(path, header, {**self.model_.state_dict(), **encoded})
+        state = self.model_.state_dict()
+        for prefix, module in self._stored().items():
+            state |= module.state_dict(prefix=prefix)
+        storage.write_model(path, header, state)
 
     @classmethod
     def load(
@@ -178,11 +325,14 @@ class GraphAdapter(BaseEstimator):
         with seeded(self.seed, torch.device("cpu")):
             self.encoding_ = stages.build_encoding(parts)
             model = stages.build(parts, self.encoding_)
+        self._adopt(model, parts, classes, History(**header["history"]), header["metadata"])
+        if header.get("reference"):
+            self._reference = Reference(model, parts.features, self.seed)
         try:
-            keys = [key for key in state if key.startswith(_ENCODING)]
-            self.encoding_.load_state_dict({k.removeprefix(_ENCODING): state.pop(k) for k in keys})
+            for prefix, module in self._stored().items():
+                keys = [key for key in state if key.startswith(prefix)]
+                module.load_state_dict({key.removeprefix(prefix): state.pop(key) for key in keys})
             model.load_state_dict(state)
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
-        self._adopt(model, parts, classes, History(**header["history"]), header["metadata"])
         return self

@@ -11,7 +11,7 @@ from typing import Any
 from cp_plugins.errors import InputError
 
 VERSIONS = {
-    "model": 1,
+    "model": 2,
     "result": 1,
     "details": 1,
     "config": 1,

@@ -335,6 +335,7 @@ def _bridged(name: str) -> MethodSpec:
         (Param("num_layers", 3 if name == "ASN" else 2, "layers", low=1),),
         no_backbone=closed,
         no_align=closed,
+        no_known="it is PyGDA's own code, which has no place for them",
         defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},
     )
 

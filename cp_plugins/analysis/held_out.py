@@ -1,5 +1,7 @@
 """How a model and its candidates do on held-out source labels, beside the majority class."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.metrics import f1_score
 
@@ -27,3 +29,11 @@ def held_out_scores(
         }
         for name, (weight, predicted) in answers.items()
     }
+
+
+def skill(scores: dict[str, dict[str, Any]]) -> float:
+    """The share of the majority class's errors that the model avoids; a half if unknown."""
+    if not scores:
+        return 0.5
+    floor = scores[MAJORITY]["accuracy"]
+    return (scores[MODEL]["accuracy"] - floor) / (1 - floor) if floor < 1 else 0.5

@@ -27,3 +27,7 @@ class Encoding(nn.Module):
     def encoded(self, graph: Graph) -> Graph:
         """The graph as a method gets it."""
         return graph.with_features(self(graph))
+
+    def unfold(self, graph: Graph, weight: Any) -> tuple[Any, Any]:
+        """X and W with X W = encoded features @ ``weight``, over the given features if it can."""
+        return self(graph), weight

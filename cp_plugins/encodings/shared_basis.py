@@ -91,3 +91,7 @@ class Shared(Encoding):
         x = self._weighted(graph)
         parts = [x, self.emphasis * (x @ self.basis.numpy())]
         return sp.hstack(list(map(sp.csr_array, parts))) if sp.issparse(x) else np.hstack(parts)
+
+    def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
+        own, low_rank = np.split(weight, [len(self.basis)])
+        return self._weighted(graph), own + self.emphasis * self.basis.numpy() @ low_rank

@@ -84,3 +84,6 @@ class Robust(Encoding):
         result = self.shared.encoded(tamed)
         result.origin = tamed
         return result
+
+    def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
+        return self.shared.unfold(self.tamed.encoded(graph), weight)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 
 from cp_plugins.errors import InputError
-from cp_plugins.graph.labels import UNLABELLED, classes_of, positions, renumber
+from cp_plugins.graph.labels import UNLABELLED, classes_of, positions, renumber, translate
 
 SPARSE_BELOW = 0.1
 """Features with a smaller share of non-zeros are stored as CSR."""
@@ -119,6 +119,27 @@ def named_labels(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarr
         data = SimpleNamespace(y=np.array([c if isinstance(c, Real) else -1 for c in cells], float))
     numbers = labels(data, nodes, role)
     return classes_of(numbers), renumber(numbers, classes_of(numbers))
+
+
+def answers(
+    given: Any, nodes: int, classes: np.ndarray, role: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mapping from node index to label, as the classes with any new ones, and their positions."""
+    if not hasattr(given, "items"):
+        raise InputError(f"{role} must map node indices to labels, not {type(given).__name__}")
+    y = np.full(nodes, None, object)
+    for node, label in given.items():
+        node, label = (v.item() if hasattr(v, "item") else v for v in (node, label))
+        if not isinstance(node, int) or not 0 <= node < nodes:
+            raise InputError(f"{role} has the node {node!r}, but the nodes are 0 to {nodes - 1}")
+        y[node] = label
+    own, places = named_labels(SimpleNamespace(y=y), nodes, role)
+    if len(own) and (own.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        raise InputError(
+            f"{role} has labels such as {own[0].item()!r}, and the source {classes[0].item()!r}"
+        )
+    classes = np.union1d(classes, own) if len(own) else classes
+    return classes, translate(places, own, classes)
 
 
 def labels(data: Any, nodes: int, role: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -17,6 +18,8 @@ from cp_plugins.registry.config import Recipe
 
 Domain = Literal["source", "target"]
 Terms = dict[str, Tensor]
+KNOWN_WEIGHT = 5.0
+"""A known target label counts as this many of the source's."""
 
 
 @dataclass(frozen=True)
@@ -170,11 +173,16 @@ class Method(nn.Module):
         terms = {"classification": total / (step.labels >= 0).sum().clamp(min=1)}
         if target is not None:
             terms |= self.align(source, target, step)
+        if target is not None and step.known is not None:
+            total = cross_entropy(target.logits, step.known, ignore_index=-1, reduction="sum")
+            # Together they weigh no more than the source.
+            count = torch.maximum((step.known >= 0).sum(), (step.labels >= 0).sum() / KNOWN_WEIGHT)
+            terms["known"] = total / count.clamp(min=1)
         return terms | self.penalties(source, target, step)
 
     def losses(self, step: Step) -> Iterator[Terms]:
         """Yield the loss terms of each optimiser step in one epoch."""
-        adapt = step.target is not None and self.needs_target()
+        adapt = step.target is not None and (self.needs_target() or step.known is not None)
         source = self(step.source, "source")
         yield self.terms(source, self(step.target, "target") if adapt else None, step)
 

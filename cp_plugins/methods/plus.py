@@ -92,10 +92,6 @@ class Plus(Method):
     def expected_shares(self, graph: Graph) -> np.ndarray | None:
         return self.wanted
 
-    def trained_shares(self, prior: np.ndarray) -> np.ndarray:
-        """The class shares that its probabilities assume."""
-        return prior if self.wanted is None else self.wanted
-
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.cascade, device="cpu")
 

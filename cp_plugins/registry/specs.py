@@ -156,6 +156,8 @@ class MethodSpec(Spec):
     """How many nodes × hidden arrays training holds per graph, for the memory estimate."""
     cascade: int = 1
     """The default number of extra passes, with an unfolded backbone."""
+    no_known: str = ""
+    """Why it cannot train on known target labels; empty if it can."""
 
 
 @dataclass(frozen=True)

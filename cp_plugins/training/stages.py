@@ -13,7 +13,7 @@ import torch
 from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
-from cp_plugins.errors import InputError
+from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import UNLABELLED, hold_out, translate
 from cp_plugins.graph.step import Step
@@ -25,6 +25,7 @@ from cp_plugins.training import memory, trainer
 from cp_plugins.training.devices import seeded
 from cp_plugins.training.trainer import Callback, Epoch, History
 
+_REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, the count done and the total."""
 
@@ -44,6 +45,10 @@ class Prepared:
     rule: RuleSpec
     truth: np.ndarray | None
     """The target's labels, if the rule is the oracle."""
+    given: list[Graph]
+    """The graphs before their encoding."""
+    known: np.ndarray | None
+    """The target labels that were handed over, with -1 for the other nodes."""
 
 
 def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
@@ -58,7 +63,9 @@ def parts_of(recipe: Recipe, features: int, classes: np.ndarray, adapts: bool, s
     return Parts(recipe, features, len(classes), adapts, seed, tuple(map(str, classes)))
 
 
-def prepare(recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device) -> Prepared:
+def prepare(
+    recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
+) -> Prepared:
     graphs = [Graph.of(source, "source").to(device)]
     if target is not None:
         graphs.append(Graph.of(target, "target").to(device))
@@ -67,6 +74,15 @@ def prepare(recipe: Recipe, source: Any, target: Any, seed: int, device: torch.d
     if len(classes) < 2:
         raise InputError(f"the source needs labels of at least two classes, not {len(classes)}")
     truth = None
+    if known is not None:
+        if target is None or recipe.method.no_known:
+            reason = recipe.method.no_known or "there is no target graph"
+            raise ConfigError(f"{recipe.method.name} takes no known labels: {reason}")
+        own, (classes, known) = (
+            classes,
+            inputs.answers(known, graphs[1].num_nodes, classes, "known"),
+        )
+        labels, known = translate(labels, own, classes), known if (known >= 0).any() else None
     held = hold_out(labels, recipe.values["validation"], seed)
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
     if recipe.oracle:
@@ -81,8 +97,8 @@ def prepare(recipe: Recipe, source: Any, target: Any, seed: int, device: torch.d
         memory.check_fits(parts, graphs)
         encoding = build_encoding(parts)
         encoding.fit(graphs)
-        graphs = [encoding.encoded(graph) for graph in graphs]
-    return Prepared(parts, classes, encoding, graphs, labels, held, rule, truth)
+        encoded = [encoding.encoded(graph) for graph in graphs]
+    return Prepared(parts, classes, encoding, encoded, labels, held, rule, truth, graphs, known)
 
 
 def build_encoding(parts: Parts) -> Encoding:
@@ -110,6 +126,7 @@ def train(
         progress or (lambda *_: None),
     )
     whole = Step(source, data.graphs[1] if data.parts.adapts else None, on_device(data.labels))
+    whole = replace(whole, known=None if data.known is None else on_device(data.known))
     step = replace(whole, labels=whole.labels.index_fill(0, on_device(held), UNLABELLED))
     lesson = Lesson(whole, held, partial(report, "Simple models"))
     epochs = recipe.values["epochs"]
@@ -131,6 +148,7 @@ def train(
     if extra:
         again = copy.copy(recipe)
         again.values = recipe.values | {"epochs": extra, "warmup": 0, "burn_in": 1.0}
+        again.values["lr"] *= _REFIT_RATE
         more = trainer.train(
             model, whole, validation, again, last_epoch, [partial(relay, before=epochs)]
         )

@@ -116,7 +116,8 @@ class ACDNE(Method):
                 ]
             else:
                 outputs = self._on_batches(graphs, batches)
-                seen = replace(step, labels=step.labels[indices[0]])
+                known = None if step.known is None else step.known[indices[1]]
+                seen = replace(step, labels=step.labels[indices[0]], known=known)
                 picked = [output.embedding for output in outputs]
             pairs = torch.stack(list(map(pair_loss, picked, batches, graphs))).sum()
             target = outputs[1] if len(outputs) > 1 else None

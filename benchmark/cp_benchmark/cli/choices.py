@@ -1,7 +1,7 @@
 """Merges a stored config with the flags into what ``run`` and ``tune`` are to do."""
 
 from argparse import Namespace
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from cp_benchmark.data.catalogue import SYNTHETIC
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.runs.presets import with_preset
+from cp_benchmark.runs.runner import with_shares
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
@@ -24,6 +25,7 @@ class Choices:
     task: Task
     config: Config
     seeds: list[int]
+    known_files: list[str] = field(default_factory=list)
 
 
 def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadOptions:
@@ -51,7 +53,7 @@ def _read_stored(path: Path) -> dict[str, Any]:
 def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen: bool) -> Config:
     """With ``reopen``, stored values of tunable parameters are dropped, which leaves them free."""
     base = Config.from_dict(stored)
-    flags = {key: value for key in _NAMES if (value := getattr(args, key)) is not None}
+    flags = {key: value for key in _NAMES if (value := getattr(args, key, None)) is not None}
     if flags.get("method", base.method) != base.method:
         base = Config(select=base.select)  # another method's choices do not carry over
     elif base.backbone == "none" and "backbone" in flags:
@@ -90,7 +92,17 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         raise ConfigError("give both --source and --target, or neither for a generated pair")
     if not tuning and args.preset:
         config = with_preset(config, source, target, registry)
-    task = load_task(source, target, read_options(args, stored.get("read_options")), registry)
+    options = read_options(args, stored.get("read_options"))
+    known = getattr(args, "known", None) or stored.get("known_files", [])
+    task = load_task(
+        source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
+    )
+    if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
+        if "shares" not in Recipe(config, registry).declared:
+            raise ConfigError(
+                f"{config.method} takes no --shares: use cpgda label, or --method cp-plus"
+            )
+        config = with_shares(config, shares, task)
     display.notices("note", task.notes)
     if not (args.source or args.target):
         changed = [k for k, v in stored.get("data_hashes", {}).items() if task.hashes.get(k) != v]
@@ -98,4 +110,6 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
             "warning", [f"the {k} data has changed since {args.config}" for k in changed]
         )
     seeds = args.seeds or stored.get("seeds", 3 if tuning else 1)
-    return Choices(task, config, seeds if isinstance(seeds, list) else list(range(int(seeds))))
+    return Choices(
+        task, config, seeds if isinstance(seeds, list) else list(range(int(seeds))), known
+    )

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from rich import box, progress
@@ -28,6 +28,10 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     console.print(Text(_printable(title), style="bold"), soft_wrap=True)
     console.print(grid)
     console.print()
+
+
+def say(text: str) -> None:
+    print(_printable(text))
 
 
 def notices(kind: str, messages: Iterable[str]) -> None:
@@ -58,6 +62,24 @@ def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(what, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str, int, int], None]]:
+    """Progress through named stages: a bar on a terminal, and else a line as each begins."""
+    with ExitStack() as bars:
+        shown: dict[str, Callable[[int, int], None]] = {}
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in shown:
+                bars.close()
+                shown.clear()
+                shown[stage] = bars.enter_context(progress_bar(stage))
+                if not sys.stderr.isatty():
+                    print(f"{stage}: {done}/{total}", file=sys.stderr)
+            shown[stage](done, total)
+
+        yield show
 
 
 def _spread(result: dict[str, Any], key: str) -> str:
@@ -94,8 +116,5 @@ def show_result(result: dict[str, Any]) -> None:
         table("The target has no labels, so it has no score", ["Class", "Predicted share"], rows)
     if result["synthetic"]:
         print("These graphs are synthetic. For real ones, pass --source and --target.")
-    if result["oracle"]:
-        print(ORACLE_MARK)
     if rule := runs[0].get("epoch_rule"):
         print(f"The rule {rule} chose the epoch, in place of {config['select']}.")
-    notices("warning", result["warnings"])

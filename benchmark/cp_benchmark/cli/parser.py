@@ -42,6 +42,41 @@ def _add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (CUDA if present), cpu or cuda[:N]")
 
 
+def _share(text: str) -> float:
+    if not 0 < (value := float(text)) < 1:
+        raise ArgumentTypeError(f"expected a share between 0 and 1, such as 0.9, not {text!r}")
+    return value
+
+
+def _add_known(parser: ArgumentParser) -> None:
+    what = "a table with id and label: target labels to use, which are then never scored"
+    parser.add_argument("--known", action="append", default=[], metavar="FILE", help=what)
+
+
+def _add_sets(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--coverage", type=_share, metavar="P", help="add sets that hold the true class this often")
+    add("--calibrate", metavar="FILE", help="randomly drawn target labels, to guarantee coverage")
+
+
+def _add_shares(parser: ArgumentParser) -> None:
+    what = "the target's class shares, or estimate, or source; for auto and cp-plus"
+    parser.add_argument("--shares", metavar="CLASS=P,...", help=what)
+
+
+def _add_saved(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a model.pt, or the folder that holds it")
+    parser.add_argument("graph", help=_GRAPH)
+    _add_known(parser)
+    _add_device(parser)
+    _add_reading(parser)
+
+
+def _add_table_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
+
+
 def _add_model(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", metavar="GRAPH", help=f"the labelled graph: {_GRAPH}")
@@ -74,19 +109,37 @@ def make_parser() -> ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
         return sub
 
+    label = command("label", "Label the target's nodes, and say how far to trust the labels")
+    add = label.add_argument
+    add("source", help=f"the labelled graph: {_GRAPH}")
+    add("target", help="the graph to label")
+    add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: %(default)s")
+    add("--overwrite", action="store_true", help="replace earlier results in --out")
+    add("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1, and keep the first")
+    add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
+    for extend in (_add_known, _add_shares, _add_sets, _add_device, _add_reading):
+        extend(label)
+    label.set_defaults(method="auto", config=None, preset=False)
+
     run = command("run", "Adapt from a source graph to a target graph")
-    _add_model(run)
+    for extend in (_add_model, _add_known, _add_shares, _add_sets):
+        extend(run)
     run.add_argument("--preset", action="store_true", help="settings tuned for a paper's task")
     run.add_argument("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1; default: 1")
     run.add_argument("--out", type=Path, metavar="DIR", help="for results, model and predictions")
 
     predict = command("predict", "Classify a graph's nodes with a saved model")
-    predict.add_argument("model", type=Path, help="a model.pt, or the folder that holds it")
-    predict.add_argument("graph", help=_GRAPH)
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
-    predict.add_argument("--overwrite", action="store_true", help="replace an existing file")
-    _add_device(predict)
-    _add_reading(predict)
+    for extend in (_add_saved, _add_table_out, _add_sets):
+        extend(predict)
+
+    ask = command("ask", "Choose the nodes whose labels would help most")
+    _add_saved(ask)
+    _add_table_out(ask)
+    ask.add_argument("--count", type=_positive, required=True, metavar="N", help="how many")
+
+    explain = command("explain", "Show the columns, words and neighbours behind a node's label")
+    _add_saved(explain)
+    explain.add_argument("ids", nargs="+", metavar="ID", help="the nodes' ids")
 
     tune = command("tune", "Search for good settings without target labels")
     _add_model(tune)

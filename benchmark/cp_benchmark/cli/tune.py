@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from cp_benchmark.cli import display
+from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import choose
 from cp_benchmark.tuning import tune
 
@@ -38,6 +38,7 @@ def main(args: Namespace) -> dict[str, Any]:
     ]
     display.table(title, ["Parameter", "Value"], rows)
     display.show_result(result)
+    findings.show(result)
     print(
         f"Wrote the study to {args.out}. Replay it with: cpgda run --config {args.out}/config.json"
     )

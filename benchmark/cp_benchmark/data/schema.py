@@ -141,6 +141,15 @@ def ordered(fields: list[Field]) -> list[Field]:
     return sorted(fields, key=lambda field: "levels" in field)
 
 
+def feature_names(schema: Schema, width: int) -> list[str]:
+    if schema["kind"] == "table":
+        return [name for field in ordered(schema["fields"]) for name in kind_of(field).names(field)]
+    if schema["kind"] == "degree":
+        own = ["degree", "rank of degree"]
+        return [*own, *(f"neighbours' {name}" for name in own), *["degree"] * _DEGREE_BINS]
+    return [f"feature {k}" for k in range(width)]
+
+
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
     """The graph with its features as the schema has them."""
     if schema["kind"] == "table":

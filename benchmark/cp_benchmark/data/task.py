@@ -1,14 +1,18 @@
 """A source and a target with matched features and one numbering of their classes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.dataset import Dataset, labels_hash
+from cp_benchmark.data.drift import Drift, check, emptied, summarised
+from cp_benchmark.data.known import hint, numbered, read_answers, unscored
 from cp_benchmark.data.readers import ReadOptions, load
+from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.schema import Schema, encode, fit_schema
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph
@@ -28,6 +32,13 @@ class Task:
     schema: Schema
     options: ReadOptions
     notes: list[str]
+    drift: Drift = field(default_factory=Drift)
+    known: dict[int, int] = field(default_factory=dict)
+    """Target labels to train on. They, and those in ``calibration``, are not in ``truth``."""
+    calibration: dict[int, int] = field(default_factory=dict)
+    """Target labels that only set the threshold of prediction sets."""
+    earlier: Callable[[], "Task"] | None = None
+    """Gives the same task under version 1 of the schema, with which old studies resume."""
 
     def training_target(self, oracle: bool) -> LabelledGraph:
         """The target as a fit may see it."""
@@ -40,6 +51,7 @@ class Task:
             "source_labels": labels_hash(self.source.y),
             "target": self.target.fingerprint,
             "target_labels": labels_hash(self.truth),
+            **({"known": labels_hash(np.array(sorted(self.known.items())))} if self.known else {}),
         }
 
 
@@ -50,8 +62,15 @@ def class_numbers(dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None
     return np.append(positions(dataset.classes, names), -1)[dataset.labels.codes]
 
 
-def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> Task:
-    """From two datasets, or two PyG ``Data`` objects."""
+def make_task(
+    source: Any,
+    target: Any,
+    options: ReadOptions | None = None,
+    *,
+    known: Any = None,
+    calibration: Any = None,
+) -> Task:
+    """From two datasets, or two PyG ``Data`` objects. ``read_answers`` reads the labels."""
     source, target = Dataset.from_data("source", source), Dataset.from_data("target", target)
     classes = source.classes
     if not classes:
@@ -69,19 +88,45 @@ def make_task(source: Any, target: Any, options: ReadOptions | None = None) -> T
         if not dataset.quiet
         for note in dataset.notes
     ]
+    options = options or ReadOptions()
+    answers, drawn = (
+        read_answers(g, target.node_ids, classes, options, notes) for g in (known, calibration)
+    )
+    if answers.keys() & drawn.keys():
+        raise InputError("calibration labels must not be among the known ones")
+    if new := sorted(set(answers.values()) - set(classes), key=natural):
+        notes.append(f"the known labels add the classes {', '.join(new[:8])}")
+        classes = [*classes, *new]
     if foreign := [name for name in target.classes if name not in classes]:
         notes.append(f"the source lacks the target's classes {', '.join(foreign[:8])}")
-    schema = fit_schema(source, target, notes, options)
+    truth = unscored(class_numbers(target, classes), [*answers, *drawn])
+    notes += [] if answers else hint(target.name, truth)
+    remarks = [] if source.quiet and target.quiet else notes
+    schema = summarised(fit_schema(source, target, remarks, options), source)
+    graphs = encode(source, schema, remarks), encode(target, schema, remarks)
+    drift = check(target, schema)
+    for name, column in (target.columns or {}).items():
+        if (
+            pd.isna(column).all()
+            and (before := pd.isna((source.columns or {}).get(name, column)).mean()) < 1
+        ):
+            drift.warnings.append(emptied(name, 1, before))
     return Task(
         (source.name, target.name),
-        LabelledGraph(encode(source, schema, notes), class_numbers(source, classes)),
-        encode(target, schema, notes),
-        class_numbers(target, classes),
+        LabelledGraph(graphs[0], class_numbers(source, classes)),
+        graphs[1],
+        truth,
         target.node_ids,
         classes,
         schema,
-        options or ReadOptions(),
-        [] if source.quiet and target.quiet else notes,
+        options,
+        notes,
+        drift,
+        numbered(answers, classes, "known"),
+        numbered(drawn, classes, "calibration"),
+        partial(make_task, source, target, replace(options, schema=1))
+        if options.schema > 1 and source.columns
+        else None,
     )
 
 
@@ -97,8 +142,11 @@ def load_task(
     target: Any,
     options: ReadOptions | None = None,
     registry: Registry | None = None,
+    **labels: Any,
 ) -> Task:
     """From two dataset names, paths, pairs of data frames or other graphs."""
     options = options or ReadOptions()
     first = load(source, options, registry, "source")
-    return make_task(first, load(target, following(options, first), registry, "target"), options)
+    return make_task(
+        first, load(target, following(options, first), registry, "target"), options, **labels
+    )

@@ -37,6 +37,10 @@ class Section:
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
+    verdict: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    folded: bool = False
+    """Whether its tables are shown only on a click."""
 
 
 def literal(text: str) -> str:

@@ -1,6 +1,7 @@
 """An experiment's stored runs, arranged by configuration and task."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
@@ -12,10 +13,11 @@ PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
 _SHORT |= {"synthetic-heterophily-source": "heterophily", "synthetic-heterophily-target": "shifted"}
+_FAMILY = re.compile(r"^(synthetic|facebook|webkb|twitch|airport)-|-table$")
 
 
 def task_name(task: str) -> str:
-    return "→".join(_SHORT.get(name, name.removeprefix("synthetic-")) for name in task.split(":"))
+    return "→".join(_SHORT.get(name, _FAMILY.sub("", name)) for name in task.split(":"))
 
 
 def signed(value: float) -> str:

@@ -6,6 +6,7 @@ from statistics import mean
 import numpy as np
 from matplotlib.figure import Figure
 
+from cp_benchmark.report import trust_tables
 from cp_benchmark.report.blocks import Plot, Table, literal
 from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
 from cp_plugins.registry.config import ORACLE
@@ -125,5 +126,7 @@ TABLES: dict[str, Callable[[Experiment], list[Table]]] = {
     "frozen-head": frozen_head,
     "rules": rules,
     "study": study,
+    "trust": trust_tables.trust,
+    "answers": trust_tables.answers,
 }
 PLOTS: dict[str, Callable[[Experiment], Plot]] = {"frozen-head": frozen_head_plot}

@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from cp_benchmark.report import findings
 from cp_benchmark.report.blocks import Plot, Section, Table, literal
 from cp_plugins import storage
 
+_COLOURS, _CLASSES = ("#9aa5b4", "#1f6fb5", "#e08a1e"), 20
 _COLUMNS = {
     "macro_f1": "Macro-F1",
     "micro_f1": "Micro-F1",
@@ -44,37 +46,128 @@ def _embeddings(projection: dict[str, Any], classes: list[str]) -> Plot:
     return Plot("Embeddings on their first two principal axes", figure)
 
 
-def run_sections(folder: Path) -> list[Section]:
-    result, details = (storage.read_json(folder / f"{name}.json") for name in ("result", "details"))
-    storage.check_stamp(result, "result", folder / "result.json")
-    storage.check_stamp(details, "details", folder / "details.json")
-    mark, classes = " (ORACLE)" if result["oracle"] else "", result["classes"]
-    main = Section(
-        f"{result['source']} → {result['target']}{mark}", result["warnings"] + result["notes"]
+def _bars(axes: Any, names: list[str], series: dict[str, list[float]]) -> None:
+    places, height = np.arange(len(names)), 0.8 / len(series)
+    for k, (label, values) in enumerate(series.items()):
+        bars = axes.barh(places + k * height, values, height, label=label, color=_COLOURS[k])
+        axes.bar_label(bars, fmt="{:.0%}", size=8, padding=2)
+    axes.set_yticks(places + 0.4 - height / 2, [literal(n[:24]) for n in names])
+    axes.invert_yaxis()
+    axes.margins(x=0.15)
+    axes.set_xticks([])
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def _shares(result: dict[str, Any]) -> Plot:
+    series = {
+        "In the source": list(result.get("source_shares", {}).values()),
+        "Estimated in the target": list(result.get("estimate", {}).get("shares", {}).values()),
+        "Labelled so": result["runs"][0]["class_balance"],
+    }
+    largest = np.sort(np.argsort(series["Labelled so"])[::-1][:_CLASSES])
+    figure = Figure(figsize=(7, 0.8 + 0.55 * len(largest)), layout="constrained")
+    shown = {name: [values[k] for k in largest] for name, values in series.items() if values}
+    _bars(figure.add_subplot(), [result["classes"][k] for k in largest], shown)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return Plot(
+        "Each class's share of the nodes"
+        if len(largest) == len(result["classes"])
+        else f"The {len(largest)} largest classes",
+        figure,
     )
-    named = [(f"Seed {run['seed']}", run) for run in result["runs"]]
-    named += [("Mean", result), ("Majority class", result["majority"] or {})]
+
+
+def _moved(columns: list[dict[str, Any]]) -> Plot:
+    across = min(3, len(columns))
+    down = -(-len(columns) // across)
+    figure = Figure(figsize=(3.3 * across, 0.4 + 2.9 * down), layout="constrained")
+    for number, column in enumerate(columns, 1):
+        axes = figure.add_subplot(down, across, number)
+        axes.set_title(literal(f"{column['column'][:24]}: {column['size']:.0%} moved"), size=10)
+        _bars(axes, column["bins"], {"Source": column["source"], "Target": column["target"]})
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
+    return Plot("The share of the nodes in each range of values", figure)
+
+
+def _least_sure(nodes: list[list[Any]]) -> list[Table]:
+    rows = [[node, a, f"{p:.0%}", b, f"{q:.0%}"] for node, a, p, b, q in nodes]
+    header = ["Node", "Label", "Probability", "Runner-up", "Probability"]
+    return (
+        [
+            Table(
+                "least-sure",
+                "cpgda explain says why; cpgda ask chooses nodes to check",
+                header,
+                rows,
+            )
+        ]
+        if rows
+        else []
+    )
+
+
+def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
+    classes, runs = result["classes"], result["runs"]
+    named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
+    named += [("Majority class", result["majority"])] if result["majority"] else []
+    keys = [key for key in _COLUMNS if result[key] is not None]
     rows = [
-        [name, *("–" if values.get(key) is None else f"{values[key]:.2f}" for key in _COLUMNS)]
-        for name, values in named
+        [name, *("" if v.get(key) is None else f"{v[key]:.2f}" for key in keys)]
+        for name, v in named
     ]
-    main.tables.append(Table("scores", "Scores", [f"Run{mark}", *_COLUMNS.values()], rows))
+    tables = [Table("scores", "Scores", [f"Run{mark}", *(_COLUMNS[key] for key in keys)], rows)]
     if counts := details["confusion"]:
         names = classes + ["not in the source"] * (len(counts) - len(classes))
         rows = [
             [name, *map(str, row[: len(classes)])] for name, row in zip(names, counts, strict=True)
         ]
         header = [f"True class{mark}", *(f"Predicted {name}" for name in classes)]
-        main.tables.append(Table("confusion", "Confusion matrix, first seed", header, rows))
-    main.plots.append(_losses(details["losses"], result["runs"][0]["best_epoch"]))
-    if details["projection"]:
-        main.plots.append(_embeddings(details["projection"], classes))
+        tables.append(Table("confusion", "Confusion matrix, first seed", header, rows))
+    return tables + findings.by_class(result, "classes", "target labels")
+
+
+def run_sections(folder: Path) -> list[Section]:
+    """From what the person who wants labels needs first, to what a researcher may look up."""
+    result, details = (storage.read_json(folder / f"{name}.json") for name in ("result", "details"))
+    storage.check_stamp(result, "result", folder / "result.json")
+    storage.check_stamp(details, "details", folder / "details.json")
+    mark = " (ORACLE)" if result["oracle"] else ""
     config = dict(result["config"])
     params = config.pop("params")
     settings = [[key, str(value)] for key, value in (config | params | result["versions"]).items()]
-    return [
-        main,
+    held, moved = result.get("held_out", {}), details.get("moved")
+    checks = findings.candidates(result) + findings.by_class(
+        held, "held-out-classes", "held-out source labels"
+    )
+    training = (
+        [_embeddings(details["projection"], result["classes"])] if details["projection"] else []
+    )
+    training += (
+        [_losses(details["losses"], result["runs"][0]["best_epoch"])] if details["losses"] else []
+    )
+    sections = [
         Section(
-            "Settings", tables=[Table("settings", result["hardware"], ["Name", "Value"], settings)]
+            f"{result['source']} → {result['target']}{mark}",
+            verdict=findings.verdict(result) or ["Accuracy was not estimated."],
+            warnings=result["warnings"],
+            notes=[] if result["warnings"] else ["No check found anything wrong."],
         ),
+        Section("Class shares", plots=[_shares(result)]),
+        Section("The columns that moved most", plots=[_moved(moved)] if moved else []),
+        Section("The least sure nodes", tables=_least_sure(details.get("least_sure", []))),
+        Section("How the model did", tables=checks + _scores(result, details, mark)),
+        Section("What was assumed in reading", result["notes"]),
+        Section(
+            "Settings",
+            tables=[Table("settings", result["hardware"], ["Name", "Value"], settings)],
+            folded=True,
+        ),
+        Section("Training", plots=training),
+    ]
+    return [
+        section
+        for section in sections
+        if section.verdict or section.notes or section.tables or section.plots
     ]

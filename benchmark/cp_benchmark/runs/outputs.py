@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from cp_plugins.errors import ConfigError, InputError
 RUN_FILES = ("result.json", "model.pt", "predictions.csv", "details.json")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
-_POINTS = 1000
+_POINTS, _LEAST_SURE = 1000, 20
 
 
 def as_text(cell: object) -> object:
@@ -26,6 +26,11 @@ def as_text(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell):
         return f"'{cell}"
     return cell
+
+
+def from_text(cell: str) -> str:
+    """The reverse of ``as_text``."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -55,14 +60,57 @@ def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
             raise InputError(f"cannot write {path}: {parent} is not a writable folder")
 
 
-def write_predictions(
-    path: Path, ids: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], oracle: bool
-) -> None:
-    mark = ["oracle"] if oracle else []
-    header = ["id", "label", *(f"p_{name}" for name in classes), *(["selection"] if oracle else [])]
+def prediction_columns(
+    ids: np.ndarray,
+    probabilities: np.ndarray,
+    classes: Sequence[str],
+    oracle: bool,
+    known: Collection[int] = (),
+    sets: np.ndarray | None = None,
+) -> dict[str, Any]:
+    names = np.array(classes, object)
+    columns = {"id": ids, "label": names[probabilities.argmax(1)]}
     rounded = probabilities.astype(np.float64).round(7)
-    rows = zip(ids.tolist(), probabilities.argmax(1), rounded, strict=True)
-    write_csv(path, header, ([node, classes[best], *p.tolist(), *mark] for node, best, p in rows))
+    columns |= {f"p_{name}": p for name, p in zip(classes, rounded.T, strict=True)}
+    if oracle:
+        columns["selection"] = np.full(len(ids), "oracle")
+    if len(known):
+        columns["known"] = np.isin(np.arange(len(ids)), list(known))
+    if sets is not None:
+        columns["set"] = np.array([" | ".join(names[row]) for row in np.asarray(sets)], object)
+    return columns
+
+
+def write_predictions(
+    path: Path,
+    ids: np.ndarray,
+    probabilities: np.ndarray,
+    classes: Sequence[str],
+    oracle: bool,
+    known: Collection[int] = (),
+    sets: np.ndarray | None = None,
+) -> None:
+    columns = prediction_columns(ids, probabilities, classes, oracle, known, sets)
+    write_csv(
+        path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
+    )
+
+
+def _least_sure(task: Task, p: np.ndarray) -> list[list[Any]]:
+    """Id, label, its probability, the runner-up and its probability."""
+    top = np.argsort(-p, axis=1, kind="stable")[:, :2]
+    first, second = np.take_along_axis(p, top, 1).astype(float).T
+    return [
+        [
+            str(task.target_ids[k]),
+            task.classes[top[k, 0]],
+            first[k],
+            task.classes[top[k, 1]],
+            second[k],
+        ]
+        for k in np.argsort(first - second, kind="stable")[:_LEAST_SURE]
+        if k not in task.known
+    ]
 
 
 def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
@@ -100,11 +148,20 @@ def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
             task.truth, first.probabilities.argmax(1), len(task.classes)
         ),
         "projection": _projection(task, first),
+        "known": len(task.known),
+        "moved": task.drift.moved,
+        "least_sure": _least_sure(task, first.probabilities),
     }
     (folder / "result.json").unlink(missing_ok=True)
     first.model.save(folder / "model.pt")
     write_predictions(
-        folder / "predictions.csv", task.target_ids, first.probabilities, task.classes, oracle
+        folder / "predictions.csv",
+        task.target_ids,
+        first.probabilities,
+        task.classes,
+        oracle,
+        task.known,
+        outcome.sets,
     )
     storage.write_json(folder / "details.json", details, indent=None)
     storage.write_json(folder / "result.json", outcome.result)

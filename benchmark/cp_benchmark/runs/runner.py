@@ -2,20 +2,24 @@
 
 import time
 import warnings
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import scoring
+from cp_benchmark.runs import assessment, scoring
 from cp_benchmark.runs.environment import environment
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import AdaptationWarning, ConfigError
+from cp_plugins.methods.shares.stated import stated_shares
 from cp_plugins.registry.config import Config
+from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
+from cp_plugins.training.stages import Progress
 from cp_plugins.training.trainer import Callback
 
 
@@ -31,6 +35,7 @@ class Outcome:
     result: dict[str, Any]
     """The content of ``result.json``."""
     first: Fit
+    sets: Sets | None = None
 
 
 def fit(
@@ -41,6 +46,7 @@ def fit(
     plugins: Sequence[object] = (),
     callbacks: Sequence[Callback] = (),
     use_target: bool = True,
+    progress: Progress | None = None,
 ) -> Fit:
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
@@ -48,7 +54,7 @@ def fit(
     target = task.training_target(model.recipe().oracle) if use_target else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
-        model.fit(task.source, target, callbacks)
+        model.fit(task.source, target, callbacks, known=task.known or None, progress=progress)
     model.metadata_ = {
         "classes": task.classes,
         "schema": task.schema,
@@ -65,6 +71,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         **scoring.f1(task.truth, fitted.probabilities.argmax(1)),
         "source_validation": None if validation is None else 100 * validation,
         "best_epoch": history.best_epoch,
+        **({"known": len(task.known)} if task.known else {}),
         **scoring.diagnose(fitted.probabilities, scoring.balance(task.source.labels, classes)),
         "seconds": round(fitted.seconds, 2),
         **({"epoch_rule": history.rule} if history.rule else {}),
@@ -79,12 +86,18 @@ def run(
     device: str = "auto",
     plugins: Sequence[object] = (),
     callbacks: Sequence[Callback] = (),
+    *,
+    coverage: float | None = None,
+    progress: Progress | None = None,
 ) -> Outcome:
     if not seeds:
         raise ConfigError("a run needs at least one seed")
-    first = fit(task, config, seeds[0], device, plugins, callbacks)
+    first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress)
     runs = [score(task, first)]
-    runs += [score(task, fit(task, config, s, device, plugins, callbacks)) for s in seeds[1:]]
+    runs += [
+        score(task, fit(task, config, s, device, plugins, callbacks, True, progress))
+        for s in seeds[1:]
+    ]
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
@@ -97,8 +110,18 @@ def run(
     rule, asked = first.model.history_.rule, config.select
     notes = [f"the rule {rule} chose the epoch, since {asked} cannot in this run"] if rule else []
     doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
+    found = assessment.assess(first.model, task.target, task.drift)
+    doubts += assessment.all_warnings(first.model, found)[len(first.model.history_.warnings) :]
+    notes += assessment.shift_note(first.model, found["estimate"])
+    sets = assessment.sets_of(first.model, task.target, coverage, task.calibration)
     result |= {
         "majority": scoring.majority(task.truth),
+        **scoring.by_class(task.truth, first.probabilities, task.classes),
+        "estimate": found["estimate"],
+        "source_shares": assessment.source_shares(first.model),
+        "held_out": assessment.held_out(first.model),
+        "known": len(task.known),
+        **assessment.describe_sets(sets, task.calibration),
         "warnings": doubts,
         "notes": task.notes + notes,
         "classes": task.classes,
@@ -110,4 +133,12 @@ def run(
         **environment(resolve_device(device)),
         "runs": runs,
     }
-    return Outcome(result, first)
+    return Outcome(result, first, sets)
+
+
+def with_shares(config: Config, shares: str | Mapping[Any, float], task: Task) -> Config:
+    """Shares by class name, as the parameter that a fit on this task's class numbers takes."""
+    text = str(Param("shares", "").parse(shares))
+    if (stated := stated_shares(text, task.classes)) is not None:
+        text = ",".join(f"{k}={share}" for k, share in enumerate(stated) if not np.isnan(share))
+    return replace(config, params={**config.params, "shares": text})

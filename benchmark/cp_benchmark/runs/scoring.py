@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, f1_score
+from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
 
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
@@ -58,3 +58,37 @@ def summarise(values: Sequence[float | None]) -> tuple[Any, Any]:
     if not known:
         return None, None
     return float(np.mean(known)), float(np.std(known, ddof=1)) if len(known) > 1 else 0.0
+
+
+def by_class(
+    truth: np.ndarray | None, probabilities: np.ndarray, classes: Sequence[str]
+) -> dict[str, Any]:
+    """The number of scored labels; each class's count, recall and AUC; and the mean AUC."""
+    if truth is None or not len(truth):
+        return {"scored": 0, "roc_auc": None, "per_class": {}}
+    truth, p = truth[truth >= 0], probabilities[truth >= 0]
+    rows: dict[str, dict[str, Any]] = {}
+    for number, name in enumerate(classes):
+        members = truth == number
+        mixed = members.any() and not members.all()
+        rows[name] = {
+            "count": int(members.sum()),
+            "recall": 100 * float((p[members].argmax(1) == number).mean())
+            if members.any()
+            else None,
+            "auc": 100 * float(roc_auc_score(members, p[:, number])) if mixed else None,
+        }
+    return {
+        "scored": len(truth),
+        "roc_auc": summarise([row["auc"] for row in rows.values()])[0],
+        "per_class": rows,
+    }
+
+
+def calibration_error(truth: np.ndarray, probabilities: np.ndarray, bins: int = 10) -> float:
+    """The gap between confidence and accuracy in equal bins of confidence, weighted by size."""
+    truth, p = truth[truth >= 0], probabilities[truth >= 0]
+    places = np.minimum(p.max(1) * bins, bins - 1).astype(int)
+    return 100 * float(
+        np.abs(np.bincount(places, p.max(1) - (p.argmax(1) == truth))).sum() / len(p)
+    )

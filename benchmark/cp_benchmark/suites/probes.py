@@ -11,6 +11,7 @@ import torch
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import runner, scoring
+from cp_benchmark.suites import trust
 from cp_benchmark.tuning.api import search, trial_scores
 from cp_benchmark.tuning.space import make_space
 from cp_plugins.adapter import GraphAdapter
@@ -144,4 +145,6 @@ PROBES: dict[str, Probe] = {
     "frozen-head": frozen_head,
     "rules": rule_pool,
     "study": study,
+    "trust": trust.trust,
+    "answers": trust.answers,
 }

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import outputs, runner
 from cp_benchmark.tuning import summary
-from cp_benchmark.tuning.ledger import Job, Ledger
+from cp_benchmark.tuning.ledger import Job, Ledger, OtherDataError
 from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
@@ -99,7 +99,7 @@ def search(
     dimensions = make_space(recipe, config.params, space or {}, grid)
     size = grid_size(dimensions)
     job = Job(
-        task=task if recipe.oracle else replace(task, truth=None),
+        task=replace(task, truth=task.truth if recipe.oracle else None, earlier=None),
         config=recipe.config,
         space=dimensions,
         first=within(dimensions, recipe.values),
@@ -143,7 +143,14 @@ def tune(
     out, config = Path(out), config or Config()
     options["opened"] = partial(_check_folder, out, overwrite)
     address = storage or f"sqlite:///{out / 'study.db'}"
-    ledger = search(task, config, address, study=study, device=device, plugins=plugins, **options)
+    options |= {"study": study, "device": device, "plugins": plugins}
+    try:
+        ledger = search(task, config, address, **options)
+    except OtherDataError:
+        if task.earlier is None:
+            raise
+        task = task.earlier()
+        ledger = search(task, config, address, **options)
     recipe = Recipe(config, make_registry(plugins))
     with ledger.database.guarded():
         scores, trials = trial_scores(ledger, recipe), ledger.study.trials

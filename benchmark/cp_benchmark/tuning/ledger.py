@@ -34,6 +34,10 @@ MAX_LOSSES = 4
 _STARTUP_TRIALS, _UNPRUNED_TRIALS, _KEPT_PERCENT = 8, 3, 25.0
 
 
+class OtherDataError(ConfigError):
+    """A stored study was made on other graphs, or on other encodings of their columns."""
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs. The task has no target labels unless the rule is the oracle."""
@@ -116,7 +120,9 @@ class Ledger:
             and not (key.startswith("parameter") and (key in ours) != (key in theirs))
         ]
         if differences:
-            raise ConfigError(
+            raise (
+                OtherDataError if any(d.endswith(" data") for d in differences) else ConfigError
+            )(
                 f"cannot resume {where}, which differs in: {'; '.join(differences)}. "
                 "Use another --study and --out"
             )

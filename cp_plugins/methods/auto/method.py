@@ -8,14 +8,16 @@ from torch import Tensor
 
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
-from cp_plugins.methods.auto.decision import decide
-from cp_plugins.methods.auto.pool import Pool
+from cp_plugins.graph.labels import class_shares
+from cp_plugins.methods.auto.decision import decide, tempered
+from cp_plugins.methods.auto.jury import Jury
 from cp_plugins.methods.base import Domain, Lesson, Parts, Verdict
 from cp_plugins.methods.plus import Plus
 from cp_plugins.methods.shares.panel import Panel, centred, learners
 from cp_plugins.methods.shares.stated import SOURCE, completed
+from cp_plugins.nn.kept import Kept
 
-NETWORK = "network"
+NETWORK = "CP model"
 
 
 class Auto(Plus):
@@ -23,51 +25,69 @@ class Auto(Plus):
 
     def __init__(self, parts: Parts, **network: Any) -> None:
         super().__init__(parts, **network)
-        self.panel, self.pool = Panel(learners(parts.seed)), Pool()
+        self.jury = Jury(Panel(learners(parts.seed)))
+        self.told = Kept()
+        """What training knew of the target: its fingerprint, and the shares that it assumed."""
 
     def survey(self, lesson: Lesson) -> None:
-        self._trial = self.consult(self.panel, lesson)
+        self._trial = self.consult(self.jury.panel, lesson)
 
-    def _network(self, graph: Graph, domain: Domain, shares: np.ndarray) -> np.ndarray:
-        return centred(super().logits(graph, domain).detach().cpu().numpy().astype(float), shares)
+    def _network(self, graph: Graph, domain: Domain) -> np.ndarray:
+        logits = super().logits(graph, domain).detach().cpu().numpy()
+        return centred(logits.astype(float), self.told.kept["shares"])
 
     def conclude(self, lesson: Lesson) -> Verdict:
-        step, held, prior = lesson.step, lesson.held_out, self.panel.prior
+        step, held, prior, pool = (
+            lesson.step,
+            lesson.held_out,
+            self.jury.panel.prior,
+            self.jury.pool,
+        )
         trial, labels = vars(self).pop("_trial"), step.labels.cpu().numpy()
-        network = self._network(step.source, "source", self.trained_shares(prior))
+        self.told.kept = {"shares": prior if self.wanted is None else self.wanted}
+        if step.target is not None:
+            self.told.kept["target"] = step.target.digest
+        if step.known is not None:
+            novel = class_shares(labels, len(prior)) == 0
+            self.told.kept["novel"] = novel * class_shares(step.known, len(prior))
+        network = self._network(step.source, "source")
         suited = trust(step.source, step.labels, self.gate)
-        pooled = self.pool.fit(trial, network, step.source, labels, held, prior, suited)
-        if step.target is not None and self.stated is not None:
-            self.pool.kept["target"] = step.target.digest
-        if self.wanted is not None:
-            self.pool.kept["wanted"] = self.wanted
-        weights = self.pool.kept["weights"] / (self.pool.kept["weights"].sum() or 1)
+        pooled = pool.fit(trial, network, step.source, labels, held, prior, suited)
+        logits = pooled[held] + np.log(prior)
+        self.jury.calibrate(trial, held, pooled, logits.argmax(1), labels[held])
+        weights = pool.kept["weights"] / (pool.kept["weights"].sum() or 1)
         scores = {NETWORK: network, **trial.scores}
         candidates = {
             name: (float(weight), (values[held] + np.log(prior)).argmax(1))
             for (name, values), weight in zip(scores.items(), weights, strict=True)
         }
-        return Verdict(pooled[held] + np.log(prior), candidates)
+        return Verdict(logits, candidates)
 
     def expected_shares(self, graph: Graph) -> np.ndarray:
-        if self.stated is not None and np.array_equal(
-            self.pool.kept.get("target", ()), graph.digest
-        ):
-            return completed(self.stated, self.panel.prior)
-        return self.panel.prior if self.mode == SOURCE else self.panel(graph).estimate.shares
+        """Stated shares, and those of new classes, hold for the target alone."""
+        panel, told = self.jury.panel, self.told.kept
+        is_target = np.array_equal(told.get("target", ()), graph.digest)
+        if self.stated is not None and is_target:
+            return completed(self.stated, panel.prior)
+        shares = panel.prior if self.mode == SOURCE else panel(graph).estimate.shares
+        novel = told["novel"] if "novel" in told and is_target else 0 * shares
+        return completed(np.where(novel > 0, novel, np.nan), shares)
 
-    def posterior(self, graph: Graph, domain: Domain) -> np.ndarray:
-        """Calibrated log probabilities, before close calls are decided."""
-        self.wanted, prior = self.pool.kept.get("wanted"), self.panel.prior
-        network = self._network(graph, domain, self.trained_shares(prior))
+    def posterior(self, graph: Graph, domain: Domain = "target") -> np.ndarray:
+        """The pool's log probabilities, before close calls are decided."""
+        network, panel, pool = self._network(graph, domain), self.jury.panel, self.jury.pool
         if domain == "source":
-            return self.pool(network, self.panel.scores(graph), graph, prior, move=False)
-        return self.pool(
-            network, self.panel(graph).scores, graph, self.expected_shares(graph), move=True
-        )
+            return pool(network, panel.scores(graph), graph, panel.prior, move=False)
+        return pool(network, panel(graph).scores, graph, self.expected_shares(graph), move=True)
 
     def logits(self, graph: Graph, domain: Domain) -> Tensor:
-        if not self.pool.kept:
+        if not self.jury.pool.kept:
             return super().logits(graph, domain)
-        logits = decide(self.posterior(graph, domain))
+        log_p = self.posterior(graph, domain)
+        logits = decide(log_p)
+        if domain == "target":
+            accuracy = self.jury.accuracy(
+                graph, log_p, logits.argmax(1), self.expected_shares(graph)
+            )
+            logits = tempered(logits, accuracy.estimate) if accuracy else logits
         return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)

@@ -14,7 +14,7 @@ from cp_plugins.nn.kept import Kept
 
 _PRIOR_NODES = 3  # labels that a weight's starting value is worth
 _CAUTION = 0.03  # and a pull that no number of source labels removes, since the target differs
-_SMALL = 30  # nodes of a graph that is only half moved to its estimated shares
+_SMALL = 30
 _ROWS = 20_000
 
 
@@ -23,18 +23,18 @@ def stack(
     labels: np.ndarray,
     prior: np.ndarray,
     start: Sequence[float],
-    pull: float = 0.0,
+    caution: float = 0.0,
 ) -> np.ndarray:
     """The weights ≥ 0 under which Σ weight · scores, with the prior, makes the labels likeliest."""
     if not len(labels):
         return np.array(start, float)
     x, truth = np.stack(scores, axis=2)[:_ROWS], np.eye(len(prior))[labels[:_ROWS]]
-    pull += _PRIOR_NODES / len(x)
+    caution += _PRIOR_NODES / len(x)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_p, gap = log_softmax(x @ weights + np.log(prior), axis=1), weights - start
         slope = np.einsum("nc,nck->k", np.exp(log_p) - truth, x) / len(x)
-        return pull * gap @ gap / 2 - (log_p * truth).sum() / len(x), slope + pull * gap
+        return caution * gap @ gap / 2 - (log_p * truth).sum() / len(x), slope + caution * gap
 
     return minimize(objective, start, jac=True, bounds=[(0, None)] * len(start)).x
 
@@ -45,6 +45,11 @@ def offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     for _ in range(100):
         factors *= shares * len(p) / (factors * (p.T @ (1 / (p @ factors))))
     return np.log(factors) - np.log(factors).mean()
+
+
+def pull(nodes: int) -> float:
+    """How far to move a graph's scores to its estimated shares: a few nodes show no bias."""
+    return nodes / (nodes + _SMALL)
 
 
 def moved(scores: np.ndarray, shares: np.ndarray, strength: float) -> np.ndarray:
@@ -104,23 +109,17 @@ class Pool(Kept):
         move: bool,
     ) -> np.ndarray:
         """Log probabilities. A network that is trusted keeps the shares that it found."""
-        strength = move * graph.num_nodes / (graph.num_nodes + _SMALL)
-        weights, loose = (
-            self.kept["weights"] * self.kept["sharpness"],
-            strength * (1 - self.kept["trust"]),
-        )
-        others = moved(
-            np.tensordot(self.kept["sharpness"][1:] * self._votes, list(panel.values()), 1),
-            shares,
-            strength,
-        )
+        strength = move * pull(graph.num_nodes)
+        loose, weights = strength * (1 - self.kept["trust"]), self.kept["weights"]
+        rest = weights[1:].sum()
+        others = np.tensordot(self.factors[1:] / (rest or 1), list(panel.values()), 1)
         pooled = moved(
-            weights[0] * network + self.kept["weights"][1:].sum() * others, shares, loose
+            self.factors[0] * network + rest * moved(others, shares, strength), shares, loose
         )
         smooth = np.tensordot(self.kept["smoothing"], [pooled, _around(pooled, graph, shares)], 1)
         return log_softmax(moved(smooth, shares, loose) + np.log(shares), axis=1)
 
     @property
-    def _votes(self) -> np.ndarray:
-        votes = self.kept["weights"][1:]
-        return votes / (votes.sum() or 1)
+    def factors(self) -> np.ndarray:
+        """What multiplies the scores of the network, and of each of the panel's models."""
+        return self.kept["weights"] * self.kept["sharpness"]

@@ -36,26 +36,32 @@ def _host(array: Any) -> Tensor:
     return torch.tensor(array, dtype=torch.float32, device="cpu")
 
 
+def _spaced(scores: np.ndarray, count: int) -> np.ndarray:
+    """Rows evenly spaced by best class and its score, which errs less than a random draw."""
+    order, count = np.lexsort((scores.max(1), scores.argmax(1))), min(count, len(scores))
+    return order[((np.arange(count) + 0.5) * len(scores) / max(count, 1)).astype(int)]
+
+
 class _View:
     """One model's scores, in units of their spread within a class."""
 
     def __init__(
         self, held: np.ndarray, labels: np.ndarray, scores: np.ndarray, prior: np.ndarray
     ) -> None:
-        members, rng = np.eye(len(prior))[labels], np.random.default_rng(0)
+        members = np.eye(len(prior))[labels]
         means = members.T @ held / np.maximum(members.sum(0), 1)[:, None]
         spread = held - means[labels]
         sizes, axes = np.linalg.eigh(spread.T @ spread / len(held) + 1e-3 * np.eye(len(prior)))
         # Scores that sum to 0 have one direction too many.
         axes = (axes / np.sqrt(sizes))[:, np.argsort(np.abs(axes.sum(0)))[:-1]]
         each = max(_SOURCE_ROWS // len(prior), 3)
-        rows = np.concatenate([rng.permutation(np.flatnonzero(m))[:each] for m in members.T])
+        rows = np.concatenate([r[_spaced(held[r], each)] for r in map(np.flatnonzero, members.T)])
         self.size = axes.shape[1]
         self.width = min(0.4 * self.size**0.4, 0.9)
         self.labels, self.counts = labels[rows], _host(members[rows].sum(0)[labels[rows]])
         self.means = _host((means[labels[rows]] - prior @ means) @ axes)
         self.spread = _host(spread[rows] @ axes * np.sqrt(1 - self.width**2))
-        self.points = _host((rng.permutation(scores)[:_TARGET_ROWS] - prior @ means) @ axes)
+        self.points = _host((scores[_spaced(scores, _TARGET_ROWS)] - prior @ means) @ axes)
         self.worth = 1 / (1 / _WORTH + 1 / len(held) + 1 / len(scores))
 
     def log_posterior(self, log_shares: Tensor, change: Tensor) -> Tensor:

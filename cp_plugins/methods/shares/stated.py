@@ -28,6 +28,7 @@ def stated_shares(text: str, names: Sequence[str]) -> np.ndarray | None:
         ) from None
     shares = np.full(len(names), np.nan)
     for name, value in ((a.strip(), str(b).strip()) for a, b in pairs):
+        name = name if name in names else {n.lower(): n for n in names}.get(name.lower(), name)
         if name not in names:
             raise ConfigError(f"shares has an {unknown('class', name, names)}")
         if not np.isnan(shares[names.index(name)]):

@@ -11,11 +11,8 @@ import torch
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_rows
 from cp_plugins.graph.step import Step
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Terms
+from cp_plugins.methods.base import KNOWN_WEIGHT, Domain, Method, Output, Parts, Terms
 from cp_plugins.nn.kept import Kept
-
-KNOWN_WEIGHT = 5.0
-"""A known target label counts as this many of the source's."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +60,10 @@ class Learner(Kept):
 
     def forward(self, graph: Graph) -> np.ndarray:
         """Logits for every node."""
+        raise NotImplementedError
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """G and W, where G Wᵀ is the slope of Σ seed ∘ logits in the features."""
         raise NotImplementedError
 
 

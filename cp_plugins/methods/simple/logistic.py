@@ -19,7 +19,7 @@ _BIAS_SCALE = 10.0  # the bias's input, which is large so that the penalty hardl
 class Logistic(Learner):
     """The penalty is a tenth of a row's squared length, so it suits any width, and at least 1."""
 
-    def __init__(self, neighbours: bool = True, degree: bool = True, steps: int = 60) -> None:
+    def __init__(self, neighbours: bool = True, degree: bool = True, steps: int = 40) -> None:
         super().__init__()
         self.neighbours, self.degree, self.steps = neighbours, degree, steps
 
@@ -62,7 +62,7 @@ class Logistic(Learner):
                 g = np.zeros((graph.num_nodes, classes), np.float32)
                 g[rows] = side.weight * np.exp(log_p)
                 g[rows, side.labels[rows]] -= side.weight
-                both = np.hstack([g, averaging(graph).T @ g]) if self.neighbours else g
+                both = self._back(graph, g)
                 slope[:size] += (graph.matrix.T @ both - np.outer(mean, both.sum(0))).ravel()
                 slope[size:] += (extra.T @ g).ravel()
             return value / total, slope / total
@@ -74,6 +74,12 @@ class Logistic(Learner):
 
     def forward(self, graph: Graph) -> np.ndarray:
         return self._logits(graph, self._extras(graph), self.kept["w"], self.kept["v"])
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._back(graph, seed), self.kept["w"]
+
+    def _back(self, graph: Graph, g: np.ndarray) -> np.ndarray:
+        return np.hstack([g, averaging(graph).T @ g]) if self.neighbours else g
 
 
 def method(parts: Parts, neighbours: bool) -> Simple:

@@ -98,11 +98,27 @@ class Trees(Learner):
             "children": np.column_stack([nodes["left"], nodes["right"]]).astype(np.int32),
         }
 
-    def forward(self, graph: Graph) -> np.ndarray:
-        logits = np.tile(self.kept["start"], (graph.num_nodes, 1))
+    def _logits(self, table: np.ndarray) -> np.ndarray:
+        logits = np.tile(self.kept["start"], (len(table), 1))
         forest = (self.kept[key] for key in ("classes", "roots", "features", "values", "children"))
-        add_leaves(self.table(graph), *forest, logits)
+        add_leaves(table, *forest, logits)
         return logits
+
+    def forward(self, graph: Graph) -> np.ndarray:
+        return self._logits(self.table(graph))
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Trees are flat, so a slope is that of the line from an input of 0 to its value."""
+        rows, columns, axes = np.flatnonzero(seed.any(1)), self.kept["columns"], self.kept["axes"]
+        table, width = self.table(graph)[rows], len(columns) + axes.shape[1]
+        found, whole = np.zeros((graph.num_nodes, 2 * width), np.float32), self._logits(table)
+        for k in range(2 * width):
+            without = table.copy()
+            without[:, k] = 0
+            change = ((whole - self._logits(without)) * seed[rows]).sum(1)
+            found[rows, k] = change * table[:, k] / np.maximum(table[:, k] ** 2, 1e-2)
+        picks = np.arange(graph.num_features)[:, None] == columns
+        return found[:, :width] + averaging(graph).T @ found[:, width:], np.hstack([picks, axes])
 
 
 def method(parts: Parts, rounds: int, leaves: int) -> Simple:

@@ -86,3 +86,7 @@ class Kind:
     def names(self, field: Field) -> list[str]:
         """What each feature is."""
         raise NotImplementedError
+
+    def gauge(self, field: Field, cells: Cells) -> np.ndarray | None:
+        """One number for each node, by which a drift shows; None if there is none."""
+        return None

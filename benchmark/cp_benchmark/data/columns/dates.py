@@ -80,3 +80,7 @@ class Dates(Kind):
         name = field["name"]
         waves = [f"{name}: {cycle}" for cycle in field["cycles"] for _ in range(2)]
         return [name, f"{name} is empty"][: 1 + field["flag"]] + waves
+
+    def gauge(self, field: Field, cells: Cells) -> np.ndarray:
+        """The year, with its fraction."""
+        return 1970 + _days(cells, field["order"]) / _CYCLES["time of year"]

@@ -112,3 +112,6 @@ class Numbers(Kind):
 
     def names(self, field: Field) -> list[str]:
         return [field["name"], f"{field['name']} is empty"][: 1 + field["flag"]]
+
+    def gauge(self, field: Field, cells: Cells) -> np.ndarray:
+        return np.asarray(cells.column, np.float64)

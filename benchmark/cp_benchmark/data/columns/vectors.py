@@ -51,3 +51,6 @@ class Vectors(Kind):
 
     def names(self, field: Field) -> list[str]:
         return [f"{field['name']}[{k}]" for k in range(len(field["parts"]))]
+
+    def gauge(self, field: Field, cells: Cells) -> np.ndarray:
+        return np.linalg.norm(_numbers(cells, len(field["parts"])), axis=1)

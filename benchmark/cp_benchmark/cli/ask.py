@@ -1,0 +1,25 @@
+"""``cpgda ask``."""
+
+from argparse import Namespace
+from typing import Any
+
+from cp_benchmark.cli import display, predict
+from cp_benchmark.runs import outputs
+
+
+def main(args: Namespace) -> dict[str, Any]:
+    outputs.check_writable([args.out], args.overwrite)
+    applied = predict.apply(args)
+    ids = applied.dataset.node_ids[applied.model.ask(applied.graph, args.count)].tolist()
+    outputs.write_csv(args.out, ["id", "label"], ([node, ""] for node in ids))
+    display.notices("note", applied.notes)
+    display.say(
+        f"Wrote {len(ids):,} ids to {args.out}. Fill in their labels "
+        f"({', '.join(applied.classes[:8])}, or a new class), and run cpgda label again with "
+        f"--known {args.out}"
+    )
+    if known := len(applied.known):
+        print(f"The {known:,} known nodes were left out: pass their file with --known too.")
+    if applied.model.oracle_:
+        print(display.ORACLE_MARK)
+    return {"ids": ids, "out": str(args.out), "known": known, "oracle": applied.model.oracle_}

@@ -1,0 +1,18 @@
+"""Shows how far a model's labels can be trusted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cp_benchmark.cli import display
+from cp_benchmark.report import findings
+from cp_benchmark.report.blocks import Table
+
+
+def show(found: dict[str, Any], first: Sequence[Table] = ()) -> None:
+    for table in (*first, *findings.by_class(found, "classes", "labels"), *findings.shares(found)):
+        display.table(table.title, table.header, table.rows)
+    for line in findings.verdict(found):
+        display.say(line)
+    if found["oracle"]:
+        print(display.ORACLE_MARK)
+    display.notices("warning", found["warnings"])

@@ -1,0 +1,71 @@
+"""Target labels that the user hands over: to train on, or to calibrate sets with."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cp_benchmark.data.readers.folder import read_labels
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_plugins.errors import InputError
+
+Answers = dict[int, str]
+"""Class names by node position."""
+
+
+def _spelling(label: str, classes: Sequence[str]) -> str:
+    """A class typed by hand may differ in case, and one pasted from our files in an apostrophe."""
+    alike = [name for name in classes if name.casefold() == label.removeprefix("'").casefold()]
+    return alike[0] if label not in classes and len(alike) == 1 else label
+
+
+def read_answers(
+    given: Any, ids: np.ndarray, classes: Sequence[str], options: ReadOptions, notes: list[str]
+) -> Answers:
+    """From a file, a data frame or a mapping from id to label, or from a list of those."""
+    answers: Answers = {}
+    for part in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+        if isinstance(part, Mapping | pd.Series):
+            pairs = [(str(node), label) for node, label in part.items()]
+            part = pd.DataFrame(pairs, columns=["id", "label"])
+        elif isinstance(part, str | os.PathLike):
+            if not (part := Path(part).expanduser()).is_file():
+                raise InputError(f"the file of labels {part} does not exist")
+        elif not isinstance(part, pd.DataFrame):
+            raise InputError(f"labels must be a path, a data frame or a mapping, not {part!r}")
+        for node, typed in read_labels(part, ids, options, notes).items():
+            if answers.setdefault(node, label := _spelling(typed, classes)) != label:
+                raise InputError(
+                    f"node {str(ids[node])!r} is given as both {answers[node]!r} and {label!r}"
+                )
+    return answers
+
+
+def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, int]:
+    numbers = {name: number for number, name in enumerate(classes)}
+    if new := sorted(set(answers.values()) - numbers.keys()):
+        raise InputError(
+            f"the {what} labels have the class {new[0]!r}, which the model lacks. Correct it, or "
+            "train again with cpgda label --known, which can add a class"
+        )
+    return {node: numbers[label] for node, label in answers.items()}
+
+
+def unscored(truth: np.ndarray | None, handed: Sequence[int] | np.ndarray) -> np.ndarray | None:
+    """The labels that are left to score."""
+    if truth is None:
+        return None
+    truth = np.where(np.isin(np.arange(len(truth)), handed), -1, truth)
+    return truth if (truth >= 0).any() else None
+
+
+def hint(dataset_name: str, truth: np.ndarray | None) -> list[str]:
+    if truth is None or (truth >= 0).mean() > 0.5:
+        return []
+    return [
+        f"{dataset_name} has {(truth >= 0).sum():,} labels, which are only scored. To train on "
+        "them instead, pass its table of nodes with --known"
+    ]

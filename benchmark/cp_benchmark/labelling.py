@@ -1,0 +1,191 @@
+"""``cpgda label`` for Python: two graphs in, a data frame of labels out."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cp_benchmark.data.readers import ReadOptions
+from cp_benchmark.data.readers.objects import is_networkx
+from cp_benchmark.data.readers.table import tidy
+from cp_benchmark.data.task import Task, load_task
+from cp_benchmark.report import write_report
+from cp_benchmark.runs import outputs, runner
+from cp_benchmark.runs.applying import Applied, load_model
+from cp_plugins import storage
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.errors import AdaptationWarning, ConfigError, InputError, unknown
+from cp_plugins.registry import make_registry
+from cp_plugins.registry.config import Config
+
+REPORT = Path("report", "report.html")
+
+
+def _options(given: dict[str, Any]) -> ReadOptions:
+    if wrong := given.keys() - ReadOptions.__dataclass_fields__:
+        raise ConfigError(unknown("option", min(wrong), ReadOptions.__dataclass_fields__))
+    return ReadOptions(**given)
+
+
+def _node_table(graph: Any) -> pd.DataFrame | None:
+    if is_networkx(graph):
+        index = pd.Index(list(graph), tupleize_cols=False)
+        return pd.DataFrame([attributes for _, attributes in graph.nodes(data=True)], index)
+    nodes = graph[0] if isinstance(graph, tuple | list) else None
+    return nodes if isinstance(nodes, pd.DataFrame) else None
+
+
+def _originals(graph: Any, texts: Sequence[str], prefer: Sequence[str]) -> list[Any] | None:
+    """The objects that were read as these texts, so that results join the user's own tables."""
+    if (nodes := _node_table(graph)) is None:
+        return None
+    named = sorted(nodes.items(), key=lambda item: tidy(str(item[0])) not in map(tidy, prefer))
+    for values in (*(column for _, column in named[:1]), nodes.index, *(c for _, c in named[1:])):
+        if isinstance(values.dtype, pd.StringDtype) or len(nodes) == 0:
+            continue
+        by_text: dict[str, Any] = {}
+        for value in values.dropna().tolist():
+            if isinstance(value, bool):
+                by_text[str(value).lower()] = value
+            elif isinstance(value, float) and value.is_integer():
+                by_text[str(int(value))] = int(value)
+            else:
+                by_text[str(value)] = value
+        if by_text.keys() == set(texts):
+            return [by_text[text] for text in texts]
+    return None
+
+
+def _frame(
+    columns: dict[str, Any], graph: Any, model: GraphAdapter, options: ReadOptions
+) -> pd.DataFrame:
+    frame = pd.DataFrame(columns)
+    if ids := _originals(graph, frame["id"].tolist(), [*options.id_column, "id"]):
+        frame["id"] = ids
+    if values := model.metadata_.get("class_values"):
+        frame["label"] = frame["label"].map(
+            dict(zip(model.metadata_["classes"], values, strict=True))
+        )
+    return frame
+
+
+def _warn(found: Mapping[str, Any]) -> None:
+    for warning in found["warnings"]:
+        warnings.warn(warning, AdaptationWarning, stacklevel=3)
+
+
+@dataclass
+class Labels:
+    """What ``label`` found."""
+
+    predictions: pd.DataFrame
+    """``id``, ``label`` and ``p_CLASS``."""
+    result: dict[str, Any]
+    """The content of ``result.json``."""
+    model: GraphAdapter
+    _run: tuple[Task, runner.Outcome] | None = None
+
+    @property
+    def estimate(self) -> dict[str, Any]:
+        return self.result.get("estimate", {})
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.result["warnings"]
+
+    def predict(
+        self,
+        graph: Any,
+        *,
+        known: Any = None,
+        coverage: float | None = None,
+        calibration: Any = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes."""
+        applied = Applied.to(self.model, graph, _options(options), known)
+        p, sets, found = applied.predict(coverage, calibration)
+        ids, oracle = applied.dataset.node_ids, self.model.oracle_
+        columns = outputs.prediction_columns(ids, p, applied.classes, oracle, applied.known, sets)
+        frame = _frame(columns, graph, self.model, applied.options)
+        frame.attrs.update(found)
+        _warn(found)
+        return frame
+
+    def ask(self, graph: Any, count: int, **options: Any) -> pd.DataFrame:
+        """The nodes to label next. Filled in, this frame is ``label``'s ``known``."""
+        applied = Applied.to(self.model, graph, _options(options))
+        ids = applied.dataset.node_ids
+        ids = np.fromiter(_originals(graph, ids.tolist(), ["id"]) or ids, object)
+        return pd.DataFrame(
+            {"id": ids[self.model.ask(applied.graph, count)].tolist(), "label": None}
+        )
+
+    def explain(self, graph: Any, node: Any, **options: Any) -> dict[str, Any]:
+        return Applied.to(self.model, graph, _options(options)).explain(str(node))
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write what ``cpgda label`` writes."""
+        if self._run is None:
+            raise InputError("this result was loaded, so its files exist: copy their folder")
+        folder = Path(folder)
+        outputs.check_writable([folder / name for name in (*outputs.RUN_FILES, REPORT)], overwrite)
+        outputs.write_run(folder, *self._run)
+        write_report(folder, folder / REPORT.parent)
+
+    @classmethod
+    def load(
+        cls, folder: str | Path, device: str = "auto", plugins: Sequence[object] = ()
+    ) -> "Labels":
+        """Open the folder of ``save``, ``cpgda label`` or ``cpgda run``. Its ids are text."""
+        result = storage.read_json(path := Path(folder, "result.json"))
+        storage.check_stamp(result, "result", path)
+        model, texts = (
+            load_model(folder, device, plugins),
+            dict.fromkeys(("id", "label", "set"), str),
+        )
+        frame = pd.read_csv(Path(folder, "predictions.csv"), dtype=texts, keep_default_na=False)
+        for name in texts.keys() & set(frame):
+            frame[name] = frame[name].map(outputs.from_text)
+        return cls(_frame(frame, None, model, ReadOptions()), result, model)
+
+
+def label(
+    source: Any,
+    target: Any,
+    *,
+    known: Any = None,
+    shares: str | Mapping[Any, float] | None = None,
+    coverage: float | None = None,
+    calibration: Any = None,
+    seed: int = 0,
+    device: str = "auto",
+    plugins: Sequence[object] = (),
+    **options: Any,
+) -> Labels:
+    """Train ``auto`` on the source, and label the target.
+
+    A graph is a pair of data frames or paths (nodes, edges), a networkx graph, a PyG ``Data``, a
+    path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
+    or mappings from one to the other. ``options`` are those of ``ReadOptions``.
+    """
+    read, config = _options(options), Config("auto")
+    task = load_task(
+        source, target, read, make_registry(plugins), known=known, calibration=calibration
+    )
+    if shares is not None:
+        config = runner.with_shares(config, shares, task)
+    outcome = runner.run(task, config, [seed], device, plugins, coverage=coverage)
+    model, p = outcome.first.model, outcome.first.probabilities
+    values = _originals(source, task.classes, [*read.label_column, "label"])
+    if values and all(isinstance(value, int | float) for value in values):
+        model.metadata_["class_values"] = values
+    columns = outputs.prediction_columns(
+        task.target_ids, p, task.classes, False, task.known, outcome.sets
+    )
+    _warn(outcome.result)
+    return Labels(_frame(columns, target, model, read), outcome.result, model, (task, outcome))

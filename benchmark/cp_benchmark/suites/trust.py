@@ -1,0 +1,81 @@
+"""Probes that check what a model says of itself against the target's labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data.known import unscored
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import assessment, runner, scoring
+from cp_plugins.analysis.sets import conformal
+from cp_plugins.errors import ConfigError
+from cp_plugins.registry.config import Config
+
+DRAWN, DRAWS, COVERAGE = 200, 20, 0.9
+BUDGETS = (100, 400)
+
+
+def _truth(task: Task) -> np.ndarray:
+    if task.truth is None:
+        raise ConfigError("this probe needs a target with labels")
+    return task.truth
+
+
+def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """The estimate, the warnings, calibration and coverage. The model sees no target label.
+
+    Sets are calibrated on 200 random labels, or half of a small graph's, and scored on the rest.
+    """
+    fitted, truth = runner.fit(task, config, seed, device, plugins), _truth(task)
+    model, p, rng = fitted.model, fitted.probabilities, np.random.default_rng(seed)
+    found = assessment.assess(model, task.target, task.drift)
+    warnings = assessment.all_warnings(model, found)
+    nodes = np.flatnonzero((truth >= 0) & (truth < len(task.classes)))
+    count, covered = min(DRAWN, len(nodes) // 2), []
+    for _ in range(DRAWS):
+        drawn, rest = np.split(rng.permutation(nodes), [count])
+        covered.append(
+            conformal(p, p[drawn], truth[drawn], COVERAGE, True)[rest, truth[rest]].mean()
+        )
+    shares = np.array(list(found["estimate"]["shares"].values()))
+    return {
+        **runner.score(task, fitted),
+        "estimate": found["estimate"],
+        "warnings": warnings,
+        "share_error": 50
+        * float(np.abs(shares - scoring.balance(truth[nodes], len(shares))).sum()),
+        "calibration_error": scoring.calibration_error(truth, p),
+        "calibration_labels": count,
+        "coverage": 100 * float(np.mean(covered)),
+        "source_coverage": 100
+        * float(model.predict_sets(task.target, COVERAGE)[nodes, truth[nodes]].mean()),
+    }
+
+
+def answers(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """Micro-F1 on the other nodes, before and after training with asked and with random labels.
+
+    A budget over a quarter of the target's nodes is left out.
+    """
+    first, truth = runner.fit(task, config, seed, device, plugins), _truth(task)
+    order, gains = np.random.default_rng(seed).permutation(len(truth)), []
+    for budget in (b for b in BUDGETS if 4 * b <= len(truth)):
+        for how, nodes in (
+            ("asked", first.model.ask(task.target, budget)),
+            ("random", order[:budget]),
+        ):
+            known = {int(k): int(truth[k]) for k in nodes if 0 <= truth[k] < len(task.classes)}
+            rest = replace(task, known=known, truth=unscored(truth, nodes))
+            fits = first, runner.fit(rest, config, seed, device, plugins)
+            before, after = (runner.score(rest, fitted)["micro_f1"] for fitted in fits)
+            gains.append(
+                {
+                    "budget": budget,
+                    "how": how,
+                    "known": len(known),
+                    "before": before,
+                    "after": after,
+                }
+            )
+    return {"gains": gains}
