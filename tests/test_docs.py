@@ -7,10 +7,11 @@ import shlex
 import shutil
 
 import pytest
+from helpers import QUICK
 
 
 def blocks(root, page, language):
-    text = (root / "docs" / page).read_text(encoding="utf-8")
+    text = (root / page).read_text(encoding="utf-8")
     found = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
     assert found
     return found
@@ -24,17 +25,44 @@ def scratch(root, tmp_path, monkeypatch):
 
 
 def test_the_guide_leads_from_two_folders_to_predictions(root, scratch, cli):
-    for command in "".join(blocks(root, "guide.md", "sh")).splitlines():
+    for command in "".join(blocks(root, "docs/guide.md", "sh")).splitlines():
         cli(*shlex.split(command)[1:])
+        if " ask " in command:
+            asked = scratch / "asked.csv"
+            asked.write_text(asked.read_text().replace(",\n", ",retail\n", 2))
     rows = list(csv.DictReader((scratch / "result" / "predictions.csv").read_text().splitlines()))
     assert [row["id"] for row in rows] == [f"N-{k:03d}" for k in range(1, 31)]
     assert {row["label"] for row in rows} == {"retail", "wholesale", "export"}
+    assert (scratch / "better" / "predictions.csv").read_text().count(",True") == 2
     assert (scratch / "labels.csv").read_text().splitlines()[1].startswith("001,")
+
+
+def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, real):
+    """The installs are left to the packaging tests, and long fits are cut short."""
+    text = "".join(blocks(root, "README.md", "sh")).replace(" && ", "\n")
+    first, *others = (
+        shlex.split(line, comments=True)[1:]
+        for line in text.splitlines()
+        if line.startswith("cpgda")
+    )
+    printed = [re.sub(r"[\d.]+", "0", line).split() for line in cli(*first).splitlines()]
+    for line in blocks(root, "README.md", "text")[0].splitlines():
+        assert re.sub(r"[\d.]+", "0", line).split() in printed
+    real("dblpv7")
+    real("acmv9")
+    for command in others:
+        short = ("--trials", 1, "--jobs", 1) if command[0] == "tune" else ()
+        assert cli.json(*command, *QUICK, "--seeds", 1, *short)["micro_f1"] > 0
+    names = {}
+    exec(blocks(root, "README.md", "python")[0], names)
+    assert len(names["result"].predictions) == 30
 
 
 def test_the_api_page_runs(root, scratch):
     names = {}
-    exec(blocks(root, "api.md", "python")[0], names)
+    for block in blocks(root, "docs/api.md", "python")[:2]:
+        exec(block, names)
+    assert names["again"].equals(names["result"].predictions)
     assert names["labels"].shape == (names["target"].num_nodes,)
 
 

@@ -19,7 +19,9 @@ def collapsed(shares: np.ndarray, expected: np.ndarray) -> bool:
     return bool(shares[top] >= COLLAPSED and 1 - shares[top] < (1 - expected[top]) / 4)
 
 
-def doubts(source: Any, target: Any, labelled: Any = None, aligned: bool = True) -> list[str]:
+def doubts(
+    source: Any, target: Any, labelled: Any = None, aligned: bool = True, remedy: str = ""
+) -> list[str]:
     """Warnings from each class's share of the predictions on the two graphs.
 
     ``labelled`` has the shares of the source's labels; without it, the predictions stand in. The
@@ -35,7 +37,7 @@ def doubts(source: Any, target: Any, labelled: Any = None, aligned: bool = True)
             "collapse: predictions have collapsed to one class on both graphs, so the model has "
             f"learnt too little. Try more epochs, or a lower {weaker}"
         ]
-    stronger = "a higher xi" if aligned else "an alignment loss"
+    stronger = remedy or ("a higher xi" if aligned else "an alignment loss")
     advice = f"Compare the graphs with cpgda data. Unless the target really is so, try {stronger}"
     if collapsed(target, labelled):
         return [f"collapse: predictions have collapsed to one class on the target alone. {advice}"]
@@ -64,6 +66,8 @@ def review(model: Method, step: Step) -> list[str]:
     source = model.logits(step.source, "source")
     seen = class_shares(source.argmax(1), source.shape[1])
     if (expected := model.expected_shares(step.target)) is not None:
-        return doubts(expected, predicted, expected, aligned=False) + model.review(source, target)
+        return doubts(expected, predicted, expected, False, "stating its --shares") + model.review(
+            source, target
+        )
     aligned = hasattr(model, "align") and any(model.align.weights.values())
     return doubts(seen, predicted, labelled, aligned) + model.review(source, target)

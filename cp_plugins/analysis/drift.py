@@ -16,6 +16,7 @@ from cp_plugins.nn.kept import Kept
 
 LEVELS = np.linspace(0.02, 0.98, 25)
 """The quantiles that summarise a column of numbers."""
+STRANGERS = "unlike any in the source"
 FEWEST = 20
 """Nodes that can show a drift."""
 _EDGES, _SPREAD, _HEAVY_SPREAD = 4, 5, 20  # factors beyond which a change is no ordinary shift
@@ -113,6 +114,6 @@ class Summary(Kept):
         if strange.mean() < _STRANGE or strange.sum() < FEWEST / 2:
             return []
         return [
-            f"{strange.mean():.0%} of the nodes are unlike any in the source, and may be a new "
+            f"{strange.mean():.0%} of the nodes are {STRANGERS}, and may be a new "
             "class. Label a few with cpgda ask, and pass them with --known, which can add a class"
         ]

@@ -14,6 +14,7 @@ from cp_plugins.graph.homophily import adjusted_homophily, trust
 from cp_plugins.graph.labels import class_shares
 from cp_plugins.methods.auto.jury import Accuracy, Jury
 from cp_plugins.methods.auto.method import Auto
+from cp_plugins.methods.auto.pool import SHIFTED
 from cp_plugins.methods.base import Method
 from cp_plugins.methods.shares.panel import Panel, centred, learners
 from cp_plugins.methods.simple.base import Side
@@ -22,7 +23,7 @@ from cp_plugins.registry.builtin import cp_alignments, defaults
 
 _HELD = 2000
 _GATE = defaults(cp_alignments(), "infomax").gate
-_WIDE, _DROP, _APART = 0.25, 0.2, 0.2
+_WIDE = 0.3
 
 
 class Reference(Kept):
@@ -89,9 +90,11 @@ class Reference(Kept):
             source if shares is None else shares,
         )
         usual = class_shares(held, len(source)) if len(held) else source
-        moved = np.abs(expected - source).sum() / 2 > _APART
-        found = doubts(expected if moved else usual, predicted, expected, aligned=False)
-        if moved and not found and (gap := np.abs(predicted - expected).sum() / 2) > _APART:
+        moved = np.abs(expected - source).sum() / 2 > SHIFTED
+        found = doubts(
+            expected if moved else usual, predicted, expected, False, "cpgda label on it"
+        )
+        if moved and not found and (gap := np.abs(predicted - expected).sum() / 2) > SHIFTED:
             found.append(
                 f"the class balance seems to differ from the source's, and the predictions miss it "
                 f"by {gap:.0%}. cpgda label adapts to it, and --shares states it"
@@ -99,9 +102,7 @@ class Reference(Kept):
         if accuracy is None:
             return found
         before = float((held == self.kept["labels"]).mean())
-        if (
-            accuracy.high - accuracy.low > _WIDE and len(held) >= FEWEST
-        ) or before - accuracy.estimate > _DROP:
+        if accuracy.high - accuracy.low > _WIDE and min(len(held), len(labels)) >= FEWEST:
             found.append(
                 f"the graph differs much from the source: accuracy was {before:.0%} there, and may "
                 f"be anywhere from {accuracy.low:.0%} to {accuracy.high:.0%} here. Label a few "

@@ -87,7 +87,13 @@ def cp_methods() -> list[MethodSpec]:
             name="auto",
             factory="cp_plugins.methods.auto.method:Auto",
             summary="cp-plus, logistic regressions and boosted trees, weighted by the evidence",
-            defaults={**_PLUS.defaults, "features": "robust", "shares": "estimate", "refit": 0.15},
+            defaults={
+                **_PLUS.defaults,
+                "features": "robust",
+                "shares": "estimate",
+                "refit": 0.15,
+                "weight_decay": 4e-3,
+            },
         ),
     ]
 

@@ -40,3 +40,11 @@ def test_a_result_is_reported(cli, saved):
 def test_a_study_resumes(cli, saved):
     result = cli.json("tune", "--config", saved / "config.json", "--trials", 3, "--out", saved)
     assert result["study"]["trials"] == {"complete": 3}
+
+
+def test_a_model_without_a_summary_says_so_and_can_still_be_asked(cli, saved):
+    found = cli.json("predict", saved, "examples/new", "--out", "now.csv")
+    assert found["estimate"]["accuracy"] is None
+    assert "without a summary" in found["warnings"][0]
+    assert len(cli.json("ask", saved, "examples/new", "--count", 3, "--out", "a.csv")["ids"]) == 3
+    assert cli.json("explain", saved, "examples/new", "N-001")["nodes"][0]["exact"]

@@ -21,9 +21,9 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
-        return "\n".join(f"{name}: {count:,}" for name, count in value.items()) or "–"
+        return "\n".join(f"{name}: {_cell(entry)}" for name, entry in value.items()) or "–"
     if isinstance(value, list):
-        return ", ".join(value) or "–"
+        return ", ".join(value[:8]) + f" and {len(value) - 8:,} more" * (len(value) > 8) or "–"
     return display.number(value, 0 if isinstance(value, int) else 4)
 
 

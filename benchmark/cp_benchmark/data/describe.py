@@ -32,6 +32,14 @@ def _class_counts(dataset: Dataset) -> dict[str, int]:
     return {name: int(count) for name, count in counts.items()}
 
 
+def _kinds(dataset: Dataset) -> dict[str, list[str]]:
+    """The columns by the kind that they are read as."""
+    kinds: dict[str, list[str]] = {}
+    for field in fit_schema(dataset, dataset, []).get("fields", []):
+        kinds.setdefault(field["kind"], []).append(field["name"])
+    return kinds
+
+
 def describe(dataset: Dataset) -> dict[str, Any]:
     graph, counts = dataset.graph, _class_counts(dataset)
     columns, labels = dataset.columns or {}, dataset.labels
@@ -44,6 +52,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "class_counts": counts,
         "unlabelled": graph.num_nodes - sum(counts.values()),
         "categorical": [name for name, c in columns.items() if isinstance(c, pd.Categorical)],
+        "column_kinds": _kinds(dataset),
         "empty_cells": int(sum(pd.isna(column).sum() for column in columns.values())),
         "feature_density": _density(dataset),
         "weighted": bool((graph.links.data != 1).any()),

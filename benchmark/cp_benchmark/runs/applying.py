@@ -88,7 +88,6 @@ class Applied:
         found = assessment.assess(
             model, self.graph, drift.check(self.dataset, assessment.schema_of(model))
         )
-        found["warnings"] += assessment.shift_note(model, found["estimate"])
         return (
             probabilities,
             sets,
@@ -100,6 +99,7 @@ class Applied:
                 "source_shares": assessment.source_shares(model),
                 **assessment.describe_sets(sets, drawn),
                 "notes": self.notes
+                + found["notes"]
                 + ([] if len(self.known) else known.hint(self.dataset.name, truth)),
             },
         )

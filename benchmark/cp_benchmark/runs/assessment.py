@@ -8,9 +8,13 @@ import numpy as np
 from cp_benchmark.data.drift import Drift
 from cp_benchmark.runs import scoring
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.analysis.drift import STRANGERS
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.graph import Graph
+from cp_plugins.methods.auto.pool import SHIFTED
+
+_UPENDED = 0.5  # a shift so large that most labels hinge on it deserves a warning
 
 
 def class_names(model: GraphAdapter) -> list[str]:
@@ -26,7 +30,11 @@ def assess(model: GraphAdapter, graph: Graph, drift: Drift) -> dict[str, Any]:
     found = model.assess(graph, features=schema_of(model)["kind"] == "matrix")
     estimate = found["estimate"]
     estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
-    return found | {"warnings": drift.warnings + found["warnings"]}
+    # A column that has drifted makes the nodes strange, and is the cause to name.
+    doubts = [w for w in found["warnings"] if not (drift.warnings and STRANGERS in w)]
+    size, shift = _shift(model, estimate["shares"])
+    notes, doubts = ([], doubts + shift) if size > _UPENDED else (shift, doubts)
+    return found | {"warnings": drift.warnings + doubts, "notes": notes}
 
 
 def source_shares(model: GraphAdapter) -> dict[str, float]:
@@ -35,12 +43,12 @@ def source_shares(model: GraphAdapter) -> dict[str, float]:
     return dict(zip(class_names(model), shares, strict=False))
 
 
-def shift_note(model: GraphAdapter, estimate: dict[str, Any]) -> list[str]:
-    then, now = source_shares(model), estimate["shares"]
-    if not now or sum(abs(now[name] - then[name]) for name in now) / 2 < 0.15:
-        return []
+def _shift(model: GraphAdapter, now: dict[str, float]) -> tuple[float, list[str]]:
+    then = source_shares(model)
+    if (size := sum(abs(now[name] - then[name]) for name in now) / 2) <= SHIFTED:
+        return size, []
     name = max(now, key=lambda name: now[name] - then[name])
-    return [
+    return size, [
         f"the class balance has shifted: {name!r} has about {now[name]:.0%} of this graph, against "
         f"{then[name]:.0%} of the source. If you know the shares, train with --shares"
     ]

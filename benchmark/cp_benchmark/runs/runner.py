@@ -112,7 +112,7 @@ def run(
     doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
     found = assessment.assess(first.model, task.target, task.drift)
     doubts += assessment.all_warnings(first.model, found)[len(first.model.history_.warnings) :]
-    notes += assessment.shift_note(first.model, found["estimate"])
+    notes += found["notes"]
     sets = assessment.sets_of(first.model, task.target, coverage, task.calibration)
     result |= {
         "majority": scoring.majority(task.truth),

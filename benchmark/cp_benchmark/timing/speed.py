@@ -58,6 +58,20 @@ def fits(device: str) -> list[Row]:
     ]
 
 
+def _fit_and_predict(method: str, device: str) -> float:
+    task = load_task(*TASK)
+    start = now(device)
+    GraphAdapter(method, device=device).fit(task.source, task.target).predict(task.target)
+    return now(device) - start
+
+
+def auto(device: str) -> list[Row]:
+    GraphAdapter("auto", device=device).fit(*shifted_pair(60, 16))
+    rounds = [[_fit_and_predict(m, device) for m in ("auto", "cp-plus")] for _ in range(ROUNDS)]
+    ours, plus = (median(times) for times in zip(*rounds, strict=True))
+    return [{"auto (s)": ours, "cp-plus (s)": plus, "Ratio": median(a / b for a, b in rounds)}]
+
+
 @recycling()
 def copy(device: str) -> list[Row]:
     """Eight APPNP steps at width 128, against eight copies from one array to the other."""
@@ -107,4 +121,4 @@ def scale(device: str) -> list[Row]:
     return [isolated(_at_scale, backbone, nodes, device) for backbone, nodes in sizes]
 
 
-PARTS = {"fits": fits, "copy": copy, "scale": scale}
+PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale}

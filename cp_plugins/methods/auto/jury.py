@@ -79,13 +79,15 @@ class Jury(Kept):
             "atc": float((support >= kept["threshold"]).mean()),
             "agreement": float(np.clip(kept["accuracy"] - lost, 0, 1)),
         }
-        estimate = min((found["support"] + found["atc"]) / 2, found["agreement"])
+        atc = pull(int(kept["count"])) / 2  # its threshold needs many labels
+        estimate = min((1 - atc) * found["support"] + atc * found["atc"], found["agreement"])
         rough = np.clip(estimate, 0.05, 0.95)
         errors = [
             _FLOOR,
             1.3 * np.sqrt(rough * (1 - rough) * (1 / (kept["count"] + 20) + 1 / len(labels))),
             (1 - estimate) * (_BASE + _PER_DISTORTION * reading.estimate.distortion),
-            np.std(list(found.values())) / 2,
+            abs(found["support"] - found["agreement"]) / 4,
+            atc * abs(found["support"] - found["atc"]) / 2,
         ]
         half = float(np.linalg.norm(errors))
         return Accuracy(estimate, max(estimate - half, 0), min(estimate + half, 1), found)

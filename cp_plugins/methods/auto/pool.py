@@ -14,6 +14,9 @@ from cp_plugins.nn.kept import Kept
 
 _PRIOR_NODES = 3  # labels that a weight's starting value is worth
 _CAUTION = 0.03  # and a pull that no number of source labels removes, since the target differs
+_BEHIND = 0.03  # in accuracy; a network that trails the panel by more begins to lose its lead
+SHIFTED = 0.15
+"""Class shares differ widely if this share of the nodes would have to change class."""
 _SMALL = 30
 _ROWS = 20_000
 
@@ -88,8 +91,13 @@ class Pool(Kept):
         (own,) = weigh([network], held_out, [1])
         both = [own * network, np.tensordot(votes, sharp, 1)]
         # Source labels cannot show what adaptation adds, so the network starts ahead where it acts.
+        if len(held_out):
+            right = [
+                ((s[held_out] + np.log(prior)).argmax(1) == labels[held_out]).mean() for s in both
+            ]
+            trust *= float(np.clip(2 - (right[1] - right[0]) / _BEHIND, 0, 1))
         start = trust + (1 - trust) / (len(each) + 1)
-        mix = weigh(both, held_out, [start, 1 - start], _CAUTION + trust)
+        mix = weigh(both, held_out, [start, 1 - start], _CAUTION + trust / (1.01 - trust) / 10)
         pooled = np.tensordot(mix, both, 1)
         steps = [pooled, _around(pooled, graph, prior)]
         self.kept = {
@@ -97,6 +105,7 @@ class Pool(Kept):
             "sharpness": np.append(own, sharpness),
             "smoothing": weigh(steps, held_out, [1, 0], _CAUTION / 10),
             "trust": np.array(trust),
+            "prior": prior,
         }
         return np.tensordot(self.kept["smoothing"], steps, 1)
 
@@ -108,9 +117,13 @@ class Pool(Kept):
         shares: np.ndarray,
         move: bool,
     ) -> np.ndarray:
-        """Log probabilities. A network that is trusted keeps the shares that it found."""
+        """Log probabilities. A trusted network is moved only half way, unless shares differ."""
         strength = move * pull(graph.num_nodes)
-        loose, weights = strength * (1 - self.kept["trust"]), self.kept["weights"]
+        shifted = np.abs(shares - self.kept["prior"]).sum() / 2 > SHIFTED
+        loose, weights = (
+            strength * (1 if shifted else 1 - self.kept["trust"] / 2),
+            self.kept["weights"],
+        )
         rest = weights[1:].sum()
         others = np.tensordot(self.factors[1:] / (rest or 1), list(panel.values()), 1)
         pooled = moved(
