@@ -75,7 +75,7 @@ class Reference(Kept):
             return None, None
         reading, network = self.jury.panel(tamed), centred(logits, self.jury.panel.prior)
         shares = reading.estimate.shares
-        log_p = self.jury.pool(network, reading.scores, tamed, shares, move=True)
+        log_p = self.jury.pool(network, reading.scores, tamed, shares, reading.estimate.firmness)
         return self.jury.accuracy(tamed, log_p, logits.argmax(1), shares), shares
 
     def doubts(

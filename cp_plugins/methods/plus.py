@@ -12,13 +12,14 @@ from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
-from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms, Verdict
+from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.methods.shares.panel import Panel, Trial, learners, prior_of
 from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed, stated_shares
 from cp_plugins.methods.simple.base import sides_of
 from cp_plugins.nn.layers import Dropout, Linear
 
-_KEPT = 0.25
+_KEPT, _SHARP = 0.25, 4.0
 
 
 def safe_cascades(graph: Graph, most: int) -> int:
@@ -88,6 +89,20 @@ class Plus(Method):
             self.wanted = completed(self.stated, prior)
         ratios = None if self.wanted is None else self.wanted / prior
         self._ratios = None if ratios is None else step.source.place(ratios)
+
+    def conclude(self, lesson: Lesson) -> Verdict | None:
+        """Deep smoothing leaves weak logits, which other shares would tip into one class.
+
+        So the head's bias is set for the target's labels to have those shares.
+        """
+        if self.wanted is not None and lesson.step.target is not None:
+            logits = self.logits(lesson.step.target, "target").cpu().numpy().astype(float)
+            sharpness = _SHARP / (logits.std(0).mean() or 1)
+            self.head.bias += lesson.step.target.place(
+                offsets(sharpness * (logits - logits.mean(0)), self.wanted) / sharpness
+                - logits.mean(0)
+            )
+        return None
 
     def expected_shares(self, graph: Graph) -> np.ndarray | None:
         return self.wanted

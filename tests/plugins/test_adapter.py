@@ -191,7 +191,8 @@ def test_a_saved_model_is_versioned_and_holds_no_graph_or_code(data, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(data[1]), model.predict_proba(data[1]))
     assert loaded.history_ == model.history_
     content = torch.load(path, weights_only=True)
-    assert max(max(tensor.shape) for tensor in content["state"].values()) == 16
+    nodes = {side.num_nodes for side in data}
+    assert not nodes & {size for tensor in content["state"].values() for size in tensor.shape}
     torch.save({**content, "format_version": 99}, path)
     with pytest.raises(InputError, match="version 99"):
         GraphAdapter.load(path)

@@ -14,7 +14,7 @@ from cp_plugins.methods.auto.jury import Jury
 from cp_plugins.methods.base import Domain, Lesson, Parts, Verdict
 from cp_plugins.methods.plus import Plus
 from cp_plugins.methods.shares.panel import Panel, centred, learners
-from cp_plugins.methods.shares.stated import SOURCE, completed
+from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed
 from cp_plugins.nn.kept import Kept
 
 NETWORK = "CP model"
@@ -77,8 +77,10 @@ class Auto(Plus):
         """The pool's log probabilities, before close calls are decided."""
         network, panel, pool = self._network(graph, domain), self.jury.panel, self.jury.pool
         if domain == "source":
-            return pool(network, panel.scores(graph), graph, panel.prior, move=False)
-        return pool(network, panel(graph).scores, graph, self.expected_shares(graph), move=True)
+            return pool(network, panel.scores(graph), graph, panel.prior, move=0)
+        reading = panel(graph)
+        move = reading.estimate.firmness if self.mode == ESTIMATE else 1
+        return pool(network, reading.scores, graph, self.expected_shares(graph), move)
 
     def logits(self, graph: Graph, domain: Domain) -> Tensor:
         if not self.jury.pool.kept:

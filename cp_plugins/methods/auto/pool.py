@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from cp_plugins.graph import Graph
+from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.methods.shares.panel import Trial, centred
 from cp_plugins.methods.simple.base import averaging
 from cp_plugins.nn.kept import Kept
@@ -40,14 +41,6 @@ def stack(
         return caution * gap @ gap / 2 - (log_p * truth).sum() / len(x), slope + caution * gap
 
     return minimize(objective, start, jac=True, bounds=[(0, None)] * len(start)).x
-
-
-def offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """What must be added to each class's logit for the mean probabilities to be ``shares``."""
-    p, factors = softmax(logits[:: 1 + len(logits) // _ROWS], axis=1) + 1e-12, np.ones(len(shares))
-    for _ in range(100):
-        factors *= shares * len(p) / (factors * (p.T @ (1 / (p @ factors))))
-    return np.log(factors) - np.log(factors).mean()
 
 
 def pull(nodes: int) -> float:
@@ -115,7 +108,7 @@ class Pool(Kept):
         panel: Mapping[str, np.ndarray],
         graph: Graph,
         shares: np.ndarray,
-        move: bool,
+        move: float,
     ) -> np.ndarray:
         """Log probabilities. A trusted network is moved only half way, unless shares differ."""
         strength = move * pull(graph.num_nodes)

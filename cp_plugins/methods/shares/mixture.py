@@ -30,6 +30,8 @@ class Estimate:
     """From 0 to 1: how sure it is that the shares differ widely from the source's."""
     distortion: float
     """How far the scores have moved, shrunk and spread, which a change of shares cannot cause."""
+    firmness: float = 1.0
+    """Falls to a half where the shares have clearly changed, but it is unclear by how much."""
 
 
 def _host(array: Any) -> Tensor:
@@ -118,4 +120,9 @@ def estimate_shares(
     # The estimate errs by about a quarter of the squared distortion. Shrink it as a noisy reading.
     signal = _DRIFT**2 + (changed * np.abs(found - prior).sum() / 2) ** 2
     belief = signal / (signal + (distortion**2 / 4) ** 2)
-    return Estimate(prior + belief * (found - prior), float(changed), float(distortion))
+    return Estimate(
+        prior + belief * (found - prior),
+        float(changed),
+        float(distortion),
+        float(1 - changed * min(1 - belief, 0.5)),
+    )

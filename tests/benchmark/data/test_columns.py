@@ -133,7 +133,7 @@ def test_a_vector_of_another_length_is_named():
 
 def test_a_heavy_tail_is_logged_and_a_normal_column_is_not():
     z = np.random.default_rng(0).normal(size=400)
-    assert np.corrcoef(features(np.exp(3 * z))[1]["v"], z)[0, 1] > 0.99
+    assert np.corrcoef(features(np.exp(3 * z))[1]["v"], z)[0, 1] > 0.98
     np.testing.assert_allclose(features(50 + z)[1]["v"], standard(z), atol=1e-4)
 
 

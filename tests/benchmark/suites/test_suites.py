@@ -11,7 +11,7 @@ from studies import stalling
 
 from cp_benchmark.report.scores import paired_interval
 from cp_benchmark.runs import presets
-from cp_benchmark.suites import plan, probes
+from cp_benchmark.suites import plan, probes, trust
 from cp_benchmark.suites.store import Store
 from cp_plugins import Param
 from cp_plugins.registry import params
@@ -149,6 +149,7 @@ def test_processes_and_dask_give_the_same_results(cli, suite, tmp_path):
 
 def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "POOL", 3)
+    monkeypatch.setattr(trust, "BUDGETS", (20,))
     kinds = {name: f'probe = "{name}"' for name in probes.PROBES if name != "study"} | {
         "sweep": "sweep = { cascade = [0, 2] }"
     }
@@ -167,8 +168,14 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
         assert trial["picks"]["oracle"]["micro_f1"] == max(
             p["micro_f1"] for p in trial["picks"].values()
         )
+    assert records["trust"]["coverage"] == pytest.approx(90, abs=4)
+    assert "Mean absolute error: The estimate" in table(cli, tmp_path, "trust.md")
+    assert [(g["how"], g["known"]) for g in records["answers"]["gains"]] == [
+        ("asked", 20),
+        ("random", 20),
+    ]
     assert "cascade = 2" in table(cli, tmp_path, "sweep-micro.md")
-    assert len(list(tmp_path.glob("report/tables/*.md"))) == 7
+    assert len(list(tmp_path.glob("report/tables/*.md"))) == 10
     assert (tmp_path / "report" / "report.html").read_text().count("data:image/png") == 2
 
 

@@ -176,7 +176,7 @@ def test_a_features_part_is_the_slope_of_scaling_it(method, pair):
         logits = model.decision_function(graph.with_features(x))[5]
         return logits[found.label] - logits[found.rival]
 
-    slope = (lead(1.01) - lead(0.99)) / 0.02
+    slope = (lead(1.002) - lead(0.998)) / 0.004
     assert found.own[3] + found.around[3] == pytest.approx(slope, rel=0.05, abs=1e-3)
 
 

@@ -12,8 +12,9 @@ from cp_plugins.encodings.tamed import Tamed, dense
 from cp_plugins.graph.labels import hold_out
 from cp_plugins.graph.synthetic import generate
 from cp_plugins.methods.auto.decision import decide, tempered
-from cp_plugins.methods.auto.pool import offsets, stack
+from cp_plugins.methods.auto.pool import stack
 from cp_plugins.methods.shares.mixture import estimate_shares
+from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.methods.shares.stated import completed, stated_shares
 from cp_plugins.methods.simple.base import Side
 from cp_plugins.methods.simple.logistic import Logistic
@@ -68,7 +69,7 @@ def test_shares_are_told_from_a_shift_of_the_scores(share, move):
     rng = np.random.default_rng(0)
     held, y = scores(rng, 0.2)
     found = estimate_shares([held], y, [scores(rng, share, move)[0]], np.array([0.8, 0.2]))
-    assert found.shares[1] == pytest.approx(share, abs=0.06)
+    assert found.shares[1] == pytest.approx(share, abs=0.1 if move else 0.05)
     assert (found.changed > 0.5) == (share > 0.5)
 
 

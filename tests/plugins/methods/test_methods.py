@@ -52,7 +52,7 @@ def test_every_method_on_awkward_graphs(method):
         np.testing.assert_allclose(model.predict_proba(graph).sum(1), 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [m for m in METHODS if m != "auto"])  # its network is cp-plus
 def test_every_parameter_of_every_combination_gets_a_gradient(method):
     for (backbone, cascade), align in combinations(method):
         reached = set()

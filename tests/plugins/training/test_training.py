@@ -107,5 +107,6 @@ def test_every_method_warns_of_a_collapse_once(method, pair):
 def test_a_run_gives_one_piece_of_advice_on_a_collapse(cli, tmp_path):
     np.savez(tmp_path / "t.npz", x=np.ones((30, 64)), edge_index=np.zeros((2, 0), int))
     task = ("--source", "synthetic-source", "--target", tmp_path / "t.npz")
-    (warning,) = cli.json("run", *task, "--method", "cp-plus", "--set", "epochs=20")["warnings"]
+    result = cli.json("run", *task, "--method", "cp-plus", "--set", "epochs=20")
+    (warning,) = (warning for warning in result["warnings"] if "collapse" in warning)
     assert "higher xi" in warning
