@@ -9,13 +9,15 @@ that of a file that ``cpgda report`` writes. Each named plot goes to ``plots/NAM
 import hashlib
 import re
 from pathlib import Path
+from statistics import mean
 
 import matplotlib
 import numpy as np
 from matplotlib.patches import Rectangle
 
 from cp_benchmark.report import sections_of
-from cp_benchmark.report.blocks import Plot, Section
+from cp_benchmark.report.blocks import Plot, Section, Table
+from cp_benchmark.report.experiment import experiments
 from cp_benchmark.report.formats import markdown
 from cp_benchmark.runs import presets
 from cp_benchmark.suites.store import Store
@@ -31,8 +33,39 @@ def preset_text() -> str:
     return presets.text_of(run for run in runs if run and run["status"] == "done")
 
 
+def means() -> Table:
+    """The README's table. Each cell is a mean over tasks of the mean over seeds."""
+    found = {experiment.name: experiment for experiment in experiments(Store(RESULTS))}
+    ours = {
+        "No adaptation (GCN)": "GCN",
+        "Best baseline": "",
+        "The paper's model": "APPNP+CP",
+        "cp-plus": "cp-plus",
+        "auto": "auto",
+    }
+    columns = {
+        "Citation, Micro-F1": ("micro_f1", "table2", "field-citation"),
+        "Field, development, Macro-F1": ("macro_f1", "field-development"),
+        "Field, held out, Macro-F1": ("macro_f1", "field-held-out"),
+    }
+    rows = [[name] for name in ours]
+    for metric, *names in columns.values():
+        scores = {
+            label: mean(mean(e.runs(label, task).values(metric)) for task in e.axis(1))
+            for e in map(found.__getitem__, names)
+            for label in e.axis(0)
+        }
+        best = max(
+            (k for k in scores if k not in ours.values() and "+CP" not in k), key=scores.__getitem__
+        )
+        for row, label in zip(rows, ours.values(), strict=True):
+            row.append(f"{scores[label]:.1f}" if label else f"{scores[best]:.1f} ({best})")
+    return Table("means", "", ["", *columns], rows)
+
+
 def texts(sections: list[Section]) -> dict[Path, str]:
     tables = {table.name: markdown(table) for section in sections for table in section.tables}
+    tables["means"] = markdown(means())
     pages = {
         page: _SLOT.sub(lambda m: m[1] + tables[m[2]] + m[3], page.read_text(encoding="utf-8"))
         for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))

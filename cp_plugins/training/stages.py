@@ -121,13 +121,12 @@ def train(
 ) -> tuple[History, np.ndarray]:
     """The history, and the logits of the held-out nodes from before any refit saw their labels."""
     recipe, source, held = data.parts.recipe, data.graphs[0], data.held_out
-    on_device, report = (
-        partial(torch.as_tensor, device=source.device),
-        progress or (lambda *_: None),
-    )
-    whole = Step(source, data.graphs[1] if data.parts.adapts else None, on_device(data.labels))
-    whole = replace(whole, known=None if data.known is None else on_device(data.known))
+    on_device = partial(torch.as_tensor, device=source.device)
+    target = data.graphs[1] if data.parts.adapts else None
+    known = None if data.known is None else on_device(data.known)
+    whole = Step(source, target, on_device(data.labels), known=known)
     step = replace(whole, labels=whole.labels.index_fill(0, on_device(held), UNLABELLED))
+    report = progress or (lambda *_: None)
     lesson = Lesson(whole, held, partial(report, "Simple models"))
     epochs = recipe.values["epochs"]
     extra = math.ceil(recipe.values["refit"] * epochs) if len(held) else 0
@@ -145,28 +144,26 @@ def train(
     history = trainer.train(model, step, validation, recipe, rule, [relay])
     with torch.no_grad():
         verdict = model.eval().conclude(lesson) or _alone(model, data)
+    losses, scores = history.losses, held_out_scores(verdict, data.labels, held)
     if extra:
-        again = copy.copy(recipe)
-        again.values = recipe.values | {"epochs": extra, "warmup": 0, "burn_in": 1.0}
-        again.values["lr"] *= _REFIT_RATE
+        later = [partial(relay, before=epochs)]
         more = trainer.train(
-            model, whole, validation, again, last_epoch, [partial(relay, before=epochs)]
-        )
+            model, whole, validation, _refit(recipe, extra), last_epoch, later
+        ).losses
         losses = {
-            name: history.losses.get(name, [0.0] * epochs) + more.losses.get(name, [0.0] * extra)
-            for name in history.losses | more.losses
+            k: losses.get(k, [0.0] * epochs) + more.get(k, [0.0] * extra) for k in losses | more
         }
-        history = replace(history, losses=losses)
-    scores = held_out_scores(verdict, data.labels, held)
-    return replace(
-        history,
-        rule=None if data.rule is recipe.rule else data.rule.name,
-        held_out=scores,
-        source_validation=scores[MODEL]["accuracy"]
-        if verdict.candidates and scores
-        else history.source_validation,
-        warnings=review(model, step),
-    ), verdict.logits
+    if verdict.candidates and scores:
+        history = replace(history, source_validation=scores[MODEL]["accuracy"])
+    instead = None if data.rule is recipe.rule else data.rule.name
+    history = replace(history, losses=losses, held_out=scores, rule=instead)
+    return replace(history, warnings=review(model, step)), verdict.logits
+
+
+def _refit(recipe: Recipe, epochs: int) -> Recipe:
+    again, lr = copy.copy(recipe), _REFIT_RATE * recipe.values["lr"]
+    again.values = recipe.values | {"epochs": epochs, "lr": lr, "warmup": 0, "burn_in": 1.0}
+    return again
 
 
 def _alone(model: Method, data: Prepared) -> Verdict:

@@ -88,7 +88,7 @@ def _spread(result: dict[str, Any], key: str) -> str:
     return f"{result[key]:.2f} ± {result[f'{key}_std']:.2f}"
 
 
-def show_result(result: dict[str, Any]) -> None:
+def show_scores(result: dict[str, Any]) -> None:
     config, runs = result["config"], result["runs"]
     parts = ", ".join(f"{key} {config[key]}" for key in ("backbone", "cascade", "align", "select"))
     keys = ["source_validation", "confidence"]
@@ -118,3 +118,14 @@ def show_result(result: dict[str, Any]) -> None:
         print("These graphs are synthetic. For real ones, pass --source and --target.")
     if rule := runs[0].get("epoch_rule"):
         print(f"The rule {rule} chose the epoch, in place of {config['select']}.")
+
+
+def show_marks(found: dict[str, Any]) -> None:
+    if found["oracle"]:
+        print(ORACLE_MARK)
+    notices("warning", found["warnings"])
+
+
+def show_result(result: dict[str, Any]) -> None:
+    show_scores(result)
+    show_marks(result)

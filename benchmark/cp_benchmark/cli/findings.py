@@ -13,6 +13,4 @@ def show(found: dict[str, Any], first: Sequence[Table] = ()) -> None:
         display.table(table.title, table.header, table.rows)
     for line in findings.verdict(found):
         display.say(line)
-    if found["oracle"]:
-        print(display.ORACLE_MARK)
-    display.notices("warning", found["warnings"])
+    display.show_marks(found)

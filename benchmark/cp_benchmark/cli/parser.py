@@ -35,6 +35,10 @@ def _add_reading(parser: ArgumentParser) -> None:
     group.add_argument("--categorical", help="columns to read as categories", **names)
     group.add_argument("--ignore", help="columns to leave out", **names)
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
+    merges = ("max", "min", "mean", "sum")
+    group.add_argument(
+        "--merge", choices=merges, help="for a repeated edge's weights; default: max"
+    )
     group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 
 

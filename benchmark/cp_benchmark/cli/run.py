@@ -31,7 +31,7 @@ def train(args: Namespace) -> dict[str, Any]:
 
 def main(args: Namespace) -> dict[str, Any]:
     result = train(args)
-    display.show_result(result)
+    display.show_scores(result)
     findings.show(result)
     if args.out:
         print(f"Wrote {', '.join(outputs.RUN_FILES)} to {args.out}")

@@ -37,7 +37,7 @@ def main(args: Namespace) -> dict[str, Any]:
         [key, f"{v:.4g}" if isinstance(v, float) else v] for key, v in study["best_params"].items()
     ]
     display.table(title, ["Parameter", "Value"], rows)
-    display.show_result(result)
+    display.show_scores(result)
     findings.show(result)
     print(
         f"Wrote the study to {args.out}. Replay it with: cpgda run --config {args.out}/config.json"

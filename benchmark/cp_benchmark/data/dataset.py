@@ -28,6 +28,8 @@ class Dataset:
     """What was dropped or assumed in reading."""
     date_order: str | None = None
     """What the user said of dates such as 01/02/2024."""
+    guessed_label: str | None = None
+    """The label's column, if it was chosen by a name that a feature may have as well."""
     quiet: bool = False
     """Set for a built-in graph, whose notes are routine and are shown only by ``cpgda data``."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.readers.folder import read_labels
+from cp_benchmark.data.readers.labels import read_labels
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
 

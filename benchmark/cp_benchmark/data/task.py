@@ -78,6 +78,12 @@ def make_task(
             f"the source {source.name} has no labels. If they are in a column with an unusual "
             "name, pass --label-column"
         )
+    alone = [name for name in source.columns or {} if name not in (target.columns or {})]
+    if alone and source.guessed_label and source.guessed_label == target.guessed_label:
+        raise InputError(
+            f"both graphs have {source.guessed_label!r}, and only the source has "
+            f"{', '.join(alone[:8])}. Say which is the label with --label-column"
+        )
     if len(classes) == 1:
         raise InputError(
             f"the source {source.name} has only one class, {classes[0]!r}: it needs two"

@@ -112,6 +112,23 @@ def test_reverses_and_self_loops_change_nothing(tmp_path):
     assert meaning(write(tmp_path / "a", edges=more)) == meaning(write(tmp_path / "b"))
 
 
+@pytest.mark.parametrize(
+    ("rule", "weight"), [(None, 3), ("min", 0.5), ("mean", 1.75), ("sum", 3.5)]
+)
+def test_two_directions_with_unequal_weights_are_merged(rule, weight, tmp_path):
+    dataset = load(write(tmp_path, edges=EDGES + "2,1,3\n"), ReadOptions(merge=rule))
+    assert (dataset.graph.links[0, 1], dataset.graph.links[1, 2]) == (weight, 1)
+    assert any("line 2" in note and "--merge" in note for note in dataset.notes)
+
+
+def test_a_feature_with_a_labels_name_is_not_trained_on(tmp_path):
+    source = write(tmp_path / "s", NODES.replace("label", "churned").replace("colour", "category"))
+    target = write(tmp_path / "t", "id,size,category\n1,2,red\n2,3,blue\n", "u,v\n1,2\n")
+    with pytest.raises(InputError, match=r"'category'.*churned.*--label-column"):
+        load_task(source, target)
+    assert load_task(source, target, ReadOptions(label_column="churned")).classes == ["café", "tea"]
+
+
 def test_ids_and_labels_stay_as_typed(tmp_path):
     nodes = "node,class\n007,01\n7,1\nNA,NA\n1.10,1\n1.1,1\n1.0,1\n90071992547409931,1e3\n"
     ids, labels, _, links = meaning(write(tmp_path, nodes, "from,to\n007,NA\n1.0,1.10\n"))
@@ -157,7 +174,6 @@ def test_numbers(cells, options, expected, tmp_path):
             {"edges": "Title\n" + EDGES + "1,3,-1\n"},
             "edges.csv, line 6: the weight '-1' is negative",
         ),
-        ({"edges": EDGES + "2,1,3\n"}, "line 5: conflicting duplicate.*line 2"),
         ({"edges": EDGES + "1,3,\n"}, "line 5: the weight is empty"),
         ({"edges": EDGES + "1,3,heavy\n"}, "line 5: 'heavy'"),
         ({"edges": EDGES + "1,"}, "edges.csv, line 5: 2 cells.*cut off"),

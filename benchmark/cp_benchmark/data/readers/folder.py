@@ -1,6 +1,6 @@
 """A graph as a table of nodes and a table of edges, in a folder or in memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,27 +12,20 @@ import pyarrow.compute as pc
 from cp_benchmark.data.dataset import Column, Dataset, assemble
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.roles import (
+    DOUBTFUL_LABELS,
+    candidates,
+    column_for,
+    node_positions,
+    required,
+    wanted,
+)
 from cp_benchmark.data.readers.table import Table, read_table, tidy
 from cp_plugins.errors import InputError
 
 Rows: TypeAlias = Path | pd.DataFrame
 MAX_CLASSES = 1000
 _SUFFIXES = (".csv", ".tsv", ".parquet")
-# Usual names, in groups from the most to the least certain. Underscores and hyphens are ignored.
-_USUAL = {
-    "id": (("id", "nodeid"), ("node", "vertex", "vertexid"), ("name", "key", "uid")),
-    "label": (
-        ("label", "labels"),
-        ("class", "classlabel", "classname"),
-        ("y", "target", "category"),
-    ),
-    "source": (("source", "src", "from", "sourceid", "fromid"), ("u", "node1", "id1", "start")),
-    "target": (
-        ("target", "dst", "dest", "destination", "to", "targetid", "toid"),
-        ("v", "node2", "id2", "end"),
-    ),
-    "weight": (("weight", "weights", "edgeweight"), ("w",)),
-}
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -42,36 +35,6 @@ def find(folder: Path, stem: str) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{folder} has both {found[0].name} and {found[1].name}: keep one")
     return found[0] if found else None
-
-
-def _candidates(role: str, names: Collection[str], options: ReadOptions) -> list[str]:
-    if chosen := getattr(options, f"{role}_column"):
-        return [name for name in names if name in map(tidy, chosen)]
-    for group in _USUAL[role]:
-        if found := [name for name in names if name.replace("_", "").replace("-", "") in group]:
-            return found
-    return []
-
-
-def _column(role: str, table: Table, names: Collection[str], options: ReadOptions) -> str | None:
-    found = _candidates(role, names, options)
-    if len(found) > 1:
-        raise table.error(
-            None, f"both {found[0]!r} and {found[1]!r} could be the {role}: pass --{role}-column"
-        )
-    return found[0] if found else None
-
-
-def _wanted(role: str, options: ReadOptions) -> str:
-    names = ", ".join(getattr(options, f"{role}_column") or _USUAL[role][0][:3])
-    return f"the {role} column ({names}; or name it with --{role}-column)"
-
-
-def _required(table: Table, name: str, what: str) -> pa.Array:
-    column = table.columns.get(name, pa.nulls(len(table)))
-    for row in np.flatnonzero(~cells.given(column))[:1]:
-        raise table.error(row, f"the {what} is empty")
-    return column
 
 
 def _drop_index(table: Table, id_name: str) -> None:
@@ -126,16 +89,16 @@ def _read_nodes(
 ) -> tuple[Table, pa.Array, pd.Categorical | None, dict[str, Column]]:
     def is_header(names: list[str]) -> bool:
         indexed = names[:1] == [""] and len(names) > 1 and all(names[1:]) and not options.id_column
-        return bool(_candidates("id", names, options)) or indexed
+        return bool(candidates("id", names, options)) or indexed
 
-    if frame is not None and not _candidates("id", [tidy(str(n)) for n in frame], options):
+    if frame is not None and not candidates("id", [tidy(str(n)) for n in frame], options):
         frame = frame.rename_axis(frame.index.name if options.id_column else "id").reset_index()
-    table = read_table(path, is_header, _wanted("id", options), frame)
+    table = read_table(path, is_header, wanted("id", options), frame)
     if not len(table):
         raise table.error(None, "there are no nodes below the header")
-    id_name = _column("id", table, table.columns, options) or ""
+    id_name = column_for("id", table, table.columns, options) or ""
     _drop_index(table, id_name)
-    last = str(_required(table, id_name, "id")[-1].as_py())
+    last = str(required(table, id_name, "id")[-1].as_py())
     if last.lower() in _TOTALS and not any(pc.equal(end, last).true_count for end in mentioned):
         raise table.error(len(table) - 1, f"{last!r} looks like a row of totals: delete it")
     ids = cells.keys(table.columns[id_name])
@@ -143,7 +106,7 @@ def _read_nodes(
     names = [name for name in table.columns if name not in ignored]
     reserved = {*options.features, *map(tidy, options.categorical), *("y" if "x" in names else "")}
     free = names if options.label_column else [name for name in names if name not in reserved]
-    label_name = _column("label", table, free, options)
+    label_name = column_for("label", table, free, options)
     features = [name for name in names if name != label_name]
     columns = cells.read_columns(
         table, features, set(map(tidy, options.categorical)), options.decimal
@@ -159,17 +122,8 @@ def _read_nodes(
     return table, ids, labels if labels is not None and len(labels.categories) else None, columns
 
 
-def _positions(table: Table, end: pa.Array, ids: pa.Array, nodes: Path) -> np.ndarray:
-    found = pc.index_in(end, ids)
-    if found.null_count:
-        found = pc.coalesce(found, pc.index_in(cells.whole(end), ids))
-    for row in np.flatnonzero(~cells.given(found))[:1]:
-        raise table.error(row, f"unknown node {end[row].as_py()!r}: it is not in {nodes.name}")
-    return found.to_numpy().astype(np.int64)
-
-
 def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) -> np.ndarray:
-    typed = _required(table, name, "weight")
+    typed = required(table, name, "weight")
     weights = cells.read_columns(table, [name], (), options.decimal)[name]
     if isinstance(weights, pd.Categorical):
         weights = pd.to_numeric(np.asarray(weights), errors="coerce")
@@ -177,14 +131,15 @@ def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) ->
         cause = "is negative" if weights[row] < 0 else "is not a number"
         raise table.error(row, f"the weight {typed[row].as_py()!r} {cause}")
     pairs = ends.min(axis=0) * (ends.max(initial=0) + 1) + ends.max(axis=0)
-    _, first, which = np.unique(pairs, return_index=True, return_inverse=True)
-    for row in np.flatnonzero((weights != weights[first[which]]) & (ends[0] != ends[1]))[:1]:
-        raise table.error(
-            row,
-            f"conflicting duplicate: this edge is also on {table.where(first[which[row]])}, with "
-            f"another weight. Edges are undirected: combine the two, or pass --ignore {name}",
+    grouped = pd.Series(weights, dtype=float).groupby(pairs)
+    differ = (grouped.transform("min") < grouped.transform("max")) & (ends[0] != ends[1])
+    if differ.any():
+        table.notes.append(
+            f"{table.path.name}: {differ.sum():,} rows repeat an edge with another weight, first "
+            f"on {table.where(differ.idxmax())}. Each edge has their {options.merge or 'max'}; "
+            "--merge chooses max, min, mean or sum"
         )
-    return np.asarray(weights)
+    return grouped.transform(options.merge).to_numpy() if options.merge else np.asarray(weights)
 
 
 def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
@@ -203,16 +158,16 @@ def read_tables(name: str, node_table: Rows, edge_table: Rows, options: ReadOpti
     roles = ("source", "target")
     edges = read_table(
         edge_file,
-        lambda names: all(_candidates(role, names, options) for role in roles),
-        " and ".join(_wanted(role, options) for role in roles),
+        lambda names: all(candidates(role, names, options) for role in roles),
+        " and ".join(wanted(role, options) for role in roles),
         edge_frame,
     )
-    end_names = [_column(role, edges, edges.columns, options) or "" for role in roles]
-    typed = [cells.as_text(_required(edges, n, r)) for n, r in zip(end_names, roles, strict=True)]
+    end_names = [column_for(role, edges, edges.columns, options) or "" for role in roles]
+    typed = [cells.as_text(required(edges, n, r)) for n, r in zip(end_names, roles, strict=True)]
     nodes, ids, labels, columns = _read_nodes(node_file, node_frame, options, typed)
-    ends = np.stack([_positions(edges, end, ids, node_file) for end in typed])
+    ends = np.stack([node_positions(edges, end, ids, node_file) for end in typed])
     others = [n for n in edges.columns if n not in ("", *end_names, *map(tidy, options.ignore))]
-    weight_name = _column("weight", edges, others, options)
+    weight_name = column_for("weight", edges, others, options)
     if weight_name is None and options.weight_column:
         raise edges.error(None, f"no column is named {' or '.join(options.weight_column)}")
     weights = None if weight_name is None else _weights(edges, weight_name, ends, options)
@@ -222,47 +177,7 @@ def read_tables(name: str, node_table: Rows, edge_table: Rows, options: ReadOpti
     dataset.ids, dataset.labels = ids.to_numpy(zero_copy_only=False), labels
     dataset.columns, dataset.notes = columns, nodes.notes + edges.notes + dataset.notes
     dataset.date_order = options.dates
+    if labels is not None and not options.label_column:
+        left = nodes.columns.keys() - columns.keys() - set(map(tidy, options.ignore))
+        dataset.guessed_label = next((n for n in DOUBTFUL_LABELS if n in left), None)
     return dataset
-
-
-def read_labels(
-    rows: Rows, ids: np.ndarray, options: ReadOptions, notes: list[str]
-) -> dict[int, str]:
-    """A table of ids and labels, by the nodes' positions. Rows without a label are skipped."""
-    path, frame = (Path("the labels"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
-    options = ReadOptions(
-        id_column=[*options.id_column, "id"] if options.id_column else (),
-        label_column=[*options.label_column, "label"] if options.label_column else (),
-    )
-    wanted = " and ".join(_wanted(role, options) for role in ("id", "label"))
-    table = read_table(
-        path,
-        lambda names: all(_candidates(r, names, options) for r in ("id", "label")),
-        wanted,
-        frame,
-    )
-    id_name, label_name = (_column(r, table, table.columns, options) or "" for r in ("id", "label"))
-    table.keep(filled := cells.given(table.columns[label_name]))
-    if not filled.any():
-        raise table.error(None, f"no row has a label: fill in the column {label_name!r}")
-    if not filled.all():
-        table.notes.append(f"{path.name}: skipped {(~filled).sum():,} rows without a label")
-    if others := [name for name in table.columns if name not in ("", id_name, label_name)]:
-        table.notes.append(f"{path.name}: ignored the columns {', '.join(others[:8])}")
-    known, typed = (
-        pa.array(ids.astype(str), pa.large_string()),
-        cells.as_text(_required(table, id_name, "id")),
-    )
-    # We write an apostrophe before an id that a spreadsheet would run as a formula.
-    bare = pc.replace_substring_regex(typed, "^'", "")
-    places = _positions(
-        table, pc.if_else(pc.is_in(typed, known), typed, bare), known, Path("the graph")
-    )
-    found: dict[int, str] = {}
-    for row, (node, label) in enumerate(
-        zip(places.tolist(), cells.keys(table.columns[label_name]).to_pylist(), strict=True)
-    ):
-        if found.setdefault(node, label) != label:
-            raise table.error(row, f"node {str(ids[node])!r} is also labelled {found[node]!r}")
-    notes += table.notes
-    return found

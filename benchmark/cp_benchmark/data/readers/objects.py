@@ -24,17 +24,15 @@ def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
         [attributes for _, attributes in graph.nodes(data=True)], range(len(place))
     )
     pairs = [(place[u], place[v]) for u, v, _ in graph.edges(data=True)]
-    pairs += [] if graph.is_directed() else [(v, u) for u, v in pairs]
-    edges = pd.DataFrame([data for *_, data in graph.edges(data=True)] * (2 - graph.is_directed()))
+    edges = pd.DataFrame([data for *_, data in graph.edges(data=True)])
     if "weight" in edges:
         edges["weight"] = edges["weight"].fillna(1)  # as networkx has it
     edges[["<source>", "<target>"]] = pd.DataFrame(pairs, columns=["u", "v"])
     roles: dict[str, Any] = {f"{role}_column": f"<{role}>" for role in ("id", "source", "target")}
     dataset = read_tables(name, nodes.rename_axis("<id>"), edges, replace(options, **roles))
     dataset.ids = np.array([str(node) for node in graph], object)
-    dataset.notes = [
-        note for note in dataset.notes if graph.is_directed() or "reverses" not in note
-    ]
+    if not graph.is_directed():
+        dataset.graph.flow = None
     return dataset
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cp_plugins.errors import ConfigError
+from cp_plugins.errors import ConfigError, unknown
+
+MERGES = ("max", "min", "mean", "sum")
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,20 @@ class ReadOptions:
     """Columns known to be features, which are never taken for the label."""
     dates: str | None = None
     """``dmy`` or ``mdy``, for dates whose cells do not show their order."""
+    merge: str | None = None
+    """How the weights of a repeated or two-way edge combine; ``max`` unless given."""
     schema: int = 2
     """The version of the rules that encode columns. A stored config keeps the one it had."""
 
     def __post_init__(self) -> None:
         for key in self.__dataclass_fields__:
-            if isinstance(value := getattr(self, key), str) and key not in ("decimal", "dates"):
+            if isinstance(value := getattr(self, key), str) and key not in (
+                "decimal",
+                "dates",
+                "merge",
+            ):
                 object.__setattr__(self, key, [value])
         if self.dates not in (None, "dmy", "mdy"):
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
+        if self.merge not in (None, *MERGES):
+            raise ConfigError(unknown("merge rule", self.merge, MERGES))
