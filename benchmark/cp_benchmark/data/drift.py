@@ -24,6 +24,10 @@ class Drift:
     """The columns that moved most, with both graphs' shares in each of a few bins."""
 
 
+def _plain(number: float) -> str:
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
 def _binned(values: np.ndarray, edges: list[float]) -> list[float]:
     counts = np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1)
     return (counts / max(len(values), 1)).round(4).tolist()
@@ -76,8 +80,8 @@ def _numbers(column: Field, values: np.ndarray) -> Finding:
     if in_other_units(then, values):
         low, high = np.quantile(values, LEVELS[[0, -1]])
         sizes = (
-            f"runs from {low:.4g} to {high:.4g}, against {then[0]:.4g} to {then[-1]:.4g} in the "
-            "source"
+            f"runs from {_plain(low)} to {_plain(high)}, against {_plain(then[0])} to "
+            f"{_plain(then[-1])} in the source"
         )
         if column["kind"] == "date":
             advice = (
@@ -90,7 +94,7 @@ def _numbers(column: Field, values: np.ndarray) -> Finding:
                 f"{sizes}, as if in other units. {scaled}Convert it to the source's units, and run "
                 "again"
             )
-    names = [f"≤ {edges[0]:.4g}", *(f"to {b:.4g}" for _, b in pairwise(edges)), "above"]
+    names = [f"≤ {_plain(edges[0])}", *(f"to {_plain(b)}" for _, b in pairwise(edges)), "above"]
     return warning, names, summary["shares"], _binned(values, edges)
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,12 @@ Answers = dict[int, str]
 
 
 def _spelling(label: str, classes: Sequence[str]) -> str:
-    """A class typed by hand may differ in case, and one pasted from our files in an apostrophe."""
-    alike = [name for name in classes if name.casefold() == label.removeprefix("'").casefold()]
+    """Typed by hand, a class may differ in case or form. Pasted, it may have our apostrophe."""
+
+    def folded(name: str) -> str:
+        return normalize("NFKC", name).casefold().removeprefix("'").removesuffix(".")
+
+    alike = [name for name in classes if folded(name) == folded(label)]
     return alike[0] if label not in classes and len(alike) == 1 else label
 
 
@@ -27,6 +32,7 @@ def read_answers(
 ) -> Answers:
     """From a file, a data frame or a mapping from id to label, or from a list of those."""
     answers: Answers = {}
+    spelt: dict[str, str] = {}
     for part in given if isinstance(given, list | tuple) else [] if given is None else [given]:
         if isinstance(part, Mapping | pd.Series):
             pairs = [(str(node), label) for node, label in part.items()]
@@ -37,7 +43,13 @@ def read_answers(
         elif not isinstance(part, pd.DataFrame):
             raise InputError(f"labels must be a path, a data frame or a mapping, not {part!r}")
         for node, typed in read_labels(part, ids, options, notes).items():
-            if answers.setdefault(node, label := _spelling(typed, classes)) != label:
+            label = (
+                spelt[typed]
+                if typed in spelt
+                else _spelling(typed, list({*classes, *spelt.values()}))
+            )
+            spelt[typed] = label
+            if answers.setdefault(node, label) != label:
                 raise InputError(
                     f"node {str(ids[node])!r} is given as both {answers[node]!r} and {label!r}"
                 )

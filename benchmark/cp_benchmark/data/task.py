@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -58,8 +59,11 @@ class Task:
 def class_numbers(dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None:
     if dataset.labels is None:
         return None
-    names = [*classes, *(name for name in dataset.classes if name not in classes)]
-    return np.append(positions(dataset.classes, names), -1)[dataset.labels.codes]
+    classes, own = (
+        [normalize("NFC", name) for name in part] for part in (classes, dataset.classes)
+    )
+    names = [*classes, *(name for name in own if name not in classes)]
+    return np.append(positions(own, names), -1)[dataset.labels.codes]
 
 
 def make_task(

@@ -84,7 +84,13 @@ def _moved(columns: list[dict[str, Any]]) -> Plot:
     for number, column in enumerate(columns, 1):
         axes = figure.add_subplot(down, across, number)
         axes.set_title(literal(f"{column['column'][:24]}: {column['size']:.0%} moved"), size=10)
-        _bars(axes, column["bins"], {"Source": column["source"], "Target": column["target"]})
+        used = [
+            k
+            for k, pair in enumerate(zip(column["source"], column["target"], strict=True))
+            if any(pair)
+        ]
+        sides = {side.title(): [column[side][k] for k in used] for side in ("source", "target")}
+        _bars(axes, [column["bins"][k] for k in used], sides)
     figure.legend(
         *axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )

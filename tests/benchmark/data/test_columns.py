@@ -177,3 +177,15 @@ def test_reading_respects_a_containers_memory_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_CGROUP_LIMITS", [tmp_path / "limit"])
     with pytest.raises(TooLargeError):
         text.read_text(tmp_path / "limit")
+
+
+@pytest.mark.parametrize("never", ["9999-12-31", "0000-00-00 00:00:00", "31.12.9999"])
+def test_a_databases_date_for_never_is_an_empty_cell(never):
+    days = list(DAYS.strftime("%Y-%m-%d"))
+    pd.testing.assert_frame_equal(features([*days, never])[1], features([*days, None])[1])
+
+
+def test_a_frames_index_holds_the_ids_if_the_edges_use_it():
+    nodes = pd.DataFrame({"name": ["ann", "bo"], "label": [0, 1]}, [7, 9])
+    for ends, ids in (([7, 9], ["7", "9"]), (["ann", "bo"], ["ann", "bo"])):
+        assert list(load((nodes, pd.DataFrame([ends], columns=["from", "to"]))).ids) == ids

@@ -266,3 +266,10 @@ def test_a_third_graph_is_treated_alike_and_formulas_stay_text(tmp_path, cli):
     assert [row[0] for row in rows[5:]] == ["'@SUM(A1)", "-5", "a;=2"]
     assert '"a;=2"' in written
     assert {row[1] for row in rows[1:]} <= {"'=1+1", "café"}
+
+
+def test_a_class_is_one_class_in_any_unicode_form(tmp_path):
+    folder = write(tmp_path, NODES.replace("café", "cafe\u0301", 1))
+    known = {1: "Cafe\u0301", 2: "ｔｅａ.", 3: "rosé", 4: "rose\u0301"}
+    task = load_task(folder, folder, known=known)
+    assert (task.classes, task.known) == (["café", "tea", "rosé"], {0: 0, 1: 1, 2: 2, 3: 2})

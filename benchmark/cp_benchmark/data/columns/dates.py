@@ -8,6 +8,7 @@ from cp_benchmark.data.columns.numbers import filled, fit_scale, scaled, usual_r
 from cp_benchmark.data.readers.cells import DATE
 
 _DAY_AND_MONTH = r"^(\d\d?)([./-]) ?(\d\d?)[./-]"
+_NEVER = r"^(?:\d\d?[./-]\d\d?[./-])?(?:9999|000[01])\b"  # years that databases write for no date
 _CYCLES = {"time of year": 365.2425, "day of the week": 7.0, "time of day": 1.0}
 _CYCLE_SIZE = 0.5  # most dates matter as a point in time, and their cycles are noise
 
@@ -37,7 +38,9 @@ def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
         typed = texts[rows].str.replace(r"(?<=\d\.) (?=\d+\.|\d{4})", "", regex=True)
         times = pd.to_datetime(typed, errors="coerce", dayfirst=day_first, utc=True, format="mixed")
         days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    if (bad := days.isna() | (month > 12) | ~texts.str.fullmatch(DATE)).any():
+    never = texts.str.contains(_NEVER)
+    days[never] = np.nan
+    if (bad := (days.isna() | (month > 12) | ~texts.str.fullmatch(DATE)) & ~never).any():
         raise cells.error(bad.idxmax(), "is not a date as the others are. Correct it")
     return cells.spread(days.to_numpy())
 

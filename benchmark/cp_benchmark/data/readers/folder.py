@@ -68,7 +68,7 @@ def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Column]) -> np.n
 
 
 def _labels(table: Table, name: str) -> pd.Categorical:
-    labels = cells.categories(table.columns[name])
+    labels = cells.categories(pc.utf8_normalize(cells.as_text(table.columns[name]), "NFC"))
     classes = list(labels.categories)
     if len(classes) > MAX_CLASSES:
         raise table.error(
@@ -84,6 +84,17 @@ def _labels(table: Table, name: str) -> pd.Categorical:
     return labels
 
 
+def _index_has_ids(frame: pd.DataFrame, options: ReadOptions, ends: pa.Array) -> bool:
+    """So it has without an id column, or where the edges do not use a column such as ``name``."""
+    names = {tidy(str(name)): name for name in frame}
+    if not (found := candidates("id", names, options)):
+        return True
+    if options.id_column or "id" in names or not len(ends):
+        return False
+    end = ends[0].as_py()
+    return end in frame.index.astype(str) and not frame[names[found[0]]].astype(str).eq(end).any()
+
+
 def _read_nodes(
     path: Path, frame: pd.DataFrame | None, options: ReadOptions, mentioned: Sequence[pa.Array]
 ) -> tuple[Table, pa.Array, pd.Categorical | None, dict[str, Column]]:
@@ -91,7 +102,7 @@ def _read_nodes(
         indexed = names[:1] == [""] and len(names) > 1 and all(names[1:]) and not options.id_column
         return bool(candidates("id", names, options)) or indexed
 
-    if frame is not None and not candidates("id", [tidy(str(n)) for n in frame], options):
+    if frame is not None and _index_has_ids(frame, options, mentioned[0]):
         frame = frame.rename_axis(frame.index.name if options.id_column else "id").reset_index()
     table = read_table(path, is_header, wanted("id", options), frame)
     if not len(table):
