@@ -11,9 +11,11 @@ from cp_plugins import (
     ConfigError,
     Graph,
     GraphAdapter,
+    LabelledGraph,
     MethodSpec,
     RuleSpec,
     hookimpl,
+    make_registry,
 )
 from cp_plugins.methods.plain import Plain
 
@@ -110,3 +112,13 @@ def test_a_run_gives_one_piece_of_advice_on_a_collapse(cli, tmp_path):
     result = cli.json("run", *task, "--method", "cp-plus", "--set", "epochs=20")
     (warning,) = (warning for warning in result["warnings"] if "collapse" in warning)
     assert "higher xi" in warning
+
+
+@pytest.mark.parametrize("name", ["rows", "tfidf"])
+def test_a_scaling_is_an_encoding_like_any_other(name, pair):
+    model = GraphAdapter(params=SMALL | {"features": name}).fit(*pair)
+    scaled = [LabelledGraph(model.model_input(side), side.y) for side in pair]
+    assert name in make_registry().names("encoding")
+    assert not np.allclose(scaled[0].graph.matrix, pair[0].graph.matrix)
+    by_hand = GraphAdapter(params=SMALL).fit(*scaled).predict_proba(scaled[1])
+    np.testing.assert_array_equal(model.predict_proba(pair[1]), by_hand)

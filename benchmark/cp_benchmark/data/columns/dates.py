@@ -24,7 +24,7 @@ def _order(cells: Cells) -> str | None:
 
 def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
     """Days since 1970, for each node."""
-    texts, order = cells.texts, _order(cells) or usual_order
+    texts, order = cells.texts[~cells.texts.str.contains(_NEVER)], _order(cells) or usual_order
     parts = texts.str.extract(_DAY_AND_MONTH)
     numeric, month = parts[0].notna(), parts[2 if order == "dmy" else 0].astype(float)
     if (
@@ -38,11 +38,9 @@ def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
         typed = texts[rows].str.replace(r"(?<=\d\.) (?=\d+\.|\d{4})", "", regex=True)
         times = pd.to_datetime(typed, errors="coerce", dayfirst=day_first, utc=True, format="mixed")
         days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    never = texts.str.contains(_NEVER)
-    days[never] = np.nan
-    if (bad := (days.isna() | (month > 12) | ~texts.str.fullmatch(DATE)) & ~never).any():
+    if (bad := days.isna() | (month > 12) | ~texts.str.fullmatch(DATE)).any():
         raise cells.error(bad.idxmax(), "is not a date as the others are. Correct it")
-    return cells.spread(days.to_numpy())
+    return cells.spread(days.reindex(cells.texts.index).to_numpy())
 
 
 def _age(days: np.ndarray) -> np.ndarray:

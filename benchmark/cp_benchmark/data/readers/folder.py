@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,9 @@ def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Column]) -> np.n
 
 
 def _labels(table: Table, name: str) -> pd.Categorical:
-    labels = cells.categories(pc.utf8_normalize(cells.as_text(table.columns[name]), "NFC"))
+    typed = cells.as_text(table.columns[name]).dictionary_encode()
+    composed = [normalize("NFC", label) for label in typed.dictionary.to_pylist()]
+    labels = cells.categories(pa.array(composed, pa.large_string()).take(typed.indices))
     classes = list(labels.categories)
     if len(classes) > MAX_CLASSES:
         raise table.error(
