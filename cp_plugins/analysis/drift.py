@@ -29,7 +29,7 @@ def _some(matrix: Any) -> Any:
 
 def in_other_units(source: np.ndarray, values: np.ndarray) -> bool:
     """Whether values are out of range or scale, by the source's quantiles at ``LEVELS``."""
-    if len(values) < FEWEST:
+    if len(values) < FEWEST or np.isin(np.append(source, values), (0, 1)).all():  # flags have none
         return False
     if ((values < source[0]) | (values > source[-1])).mean() > 0.9:
         return True
@@ -38,7 +38,11 @@ def in_other_units(source: np.ndarray, values: np.ndarray) -> bool:
     now = np.quantile(values, LEVELS)
     ratio = (now[18] - now[6]) / (source[18] - source[6] or np.ptp(source))
     factor = _HEAVY_SPREAD if np.ptp(source) > 10 * (source[18] - source[6]) else _SPREAD
-    return not 1 / factor < ratio < factor
+    # Units move the ends with the quartiles, which one common value alone can squeeze together.
+    ends = np.ptp(now) / np.ptp(source)
+    return bool(
+        (ratio <= 1 / factor and ends < 2 / factor) or (ratio >= factor and ends > factor / 2)
+    )
 
 
 def _points(graph: Graph, words: Any) -> Any:

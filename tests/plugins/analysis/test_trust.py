@@ -10,6 +10,7 @@ from fits import METHODS, TINY, tiny
 from scipy.special import softmax
 
 from cp_plugins import ConfigError, DivergedError, GraphAdapter, InputError, LabelledGraph
+from cp_plugins.analysis.drift import LEVELS, in_other_units
 from cp_plugins.analysis.sets import conformal
 from cp_plugins.backbones.appnp import pagerank_weights
 from cp_plugins.graph.synthetic import generate
@@ -190,3 +191,11 @@ def test_every_method_is_explained_or_says_why_not(method):
         found = model.explain(TINY[1], 0)
         assert found.label == model.predict(TINY[1])[0]
         assert np.abs(found.own).sum() + np.abs(found.around).sum() > 0
+
+
+def test_a_common_value_or_a_flag_is_not_a_change_of_units():
+    even = np.linspace(0, 100, 500)
+    crowded = np.where(np.arange(500) % 3, 50, even)
+    for source, values in ((even, crowded), (np.zeros(500), np.ones(500))):
+        assert not in_other_units(np.quantile(source, LEVELS), values)
+    assert in_other_units(np.quantile(even, LEVELS), 50 + even / 100)
