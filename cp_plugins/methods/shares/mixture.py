@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 _SOURCE_ROWS, _TARGET_ROWS = 300, 400
@@ -95,6 +96,7 @@ def _maximise(function: Callable[[Tensor], Tensor], start: np.ndarray) -> tuple[
     return -best.fun, best.x
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # or its threads fight with torch's
 def estimate_shares(
     held: Sequence[np.ndarray], labels: np.ndarray, scores: Sequence[np.ndarray], prior: np.ndarray
 ) -> Estimate:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from cp_plugins.graph import Graph
@@ -80,6 +81,7 @@ class Panel(Kept):
     def prior(self) -> np.ndarray:
         return self.kept["prior"]
 
+    @threadpool_limits.wrap(limits=1, user_api="blas")  # its products are too small to share
     def fit(
         self,
         sides: Sequence[Side],
