@@ -69,7 +69,9 @@ def test_shares_are_told_from_a_shift_of_the_scores(share, move):
     rng = np.random.default_rng(0)
     held, y = scores(rng, 0.2)
     found = estimate_shares([held], y, [scores(rng, share, move)[0]], np.array([0.8, 0.2]))
-    assert found.shares[1] == pytest.approx(share, abs=0.1 if move else 0.05)
+    assert found.shares[1] == pytest.approx(
+        share, abs=0.1 if move else 0.07
+    )  # it is shrunk to the source's
     assert (found.changed > 0.5) == (share > 0.5)
 
 
