@@ -1,5 +1,6 @@
 import json
 import os
+from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
@@ -36,6 +37,7 @@ def pair():
 def real():
     """Loads a published graph. Where CPGDA_REQUIRE_DATA is set, a missing one fails the test."""
 
+    @cache
     def get(name):
         try:
             return load(name)
