@@ -20,6 +20,7 @@ from cp_plugins.nn.kept import Kept
 _DOUBTED, _CANDIDATES = 0.3, 20_000
 _CENTRES, _CHUNK = 1000, 20_000
 _REACH, _PENALTY = 2.0, 0.05
+_LINEAR = 0.15  # the share of each linear kernel
 _CERTAIN = 30.0
 
 
@@ -58,6 +59,9 @@ def correction(
 ) -> np.ndarray:
     """What kernel logistic regression on the known labels adds to every node's logits.
 
+    The kernel is Gaussian in the points, plus linear in the points and in the model's own scores,
+    which corrects what is wrong throughout the graph.
+
     Where the features said little about the source's classes, one label says little about its
     surroundings. So the penalty grows as ``skill`` falls from 1.
     """
@@ -65,24 +69,23 @@ def correction(
     rows = np.flatnonzero(known >= 0)
     centres = points[rows[:: 1 + len(rows) // _CENTRES]]
     sizes, axes = np.linalg.eigh(rbf_kernel(centres, gamma=_REACH))
-    whiten = axes / np.sqrt(sizes.clip(1e-4))
-    x, truth = (
-        rbf_kernel(points[rows], centres, _REACH) @ whiten,
-        np.eye(logits.shape[1])[known[rows]],
-    )
+    whiten = np.sqrt(1 - 2 * _LINEAR) * axes / np.sqrt(sizes.clip(1e-4))
+    scores = normalize(logits - logits.mean(1, keepdims=True))
+
+    def features(nodes: np.ndarray | slice) -> np.ndarray:
+        linear = np.sqrt(_LINEAR) * np.hstack([points[nodes], scores[nodes]])
+        return np.hstack([rbf_kernel(points[nodes], centres, _REACH) @ whiten, linear])
+
+    x, truth = features(rows), np.eye(logits.shape[1])[known[rows]]
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(logits[rows] + x @ flat.reshape(len(centres), -1), axis=1)
+        log_p = log_softmax(logits[rows] + x @ flat.reshape(x.shape[1], -1), axis=1)
         slope = (x.T @ (np.exp(log_p) - truth)).ravel() + penalty * flat
         return penalty * flat @ flat / 2 - (log_p * truth).sum(), slope
 
-    best = minimize(
-        objective, np.zeros(len(centres) * logits.shape[1]), jac=True, method="L-BFGS-B"
-    )
-    weights, chunks = whiten @ best.x.reshape(len(centres), -1), range(0, len(points), _CHUNK)
-    return np.vstack(
-        [rbf_kernel(points[k : k + _CHUNK], centres, _REACH) @ weights for k in chunks]
-    )
+    best = minimize(objective, np.zeros(x.shape[1] * logits.shape[1]), jac=True, method="L-BFGS-B")
+    weights, chunks = best.x.reshape(x.shape[1], -1), range(0, len(points), _CHUNK)
+    return np.vstack([features(slice(k, k + _CHUNK)) @ weights for k in chunks])
 
 
 class Answers(Kept):

@@ -12,6 +12,7 @@ from cp_plugins.methods.shares.panel import Panel, Trial
 from cp_plugins.nn.kept import Kept
 
 _FLOOR, _BASE, _PER_DISTORTION = 0.02, 0.10, 0.12  # the last two are shares of the error rate
+_FEW = 150  # held-out labels, with which ATC's threshold earns half of its weight
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,9 @@ class Jury(Kept):
             "atc": float((support >= kept["threshold"]).mean()),
             "agreement": float(np.clip(kept["accuracy"] - lost, 0, 1)),
         }
-        atc = pull(int(kept["count"])) / 2  # its threshold needs many labels
+        atc = float(kept["count"] / (kept["count"] + _FEW)) / 2
         estimate = min((1 - atc) * found["support"] + atc * found["atc"], found["agreement"])
+        estimate = max(estimate, float(shares[labels].mean()))  # what guessing would score
         rough = np.clip(estimate, 0.05, 0.95)
         errors = [
             _FLOOR,
