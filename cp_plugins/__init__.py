@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from cp_plugins.errors import CpgdaError as CpgdaError
     from cp_plugins.errors import DivergedError as DivergedError
     from cp_plugins.errors import InputError as InputError
+    from cp_plugins.errors import InputWarning as InputWarning
     from cp_plugins.errors import TooLargeError as TooLargeError
     from cp_plugins.graph import Graph as Graph
     from cp_plugins.graph import LabelledGraph as LabelledGraph
@@ -67,6 +68,7 @@ _EXPORTS = {
         "CpgdaError",
         "DivergedError",
         "InputError",
+        "InputWarning",
         "TooLargeError",
     ],
     "graph": ["Graph", "LabelledGraph"],

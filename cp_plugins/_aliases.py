@@ -3,11 +3,15 @@
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader, MetaPathFinder
+else:  # importing them imports random, before python -m cp_benchmark has put the path in order
+    Loader = MetaPathFinder = object
 
 Moved = Mapping[str, str | Sequence[str]]
 """A released module's new path within its package or, if it was split, the paths of its parts."""
@@ -16,6 +20,9 @@ Moved = Mapping[str, str | Sequence[str]]
 class _Alias(Loader):
     def __init__(self, homes: list[str]) -> None:
         self.homes = homes
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """The default module will do."""
 
     def exec_module(self, module: ModuleType) -> None:
         homes = [import_module(home) for home in self.homes]

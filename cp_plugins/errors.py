@@ -1,5 +1,6 @@
 """Errors whose message is meant for the user; the command line prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -24,6 +25,10 @@ class TooLargeError(CpgdaError, MemoryError):
     """The job would not fit in memory."""
 
 
+class InputWarning(UserWarning):
+    """Something that was given is not used."""
+
+
 class AdaptationWarning(UserWarning):
     """A model was trained, but its predictions on the target look wrong."""
 
@@ -34,3 +39,14 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     close = get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return f"unknown {what} {name!r}.{hint} Valid: {', '.join(names) or 'none'}"
+
+
+def printable(value: object) -> str:
+    """With control codes and direction overrides spelt out, apart from line breaks."""
+    codes = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(codes, lambda found: repr(found[0])[1:-1], str(value))
+
+
+def without_passwords(text: str) -> str:
+    text = re.sub(r"(://[^/:\s]*:)[^\n]*@", r"\1***@", text)
+    return re.sub(r"(?i)(password=)[^&\s]+", r"\1***", text)

@@ -1,8 +1,10 @@
 """Atomic writes, format versions, and the model file."""
 
+import io
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,12 +56,19 @@ def check_stamp(content: object, kind: str, where: object) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """The bytes of a file name that is not UTF-8 are written as escapes, which JSON reads back."""
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def json_text(content: Any, indent: int | None = 1, ascii_only: bool = False) -> str:
+    """Strict JSON: a number that is not finite becomes null."""
+    finite = json.loads(json.dumps(content), parse_constant=lambda _: None)
+    return json.dumps(finite, indent=indent, ensure_ascii=ascii_only)
 
 
 def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
+    write_text(path, json_text(content, indent) + "\n")
 
 
 def parse_json(raw: bytes, where: object) -> Any:
@@ -81,8 +90,20 @@ def write_model(path: str | os.PathLike[str], header: dict[str, Any], state: dic
     import torch
 
     weights = {key: value.detach().cpu().clone() for key, value in state.items()}
-    with atomic(path) as partial:
-        torch.save({**stamp("model"), "header": json.dumps(header), "state": weights}, partial)
+    with atomic(path) as partial, partial.open("wb") as file:
+        torch.save({**stamp("model"), "header": json.dumps(header), "state": weights}, file)
+
+
+def _verified(path: str | os.PathLike[str]) -> io.BytesIO:
+    """The archive, rebuilt from members whose checksums hold. torch itself checks none."""
+    checked = io.BytesIO()
+    with zipfile.ZipFile(path) as packed, zipfile.ZipFile(checked, "w") as copy:
+        if sum(member.file_size for member in packed.infolist()) > os.path.getsize(path):
+            raise zipfile.BadZipFile  # a model is never compressed
+        for name in packed.namelist():
+            copy.writestr(name, packed.read(name))
+    checked.seek(0)
+    return checked
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
@@ -91,10 +112,11 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
     if not Path(path).is_file():
         raise InputError(f"model file {path} does not exist")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(_verified(path), map_location="cpu", weights_only=True)
     except Exception as error:
         raise InputError(
-            f"{path} is not a cpgda model file, or is damaged ({type(error).__name__})"
+            f"{path} is not a cpgda model file, or is damaged ({type(error).__name__}). "
+            "Copy it again, or train again"
         ) from None
     check_stamp(content, "model", path)
     return json.loads(content["header"]), content["state"]

@@ -22,3 +22,13 @@ def tiny(method, backbone="auto", cascade="auto", align="auto", device="cpu", **
         small["source_steps"] = 1
     declared = model.recipe().declared
     return model.set_params(params={k: v for k, v in (small | params).items() if k in declared})
+
+
+def gradient_of(fitted, graph):
+    """On the host, for each parameter of the network. A simple model has none."""
+    network = fitted.model_
+    network.zero_grad()
+    logits = network(fitted.model_input(graph), "target").logits
+    if logits.requires_grad:
+        logits.square().mean().backward()
+    return [p.grad.cpu() for p in network.parameters() if p.grad is not None]

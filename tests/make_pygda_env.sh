@@ -6,5 +6,6 @@ if [ ! -x "$1/bin/python" ]; then
     micromamba create --yes --quiet --prefix "$1" --channel conda-forge python=3.11 \
         'pytorch=2.7.1=cpu*' pytorch_sparse pytorch_scatter pytorch_cluster 'numpy<2' pip
 fi
-"$1/bin/python" -m pip install --quiet pygda==1.2.1 cvxpy 'numpy<2' pytest hypothesis \
+# pyarrow 26 refuses NumPy 1 without declaring it.
+"$1/bin/python" -m pip install --quiet pygda==1.2.1 cvxpy 'numpy<2' 'pyarrow<26' pytest hypothesis \
     --editable "$(dirname "$0")/.."

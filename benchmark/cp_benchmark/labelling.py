@@ -14,7 +14,7 @@ from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.report import write_report
-from cp_benchmark.runs import outputs, runner
+from cp_benchmark.runs import folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
@@ -23,6 +23,14 @@ from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Config
 
 REPORT = Path("report", "report.html")
+FILES = (*outputs.RUN_FILES, REPORT)
+
+
+def write_labels(folder: Path, task: Task, outcome: runner.Outcome) -> None:
+    """A result with its report, into a reserved folder."""
+    with outputs.renewed(folder) as aside:
+        outputs.write_files(aside, task, outcome)
+        write_report(aside, aside / REPORT.parent)
 
 
 def _options(given: dict[str, Any]) -> ReadOptions:
@@ -133,15 +141,15 @@ class Labels:
         if self._run is None:
             raise InputError("this result was loaded, so its files exist: copy their folder")
         folder = Path(folder)
-        outputs.check_writable([folder / name for name in (*outputs.RUN_FILES, REPORT)], overwrite)
-        outputs.write_run(folder, *self._run)
-        write_report(folder, folder / REPORT.parent)
+        with outputs.reserved(folder, FILES, overwrite):
+            write_labels(folder, *self._run)
 
     @classmethod
     def load(
         cls, folder: str | Path, device: str = "auto", plugins: Sequence[object] = ()
     ) -> "Labels":
         """Open the folder of ``save``, ``cpgda label`` or ``cpgda run``. Its ids are text."""
+        folders.finish(Path(folder))
         result = storage.read_json(path := Path(folder, "result.json"))
         storage.check_stamp(result, "result", path)
         model, texts = (
@@ -165,6 +173,7 @@ def label(
     seed: int = 0,
     device: str = "auto",
     plugins: Sequence[object] = (),
+    params: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Labels:
     """Train ``auto`` on the source, and label the target.
@@ -173,7 +182,7 @@ def label(
     path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
     or mappings from one to the other. ``options`` are those of ``ReadOptions``.
     """
-    read, config = _options(options), Config("auto")
+    read, config = _options(options), Config("auto", params=params or {})
     task = load_task(
         source, target, read, make_registry(plugins), known=known, calibration=calibration
     )

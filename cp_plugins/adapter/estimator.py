@@ -1,5 +1,6 @@
 """Fitting, predicting, saving and loading."""
 
+import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -22,9 +23,10 @@ from cp_plugins.methods.base import Domain, Method, Parts
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.registry.files import Portable
 from cp_plugins.registry.specs import Param
 from cp_plugins.training import stages
-from cp_plugins.training.devices import resolve_device, seeded
+from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback, History
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
@@ -64,6 +66,22 @@ class Estimator(BaseEstimator):
         config = Config(**{**choices, "params": self.params or {}})
         return Recipe(config, make_registry(self.plugins))
 
+    def set_params(self, **params: Any) -> Self:
+        """``params__NAME`` sets one entry of ``params``."""
+        inner = [key for key in params if key.startswith("params__")]
+        entries = {key.removeprefix("params__"): params.pop(key) for key in inner}
+        super().set_params(**params)
+        if entries:
+            self.params = {**(self.params or {}), **entries}
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """Plugins are shared, since a module cannot be copied."""
+        choices = self.get_params(deep=False)
+        plugins = choices.pop("plugins")
+        return type(self)(**copy.deepcopy(choices), plugins=copy.copy(plugins))
+
+    @within_memory()
     def fit(
         self,
         source: Any,
@@ -87,7 +105,7 @@ class Estimator(BaseEstimator):
         if data.known is not None:
             self._answer(data.given[1], data.known)
         for doubt in history.warnings:
-            warnings.warn(doubt, AdaptationWarning, stacklevel=2)
+            warnings.warn(doubt, AdaptationWarning, stacklevel=3)
         return self
 
     @property
@@ -139,9 +157,12 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):
             self.reference()  # which lets go of the graphs
-        return super().__getstate__()
+        state = super().__getstate__()
+        return state | {"plugins": Portable(self.plugins)} if self.plugins else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("plugins"), Portable):
+            state = state | {"plugins": state["plugins"].plugins}
         later = {"answers_": Answers(), "_reference": None, "_source": None}
         super().__setstate__(later | state if "model_" in state else state)
         if "model_" in state:
@@ -157,6 +178,7 @@ class Estimator(BaseEstimator):
         stages.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
         return self.encoding_.encoded(graph)
 
+    @within_memory()
     @torch.no_grad()
     def _apply(self, graph: Any, domain: Domain, embed: bool = False) -> torch.Tensor:
         graph = self.model_input(graph)
@@ -252,4 +274,6 @@ class Estimator(BaseEstimator):
             model.load_state_dict(state)
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
+        with within_memory():
+            model.to(resolve_device(device))
         return self

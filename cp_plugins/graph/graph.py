@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor
 
 from cp_plugins.errors import InputError
-from cp_plugins.graph import inputs
+from cp_plugins.graph import inputs, pyg
 from cp_plugins.graph.operators import Operator, normalise_symmetric
 
 T = TypeVar("T")
@@ -50,10 +50,10 @@ class Graph:
         if isinstance(data, LabelledGraph):
             return data.graph
         try:
+            data = pyg.homogeneous(data)
             if getattr(data, "x", None) is None:
                 raise InputError(f"expected a PyG Data with features x, got {type(data).__name__}")
-            edges, weights = getattr(data, "edge_index", None), getattr(data, "edge_weight", None)
-            return cls(data.x, edges, weights)
+            return cls(data.x, *pyg.edges(data, role))
         except InputError as error:
             raise InputError(f"{role}: {error}") from None
 
@@ -166,6 +166,7 @@ class LabelledGraph:
     graph: Graph
     y: np.ndarray | None = None
     """A class number per node; negative means unlabelled."""
+    train_mask: Any = None
 
     @property
     def labels(self) -> np.ndarray:

@@ -15,7 +15,7 @@ SPARSE_BELOW = 0.1
 """Features with a smaller share of non-zeros are stored as CSR."""
 
 
-def _on_host(value: Any) -> Any:
+def on_host(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value if sp.issparse(value) else np.asarray(value)
     value = value.detach().cpu()
@@ -24,12 +24,17 @@ def _on_host(value: Any) -> Any:
     if value.layout == torch.strided:
         return value.numpy()
     entries = value.to_sparse_coo().coalesce()
-    return sp.coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), value.shape)
+    values = entries.values().numpy()
+    if values.size != len(values):
+        raise InputError(
+            f"a sparse matrix must have one value in each entry, not {values.shape[1]}"
+        )
+    return sp.coo_array((values.ravel(), tuple(entries.indices().numpy())), value.shape[:2])
 
 
 def features(x: Any) -> Any:
     """Finite float32 features: CSR if sparse enough, whichever way they were given."""
-    x = _on_host(x)
+    x = on_host(x)
     if x.ndim != 2 or 0 in x.shape:
         raise InputError(f"features must be a non-empty nodes × features matrix, not {x.shape}")
     if x.dtype.kind not in "biuf":
@@ -55,7 +60,7 @@ def features(x: Any) -> Any:
 
 def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
     """The symmetric adjacency matrix, without self-loops, repeats or edges of weight 0."""
-    ends = np.zeros((2, 0), np.int64) if edge_index is None else _on_host(edge_index)
+    ends = np.zeros((2, 0), np.int64) if edge_index is None else on_host(edge_index)
     if sp.issparse(ends):
         raise InputError("edge_index must be a dense 2 × edges array, not a sparse matrix")
     if ends.size == 0:
@@ -70,7 +75,8 @@ def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
             f"but the nodes are 0 to {nodes - 1}"
         )
     count = ends.shape[1]
-    weights = np.ones(count) if edge_weight is None else _on_host(edge_weight).astype(np.float64)
+    weights = np.ones(count) if edge_weight is None else on_host(edge_weight).astype(np.float64)
+    weights = weights.ravel() if weights.shape == (count, 1) else weights
     if weights.shape != (count,):
         raise InputError(f"edge_weight has shape {weights.shape}, but there are {count} edges")
     bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
@@ -94,7 +100,7 @@ def flow(edge_index: Any, nodes: int) -> np.ndarray | None:
 
     An undirected graph is listed in both directions, or once with each pair in the nodes' order.
     """
-    if edge_index is None or (ends := _on_host(edge_index)).size == 0:
+    if edge_index is None or (ends := on_host(edge_index)).size == 0:
         return None
     degrees = np.column_stack([np.bincount(end.astype(np.int64), minlength=nodes) for end in ends])
     in_order = (ends[0] <= ends[1]).all() or (ends[0] >= ends[1]).all()
@@ -106,8 +112,9 @@ def named_labels(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarr
 
     Among text, None, NaN and the empty string mean unlabelled.
     """
+    data = data.to_homogeneous() if hasattr(data, "to_homogeneous") else data
     given = getattr(data, "y", None)
-    y = _on_host(np.array(given, object) if isinstance(given, list) else given)
+    y = on_host(np.array(given, object) if isinstance(given, list) else given)
     if y.dtype.kind in "OUS" and y.shape in ((nodes,), (nodes, 1)):
         cells = (y.astype(str) if y.dtype.kind == "S" else y).ravel().tolist()
         if any(isinstance(cell, str) for cell in cells):
@@ -146,7 +153,7 @@ def labels(data: Any, nodes: int, role: str) -> np.ndarray:
     """A class number per node, with -1 for unlabelled (negative or NaN in ``data.y``)."""
     if getattr(data, "y", None) is None:
         raise InputError(f"{role} has no labels (y)")
-    y = _on_host(data.y)
+    y = on_host(data.y)
     if y.shape not in ((nodes,), (nodes, 1)):
         raise InputError(f"{role}: y must have one label for each of {nodes} nodes, not {y.shape}")
     if y.dtype.kind not in "biuf":

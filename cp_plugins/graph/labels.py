@@ -45,6 +45,6 @@ def class_shares(labels: np.ndarray | Tensor, classes: int) -> np.ndarray:
 def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Validation nodes: that share of each class, but never a class's last label."""
     order = np.random.default_rng(seed).permutation(len(labels))
-    members = [order[labels[order] == label] for label in range(labels.max() + 1)]
+    members = [order[labels[order] == label] for label in classes_of(labels)]
     chosen = [nodes[: min(round(share * len(nodes)), len(nodes) - 1)] for nodes in members]
     return np.sort(np.concatenate(chosen))

@@ -1,9 +1,12 @@
 """When the Numba kernels are used, and how they are compiled and launched."""
 
+import hashlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,6 +20,12 @@ FUSED_TYPES = (torch.float32, torch.float64)
 FAST_MATH = {"reassoc", "contract"}
 BLOCK = 256
 """Rows in one unit of work. Results do not depend on the number of threads."""
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_EDITION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+# There, Numba's OpenMP clashes with the copies in torch and scikit-learn.
+if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
+    numba.config.THREADING_LAYER = "workqueue"
 
 
 @contextmanager
@@ -40,6 +49,8 @@ def fused(x: Tensor) -> bool:
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, and keep the result on disk if some cache folder is writable."""
+    # Numba's cache goes by this name, and watches no file but the function's own.
+    function.__qualname__ += f"_{_EDITION}"
     try:
         return numba.njit(cache=True, fastmath=FAST_MATH, **options)(function)
     except RuntimeError:

@@ -1,22 +1,19 @@
 """Finds plugins and holds their specs by kind and name."""
 
-import hashlib
-import importlib.util
 import os
 import re
-import sys
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import pluggy
 
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry import builtin, hooks
+from cp_plugins.registry.files import OWN, import_file, source_hash
 from cp_plugins.registry.specs import Spec
 
 _NAME = re.compile(r"\w[\w:+-]*")
@@ -38,6 +35,7 @@ class Registry:
         """The plugin behind each (kind, name)."""
         self.broken: dict[str, str] = {}
         """Why each broken plugin failed."""
+        self._outside: dict[int, tuple[str, object, str | None]] = {}
 
     def register(self, plugin: object) -> None:
         """Add a module or object with hooks, or the path of a Python file with hooks."""
@@ -45,14 +43,14 @@ class Registry:
             path = Path(plugin)
             if not path.is_file():
                 raise ConfigError(f"plugin file {path} does not exist")
-            self.load(str(path), partial(_import_file, path))
+            self.load(str(path), partial(import_file, path))
         else:
             self.load(getattr(plugin, "__name__", type(plugin).__name__), lambda: plugin)
 
-    def load(self, name: str, loader: Callable[[], object]) -> None:
+    def load(self, name: str, loader: Callable[[], object], version: str | None = None) -> None:
         """Add all of one plugin's specs or, if it is broken, none of them."""
         try:
-            found = self._collect(loader())
+            found = self._collect(plugin := loader())
         except (Exception, SystemExit) as error:
             self.broken[name] = f"{type(error).__name__}: {error}"
             message = f"plugin {name!r} is broken and was skipped: {self.broken[name]}"
@@ -69,6 +67,21 @@ class Registry:
         self.origins = origins
         for kind, spec in found:
             self._specs[kind][spec.name] = spec
+            if getattr(plugin, "__name__", "").partition(".")[0] not in OWN:
+                stated = version or getattr(plugin, "__version__", None)
+                self._outside[id(spec)] = kind, plugin, stated and str(stated)
+
+    def records(self, specs: Iterable[Spec | None]) -> dict[str, dict[str, str | None]]:
+        """The version and source hash of each of these that an outside plugin offers."""
+        found = {}
+        for spec in specs:
+            if spec is not None and id(spec) in self._outside:
+                kind, plugin, version = self._outside[id(spec)]
+                found[f"{kind} {spec.name}"] = {
+                    "version": version,
+                    "source": source_hash(plugin, spec),
+                }
+        return found
 
     def _collect(self, plugin: object) -> list[tuple[str, Spec]]:
         manager = self._manager
@@ -115,28 +128,12 @@ def _checked(kind: str, spec: object) -> Spec:
     return spec
 
 
-def _import_file(path: Path) -> ModuleType:
-    digest = hashlib.sha256(bytes(path.resolve()) + path.read_bytes()).hexdigest()[:12]
-    name = f"cp_plugin_{digest}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        if spec is None or spec.loader is None:
-            raise ImportError("it is not a .py file")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
 def make_registry(plugins: Iterable[object] | None = None) -> Registry:
     """The built-ins, every installed ``cp_plugins`` entry point, and the given plugins."""
     registry = Registry()
     registry.register(builtin)
     for point in sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name):
-        registry.load(point.name, point.load)
+        registry.load(point.name, point.load, getattr(point.dist, "version", None))
     for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins or ():
         registry.register(plugin)
     return registry

@@ -204,6 +204,12 @@ class Recipe:
         return {name: self.values[key] for name, key in self._keys.get(id(spec), {}).items()}
 
     @property
+    def plugins(self) -> dict[str, dict[str, str | None]]:
+        """The version and source hash of each outside plugin in use."""
+        parts = self.method, self.backbone, self.encoding, self.rule
+        return self.registry.records([*parts, *self.transforms, *self.alignments])
+
+    @property
     def oracle(self) -> bool:
         """Whether target labels choose the epoch."""
         return self.rule.needs_target_labels

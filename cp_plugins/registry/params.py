@@ -24,6 +24,7 @@ TRAINING = (
     Param("eval_every", 5, "epochs between candidates for selection", low=1),
     Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
     Param("refit", 0.0, "further epochs on all source labels, as a share of epochs", low=0),
+    Param("train_mask", False, "train only on the labels in the source's train_mask"),
     Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
 )
 """Parameters of every method."""

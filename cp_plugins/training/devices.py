@@ -1,11 +1,16 @@
 """Choosing a device, and seeding it without disturbing the caller's random state."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
-from cp_plugins.errors import ConfigError
+from cp_plugins.errors import ConfigError, TooLargeError
+
+_TURN = threading.RLock()  # torch's generators belong to the whole process
+_CALLERS: ContextVar[dict[torch.Generator, torch.Tensor]] = ContextVar("callers")
 
 
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
@@ -26,11 +31,55 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
     return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
+def _exchange(states: dict[torch.Generator, torch.Tensor]) -> None:
+    for generator, state in states.items():
+        states[generator] = generator.get_state()
+        generator.set_state(state)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+    """Threads take turns in this block, so each gets its own seed's numbers."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        torch.cuda.init()
+        generators.append(torch.cuda.default_generators[device.index])
+    with _TURN:
+        callers = {generator: generator.get_state() for generator in generators}
+        token = _CALLERS.set(callers)
+        for generator in generators:
+            generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            _exchange(callers)
+            _CALLERS.reset(token)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Within ``seeded``: give the caller's random state back, and other threads their turn."""
+    if (callers := _CALLERS.get(None)) is None:
         yield
+        return
+    _exchange(callers)
+    _TURN.release()
+    try:
+        yield
+    finally:
+        _TURN.acquire()
+        _exchange(callers)
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """torch reports a lack of memory as a ``RuntimeError``."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+            raise
+        raise TooLargeError(
+            f"out of memory: {str(error).splitlines()[0][:160]} Lower hidden, or choose a device "
+            "with more memory"
+        ) from None

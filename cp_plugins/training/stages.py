@@ -14,15 +14,15 @@ from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.graph import Graph, inputs
-from cp_plugins.graph.labels import UNLABELLED, hold_out, translate
+from cp_plugins.graph import Graph, inputs, pyg
+from cp_plugins.graph.labels import UNLABELLED, classes_of, hold_out, translate
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import Lesson, Method, Parts, Verdict
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import RuleSpec
 from cp_plugins.selection.rules import last_epoch
 from cp_plugins.training import memory, trainer
-from cp_plugins.training.devices import seeded
+from cp_plugins.training.devices import paused, seeded
 from cp_plugins.training.trainer import Callback, Epoch, History
 
 _REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
@@ -49,6 +49,7 @@ class Prepared:
     """The graphs before their encoding."""
     known: np.ndarray | None
     """The target labels that were handed over, with -1 for the other nodes."""
+    doubts: list[str]
 
 
 def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
@@ -71,8 +72,9 @@ def prepare(
         graphs.append(Graph.of(target, "target").to(device))
         check_width(graphs[1], graphs[0].num_features, "the target", "the source has")
     classes, labels = inputs.named_labels(source, graphs[0].num_nodes, "source")
-    if len(classes) < 2:
-        raise InputError(f"the source needs labels of at least two classes, not {len(classes)}")
+    labels, doubts = pyg.masked(labels, pyg.homogeneous(source), recipe.values["train_mask"])
+    if (count := len(classes_of(labels))) < 2:
+        raise InputError(f"the source needs labels of at least two classes, not {count}")
     truth = None
     if known is not None:
         if target is None or recipe.method.no_known:
@@ -98,7 +100,9 @@ def prepare(
         encoding = build_encoding(parts)
         encoding.fit(graphs)
         encoded = [encoding.encoded(graph) for graph in graphs]
-    return Prepared(parts, classes, encoding, encoded, labels, held, rule, truth, graphs, known)
+    return Prepared(
+        parts, classes, encoding, encoded, labels, held, rule, truth, graphs, known, doubts
+    )
 
 
 def build_encoding(parts: Parts) -> Encoding:
@@ -133,9 +137,10 @@ def train(
 
     def relay(epoch: Epoch, before: int = 0) -> None:
         epoch = replace(epoch, number=before + epoch.number, total=epochs + extra)
-        for callback in callbacks:
-            callback(replace(epoch, evidence=None, score=None) if before else epoch)
-        report("Epochs", epoch.number, epoch.total)
+        with paused():
+            for callback in callbacks:
+                callback(replace(epoch, evidence=None, score=None) if before else epoch)
+            report("Epochs", epoch.number, epoch.total)
 
     truth: dict[str, Any] = {} if data.truth is None else {"target_labels": on_device(data.truth)}
     rule = partial(data.rule.build, **recipe.params_of(data.rule), **truth)
@@ -157,7 +162,7 @@ def train(
         history = replace(history, source_validation=scores[MODEL]["accuracy"])
     instead = None if data.rule is recipe.rule else data.rule.name
     history = replace(history, losses=losses, held_out=scores, rule=instead)
-    return replace(history, warnings=review(model, step)), verdict.logits
+    return replace(history, warnings=data.doubts + review(model, step)), verdict.logits
 
 
 def _refit(recipe: Recipe, epochs: int) -> Recipe:

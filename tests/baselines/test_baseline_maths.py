@@ -150,3 +150,9 @@ def test_tdss_links_only_nodes_within_a_walk():
     assert (
         30 < np.count_nonzero(s) == np.count_nonzero(s * np.linalg.matrix_power(A + np.eye(30), 2))
     )
+
+
+def test_walks_end_at_a_hub():
+    leaves = np.arange(1, 200_001)  # all pairs of them would never finish
+    star = Graph(np.ones((len(leaves) + 1, 1)), np.stack([0 * leaves, leaves]))
+    assert ppmi.step_ppmi(star.links)[1:, 1:].nnz == 0

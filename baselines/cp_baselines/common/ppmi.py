@@ -11,6 +11,7 @@ MAX_ENTRIES = 256
 """A row of the three-step matrix keeps this many of its largest entries."""
 WALKS, LONGEST = 40, 10
 _BLOCK_ENTRIES = 2**22
+_HUB = 100  # a hub joins more pairs of neighbours than this many times the stored edges
 
 
 def _positive_log(matrix: sp.csr_array, factors: np.ndarray) -> sp.csr_array:
@@ -33,17 +34,20 @@ def step_ppmi(links: sp.csr_array, max_entries: int = MAX_ENTRIES) -> sp.csr_arr
     """max(0, log(N M_ij / c_j)), for M = P + P²/2 + P³/3 without its diagonal, rows normalised.
 
     Three steps can reach nearly every node, so M is only ever held a block of rows at a time.
-    Its column sums c come from products with vectors.
+    Its column sums c come from products with vectors. Walks are not followed out of a hub, where
+    they would spread too thinly to count, at a cost quadratic in its degree.
     """
     nodes, p = links.shape[0], normalise_rows(links)
-    pattern, reach = links.astype(bool), np.ones(nodes)
-    for _ in range(3):
-        reach = np.minimum(pattern @ reach + 1, nodes)
+    ordinary = np.diff(links.indptr).astype(float) ** 2 <= _HUB * links.nnz
+    q = p if ordinary.all() else sp.csr_array(sp.diags_array(ordinary * 1.0) @ p)
+    reach = np.ones(nodes)
+    for step in (q, q, p):
+        reach = np.minimum(step.astype(bool) @ reach + 1, nodes)
     cuts = np.flatnonzero(np.diff(reach.cumsum() // _BLOCK_ENTRIES)) + 1
     blocks = [slice(a, b) for a, b in zip([0, *cuts], [*cuts, nodes], strict=True)]
 
-    back = sp.csr_array(p.T)
-    diagonal = np.concatenate([((p[b] / 2 + p[b] @ p / 3) * back[b]).sum(axis=1) for b in blocks])
+    back, home = sp.csr_array(p.T), sp.csr_array(q.T)
+    diagonal = np.concatenate([((p[b] / 2 + p[b] @ q / 3) * home[b]).sum(axis=1) for b in blocks])
     scale = inverse((p.sum(axis=1) > 0) * (1 + 1 / 2 + 1 / 3) - diagonal)
     one = back @ scale
     columns = one + back @ (one / 2 + back @ one / 3) - diagonal * scale
@@ -51,7 +55,7 @@ def step_ppmi(links: sp.csr_array, max_entries: int = MAX_ENTRIES) -> sp.csr_arr
 
     parts = []
     for b in blocks:
-        m = sp.csr_array(p[b] + (p[b] / 2 + p[b] @ p / 3) @ p)
+        m = sp.csr_array(p[b] + (p[b] / 2 + p[b] @ q / 3) @ q)
         rows = np.repeat(np.arange(b.start, b.stop), np.diff(m.indptr))
         m.data *= scale[rows] * (rows != m.indices)
         parts.append(_keep_largest(_positive_log(m, factors), max_entries))

@@ -78,7 +78,8 @@ class Model:
     def fit(self, source: Any, target: Any = None) -> Self:
         """The target's labels are not read."""
         graph = Graph.of(source, "source")
-        source = LabelledGraph(graph, inputs.labels(source, graph.num_nodes, "source"))
+        labels = inputs.labels(source, graph.num_nodes, "source")
+        source = LabelledGraph(graph, labels, getattr(source, "train_mask", None))
         if graph.num_features != self.in_dim:
             raise InputError(f"in_dim is {self.in_dim}, but the source has {graph.num_features}")
         if source.labels.max() >= self.num_classes:

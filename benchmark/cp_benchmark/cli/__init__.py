@@ -1,7 +1,7 @@
 """The ``cpgda`` command. Each subcommand's module is imported only when it runs."""
 
 import contextlib
-import json
+import io
 import os
 import sys
 import warnings
@@ -9,11 +9,19 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from cp_benchmark.cli.parser import make_parser
-from cp_plugins.errors import CpgdaError
+from cp_plugins.errors import CpgdaError, printable, without_passwords
+from cp_plugins.storage import json_text
+
+
+def _tell(message: str) -> None:
+    print(printable(without_passwords(message)), file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """A command's ``main`` returns what ``--json`` prints. ``failed`` in it makes the exit 1."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # it may lack a character, as cp1252 does
+            stream.reconfigure(errors="backslashreplace")
     args = make_parser().parse_args(argv)
     as_json = getattr(args, "json", False)
     try:
@@ -21,17 +29,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
             warnings.catch_warnings(),
         ):
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
             answer = import_module(f"{__name__}.{args.command}").main(args)
         if as_json:
-            print(json.dumps(answer, indent=1))
+            print(json_text(answer, ascii_only=True))
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (CpgdaError, OSError, MemoryError) as error:
-        print(f"cpgda: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        _tell(f"cpgda: error: {str(error) or 'out of memory'}")
         return 2
     except KeyboardInterrupt:
         print("cpgda: interrupted", file=sys.stderr)

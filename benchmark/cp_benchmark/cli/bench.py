@@ -15,6 +15,8 @@ from cp_benchmark.suites.plan import Plan, Run, make_plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry import make_registry
+from cp_plugins.registry.files import edited
 from cp_plugins.training.devices import resolve_device
 
 TIMINGS = ("speed", "peer", "tuning", "reading")
@@ -30,6 +32,26 @@ def _selected(plan: Plan, args: Namespace) -> dict[str, Run]:
     return {key: run for cell in cells for key, run in list(cell.runs.items())[: args.seeds]}
 
 
+def _stale(store: Store, chosen: dict[str, Run], args: Namespace) -> list[str]:
+    """The stored runs whose plugins have been edited, unless the user keeps them."""
+    registry, keys, names = make_registry(args.plugin), [], set()
+    for key, run in chosen.items():
+        if "plugins" in (record := store.run(key) or {}):
+            now = execute.plugin_records(run, registry)
+            if (changed := edited(record["plugins"], now)) and args.edited == "keep":
+                store.save_run(key, record | {"plugins": now})
+            elif changed:
+                keys.append(key)
+                names.update(changed)
+    if keys and args.edited is None:
+        warning = (
+            f"the {' and the '.join(sorted(names))} changed since {len(keys)} stored runs were "
+            "made. Pass --rerun to do them again, or --keep if the edit changes no result"
+        )
+        display.notices("warning", [warning])
+    return keys
+
+
 def _run_suite(args: Namespace) -> dict[str, Any]:
     if args.out is None:
         raise ConfigError("a suite needs --out DIR")
@@ -37,7 +59,9 @@ def _run_suite(args: Namespace) -> dict[str, Any]:
     plan = make_plan(args.suite, plugins)
     chosen = _selected(plan, args)
     store.save_plan(plan.name, plan.to_json())
-    runs = {key: run for key, run in chosen.items() if not store.is_done(key)}
+    stale = _stale(store, chosen, args)
+    again = set(stale if args.edited else ())
+    runs = {key: run for key, run in chosen.items() if key in again or not store.is_done(key)}
     print(f"{plan.name}: {len(chosen) - len(runs)} runs are stored, and {len(runs)} are to do")
     if args.dask:
         records = execute.on_dask(runs, args.device, plugins, args.dask)
@@ -58,7 +82,8 @@ def _run_suite(args: Namespace) -> dict[str, Any]:
                 left = timedelta(seconds=round((time.monotonic() - start) * (len(runs) / done - 1)))
                 print(f"{done}/{len(runs)} runs, about {left} left", file=sys.stderr)
     print(f"{len(runs) - failed} ran and {failed} failed. Next: cpgda report {args.out}")
-    return {"stored": len(chosen) - len(runs), "ran": len(runs) - failed, "failed": failed}
+    counts = {"stored": len(chosen) - len(runs), "ran": len(runs) - failed, "failed": failed}
+    return counts | ({"stale": len(stale)} if stale and not again else {})
 
 
 def _run_timings(args: Namespace) -> dict[str, Any]:
@@ -82,5 +107,6 @@ def _run_timings(args: Namespace) -> dict[str, Any]:
 
 
 def main(args: Namespace) -> dict[str, Any]:
-    resolve_device(args.device)
+    if not args.dask:  # then the device is the workers'
+        resolve_device(args.device)
     return _run_timings(args) if args.suite in TIMINGS else _run_suite(args)

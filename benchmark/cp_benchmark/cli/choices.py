@@ -9,6 +9,7 @@ from cp_benchmark.cli import display
 from cp_benchmark.data.catalogue import SYNTHETIC
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task, load_task
+from cp_benchmark.runs import folders
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.runs.runner import with_shares
 from cp_plugins import storage
@@ -39,6 +40,7 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
 
 def _read_stored(path: Path) -> dict[str, Any]:
     """A result, a study's config, or a bare object with ``Config``'s keys."""
+    folders.finish(path.parent)
     stored = storage.read_json(path)
     if isinstance(stored, dict) and "format" in stored:
         storage.check_stamp(stored, "result" if "runs" in stored else "config", path)

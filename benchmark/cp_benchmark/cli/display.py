@@ -1,6 +1,5 @@
 """Tables and progress bars. Users' text is never read as markup or control codes."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,32 +10,30 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cp_plugins.errors import printable
+
 ORACLE_MARK = "ORACLE: target labels chose this model, so its score is a bound, not a result"
-
-
-def _printable(value: object) -> str:
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], str(value))
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
-        grid.add_column(Text(_printable(name)), overflow="fold")
+        grid.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
-        grid.add_row(*(Text(_printable(cell)) for cell in row))
+        grid.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 160)
-    console.print(Text(_printable(title), style="bold"), soft_wrap=True)
+    console.print(Text(printable(title), style="bold"), soft_wrap=True)
     console.print(grid)
     console.print()
 
 
 def say(text: str) -> None:
-    print(_printable(text))
+    print(printable(text))
 
 
 def notices(kind: str, messages: Iterable[str]) -> None:
     for message in messages:
-        print(f"{kind}: {_printable(message)}", file=sys.stderr)
+        print(f"{kind}: {printable(message)}", file=sys.stderr)
 
 
 def number(value: float | None, digits: int = 2) -> str:

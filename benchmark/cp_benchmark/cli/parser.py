@@ -2,12 +2,18 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from cp_plugins import __version__
+from cp_plugins.errors import printable, without_passwords
 
 COLUMN_ROLES = ("id", "label", "source", "target", "weight")
-_GRAPH = "a dataset's name, or the path of a folder, .mat or .npz"
+_GRAPH = "a dataset's name, or the path of a folder, .mat, .npz, .graphml or .gexf"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(without_passwords(message)))
 
 
 def _positive(text: str) -> int:
@@ -39,6 +45,10 @@ def _add_reading(parser: ArgumentParser) -> None:
     group.add_argument(
         "--merge", choices=merges, help="for a repeated edge's weights; default: max"
     )
+    group.add_argument(
+        "--unlabelled", action="append", metavar="VALUE", help="a label that means none, such as -1"
+    )
+    group.add_argument("--drop-unknown", action="store_true", help="drop edges to unknown nodes")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 
 
@@ -76,6 +86,13 @@ def _add_saved(parser: ArgumentParser) -> None:
     _add_reading(parser)
 
 
+def _add_edited(parser: ArgumentParser, what: str) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    choice: dict[str, Any] = {"dest": "edited", "action": "store_const"}
+    add("--rerun", const="rerun", help=f"redo {what} whose plugin has been edited", **choice)
+    add("--keep", const="keep", help="keep them: the edit changes no result", **choice)
+
+
 def _add_table_out(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
@@ -99,7 +116,7 @@ def _add_model(parser: ArgumentParser) -> None:
 
 
 def make_parser() -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = _Parser(
         prog="cpgda", description="Train on a labelled graph, and classify the nodes of another."
     )
     parser.add_argument("--version", action="version", version=f"cpgda {__version__}")
@@ -147,6 +164,7 @@ def make_parser() -> ArgumentParser:
 
     tune = command("tune", "Search for good settings without target labels")
     _add_model(tune)
+    _add_edited(tune, "the trials")
     add = tune.add_argument
     add("--trials", type=_positive, metavar="N", help="in all; default: 30, or the whole grid")
     add("--sampler", choices=("tpe", "grid"), default="tpe")
@@ -177,10 +195,12 @@ def make_parser() -> ArgumentParser:
     add("--dask", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add("--overwrite", action="store_true", help="replace earlier timings in --out")
     _add_device(bench)
+    _add_edited(bench, "the runs")
 
     report = command("report", "Turn a suite's or a run's folder into a page and tables")
     report.add_argument("folder", type=Path, metavar="DIR")
     report.add_argument("--out", type=Path, metavar="DIR", help="default: DIR/report")
+    report.add_argument("--overwrite", action="store_true", help="replace files of no report too")
 
     data = command("data", "Show what was understood of a graph, or how two differ")
     data.add_argument("graph", help=_GRAPH)

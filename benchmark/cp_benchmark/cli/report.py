@@ -7,6 +7,6 @@ from cp_benchmark.report import write_report
 
 
 def main(args: Namespace) -> dict[str, Any]:
-    page = write_report(args.folder, args.out or args.folder / "report")
+    page = write_report(args.folder, args.out or args.folder / "report", args.overwrite)
     print(f"Wrote {page}, and its tables as Markdown, LaTeX and CSV in {page.parent / 'tables'}")
     return {"report": str(page)}

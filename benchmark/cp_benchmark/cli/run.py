@@ -5,13 +5,11 @@ from typing import Any
 
 from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import choose
+from cp_benchmark.data.task import Task
 from cp_benchmark.runs import outputs, runner
 
 
-def train(args: Namespace) -> dict[str, Any]:
-    """Run what the flags say, and write it to any ``--out``."""
-    if args.out:
-        outputs.check_writable([args.out / name for name in outputs.RUN_FILES], args.overwrite)
+def train(args: Namespace) -> tuple[Task, runner.Outcome]:
     chosen = choose(args)
     with display.stages() as show:
         outcome = runner.run(
@@ -24,13 +22,18 @@ def train(args: Namespace) -> dict[str, Any]:
             progress=show,
         )
     outcome.result["known_files"] = chosen.known_files
-    if args.out:
-        outputs.write_run(args.out, chosen.task, outcome)
-    return outcome.result
+    return chosen.task, outcome
 
 
 def main(args: Namespace) -> dict[str, Any]:
-    result = train(args)
+    if args.out:
+        with outputs.reserved(args.out, outputs.RUN_FILES, args.overwrite):
+            task, outcome = train(args)
+            with outputs.renewed(args.out) as aside:
+                outputs.write_files(aside, task, outcome)
+    else:
+        _, outcome = train(args)
+    result = outcome.result
     display.show_scores(result)
     findings.show(result)
     if args.out:

@@ -27,6 +27,7 @@ def main(args: Namespace) -> dict[str, Any]:
             plugins=args.plugin,
             overwrite=args.overwrite,
             progress=show,
+            edited=args.edited,
         )
     study = result["study"]
     counts = ", ".join(f"{count} {state}" for state, count in study["trials"].items())

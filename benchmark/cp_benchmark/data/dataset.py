@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.labels import classes_of, renumber
 
 Column: TypeAlias = np.ndarray | pd.Categorical
@@ -32,18 +32,24 @@ class Dataset:
     """The label's column, if it was chosen by a name that a feature may have as well."""
     quiet: bool = False
     """Set for a built-in graph, whose notes are routine and are shown only by ``cpgda data``."""
+    train_mask: Any = None
+    feature_names: list[str] | None = None
+    """Those of a matrix's columns, if its file has them."""
+    numbered_as: list[str] | None = None
+    """The classes' numbers, if their file has names for them too."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":
         """From a PyG ``Data`` or a ``LabelledGraph``."""
         if isinstance(data, Dataset):
             return data
-        graph = Graph.of(data, name)
+        graph, data = Graph.of(data, name), pyg.homogeneous(data)
         if getattr(data, "y", None) is None:
             return cls(name, graph)
         classes, codes = inputs.named_labels(data, graph.num_nodes, name)
         labels = pd.Categorical.from_codes(codes, list(map(str, classes)))
-        return cls(name, graph, labels if len(classes) else None)
+        mask = getattr(data, "train_mask", None)
+        return cls(name, graph, labels if len(classes) else None, train_mask=mask)
 
     @property
     def node_ids(self) -> np.ndarray:

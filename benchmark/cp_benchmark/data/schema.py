@@ -67,9 +67,12 @@ def _fit_table(
         {name: c for name, c in (dataset.columns or {}).items() if not _is_empty(c)}
         for dataset in (source, target)
     )
-    for dataset, other in ((source, second), (target, first)):
-        if alone := [name for name in dataset.columns or {} if name not in other]:
+    for dataset, own, other in ((source, first, second), (target, second, first)):
+        if alone := [name for name in own if name not in other]:
             notes.append(f"ignored features that only {dataset.name} has: {_listed(alone)}")
+    given = {**(source.columns or {}), **(target.columns or {})}
+    if empty := [name for name in given if name not in first and name not in second]:
+        notes.append(f"ignored empty columns: {_listed(empty)}")
     fields = []
     for name in sorted(first.keys() & second.keys(), key=natural):
         if field := _fit_column(Cells(source, name, notes), Cells(target, name, notes), options):
@@ -89,7 +92,9 @@ def fit_schema(
 ) -> Schema:
     """Scales come from both graphs' features. The target's labels play no part."""
     if source.columns is None and target.columns is None:
-        return {"kind": "matrix"}
+        return {"kind": "matrix"} | (
+            {"names": source.feature_names} if source.feature_names else {}
+        )
     if source.columns is None or target.columns is None:
         raise InputError(
             f"{source.name} and {target.name} share no feature: one has a matrix without column "
@@ -147,7 +152,20 @@ def feature_names(schema: Schema, width: int) -> list[str]:
     if schema["kind"] == "degree":
         own = ["degree", "rank of degree"]
         return [*own, *(f"neighbours' {name}" for name in own), *["degree"] * _DEGREE_BINS]
-    return [f"feature {k}" for k in range(width)]
+    return schema.get("names") or [f"feature {k}" for k in range(width)]
+
+
+def _by_name(dataset: Dataset, names: list[str], notes: list[str]) -> Graph:
+    """A matrix's columns in the source's order. One that it lacks is all zeros."""
+    places = pd.Index(names).get_indexer(dataset.feature_names or [])
+    shared = np.flatnonzero(places >= 0)
+    if not len(shared):
+        raise InputError(f"{dataset.name} shares no feature's name with the source")
+    notes.append(f"{dataset.name}: matched {len(shared):,} of {len(names):,} features by name")
+    order = sp.csr_array(
+        (np.ones(len(shared)), (shared, places[shared])), (len(places), len(names))
+    )
+    return dataset.graph.with_features(dataset.graph.matrix @ order)
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
@@ -161,4 +179,6 @@ def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
             f"the model was trained on a matrix without column names, and {dataset.name} has named "
             "columns or none. Give it as .npz or .mat"
         )
+    if "names" in schema and dataset.feature_names not in (None, schema["names"]):
+        return _by_name(dataset, schema["names"], notes)
     return dataset.graph

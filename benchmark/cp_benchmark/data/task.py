@@ -62,6 +62,12 @@ def class_numbers(dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None
     classes, own = (
         [normalize("NFC", name) for name in part] for part in (classes, dataset.classes)
     )
+    if (
+        dataset.numbered_as
+        and not set(own) & set(classes)
+        and set(dataset.numbered_as) & set(classes)
+    ):
+        own = dataset.numbered_as
     names = [*classes, *(name for name in own if name not in classes)]
     return np.append(positions(own, names), -1)[dataset.labels.codes]
 
@@ -75,12 +81,15 @@ def make_task(
     calibration: Any = None,
 ) -> Task:
     """From two datasets, or two PyG ``Data`` objects. ``read_answers`` reads the labels."""
-    source, target = Dataset.from_data("source", source), Dataset.from_data("target", target)
+    source, target = (
+        given if isinstance(given, Dataset) else load(given, options, role=role)
+        for given, role in ((source, "source"), (target, "target"))
+    )
     classes = source.classes
     if not classes:
         raise InputError(
             f"the source {source.name} has no labels. If they are in a column with an unusual "
-            "name, pass --label-column"
+            "name, pass --label-column" + "".join(f". {n}" for n in source.notes if "label" in n)
         )
     alone = [name for name in source.columns or {} if name not in (target.columns or {})]
     if alone and source.guessed_label and source.guessed_label == target.guessed_label:
@@ -123,7 +132,7 @@ def make_task(
             drift.warnings.append(emptied(name, 1, before))
     return Task(
         (source.name, target.name),
-        LabelledGraph(graphs[0], class_numbers(source, classes)),
+        LabelledGraph(graphs[0], class_numbers(source, classes), source.train_mask),
         graphs[1],
         truth,
         target.node_ids,
@@ -157,6 +166,7 @@ def load_task(
     """From two dataset names, paths, pairs of data frames or other graphs."""
     options = options or ReadOptions()
     first = load(source, options, registry, "source")
-    return make_task(
-        first, load(target, following(options, first), registry, "target"), options, **labels
-    )
+    second = load(target, following(options, first), registry, "target")
+    task = make_task(first, second, options, **labels)
+    earlier = partial(load_task, source, target, replace(options, schema=1), registry)
+    return replace(task, earlier=earlier) if task.earlier else task

@@ -9,12 +9,14 @@ from cp_benchmark.report import formats
 from cp_benchmark.report.blocks import Section
 from cp_benchmark.report.single import run_sections
 from cp_benchmark.report.suite import suite_sections
+from cp_benchmark.runs import folders, outputs
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
 from cp_plugins.errors import InputError
 
 
 def sections_of(folder: Path) -> list[Section]:
+    folders.finish(folder)
     found = run_sections(folder) if (folder / "result.json").is_file() else []
     found += suite_sections(Store(folder))
     if not found:
@@ -22,12 +24,19 @@ def sections_of(folder: Path) -> list[Section]:
     return found
 
 
-def write_report(folder: Path, out: Path) -> Path:
-    """Write ``report.html`` and ``tables/`` under ``out``, and return the page's path."""
+def write_report(folder: Path, out: Path, overwrite: bool = False) -> Path:
+    """Write ``report.html`` and ``tables/`` under ``out``, and return the page's path.
+
+    An earlier report is replaced as a whole, and any other file only with ``overwrite``.
+    """
     sections = sections_of(folder)
     source = (files(__name__) / "page.html.jinja").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True).from_string(source).render(sections=sections)
-    for table in (table for section in sections for table in section.tables):
-        formats.write_all(table, out / "tables")
-    storage.write_text(out / "report.html", page)
+    outputs.check_writable([out / "report.html"], overwrite=True)
+    with folders.claimed(out), folders.replacing(out, old := outputs.report_files(out)) as aside:
+        for table in (table for section in sections for table in section.tables):
+            formats.write_all(table, aside / "tables")
+        storage.write_text(aside / "report.html", page)
+        new = {out / path.relative_to(aside) for path in aside.rglob("*.*")}
+        outputs.check_writable(sorted(new - set(old)), overwrite)
     return out / "report.html"

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from matplotlib.figure import Figure
 
+from cp_plugins.errors import printable
+
 
 @dataclass(frozen=True)
 class Table:
@@ -45,4 +47,4 @@ class Section:
 
 def literal(text: str) -> str:
     """Text that Matplotlib will not read as a formula."""
-    return text.replace("$", r"\$")
+    return printable(text).encode(errors="replace").decode().replace("$", r"\$")

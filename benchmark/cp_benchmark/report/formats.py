@@ -6,6 +6,7 @@ from pathlib import Path
 from cp_benchmark.report.blocks import Table
 from cp_benchmark.runs.outputs import write_csv
 from cp_plugins import storage
+from cp_plugins.errors import printable
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -20,13 +21,16 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "−": "$-$",
     "–": "--",
     "α": r"$\alpha$",
-    "\n": " ",
 }
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
 
 
 def markdown(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        escaped = (re.sub(r"[\\|*_`<>\[\]&]", r"\\\g<0>", " ".join(c.split())) for c in cells)
+        escaped = (re.sub(r"[\\|*_`<>\[\]&]", r"\\\g<0>", _one_line(c)) for c in cells)
         return f"| {' | '.join(escaped)} |\n"
 
     return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
@@ -34,11 +38,14 @@ def markdown(table: Table) -> str:
 
 def latex(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
+        return (
+            " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in cells)
+            + " \\\\\n"
+        )
 
     columns = "l" + "r" * (len(table.header) - 1)
     return (
-        f"% {' '.join(table.title.split())}\n\\begin{{tabular}}{{{columns}}}\n\\hline\n"
+        f"% {_one_line(table.title)}\n\\begin{{tabular}}{{{columns}}}\n\\hline\n"
         f"{line(table.header)}\\hline\n{''.join(map(line, table.rows))}\\hline\n\\end{{tabular}}\n"
     )
 

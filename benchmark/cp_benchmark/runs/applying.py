@@ -12,7 +12,7 @@ from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import encode, feature_names, is_numeric
 from cp_benchmark.data.task import class_numbers
-from cp_benchmark.runs import assessment, scoring
+from cp_benchmark.runs import assessment, folders, scoring
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import InputError
@@ -27,6 +27,7 @@ def load_model(
 ) -> GraphAdapter:
     """From a ``model.pt``, or the folder that holds it."""
     path = Path(path)
+    folders.finish(path if path.is_dir() else path.parent)
     return GraphAdapter.load(path / "model.pt" if path.is_dir() else path, device, plugins)
 
 

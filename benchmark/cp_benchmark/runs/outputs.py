@@ -3,14 +3,15 @@
 import csv
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import scoring
+from cp_benchmark.runs import folders, scoring
 from cp_benchmark.runs.runner import Fit, Outcome
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
@@ -35,7 +36,10 @@ def from_text(cell: str) -> str:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     # Text with ; or a tab is quoted, or a spreadsheet that splits there could find a formula.
-    with storage.atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        storage.atomic(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         plain = csv.writer(file, lineterminator="\n")
         quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
 
@@ -58,6 +62,37 @@ def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
         parent = next(folder for folder in path.absolute().parents if folder.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise InputError(f"cannot write {path}: {parent} is not a writable folder")
+
+
+def report_files(out: Path) -> list[Path]:
+    """The page and tables in this folder that a report wrote, and none of the user's."""
+
+    def holds(path: Path, mark: bytes) -> bool:
+        return path.is_file() and mark in path.read_bytes()[:1000]
+
+    if not holds(out / "report.html", b"<title>cpgda report</title>"):
+        return []
+    found = [out / "report.html"]
+    for latex in out.glob("tables/*.tex"):
+        forms = [latex.with_suffix(suffix) for suffix in (".tex", ".md", ".csv")]
+        if all(map(Path.is_file, forms)) and holds(latex, b"\n\\begin{tabular}{l"):
+            found += forms
+    return found
+
+
+@contextmanager
+def reserved(folder: Path, names: Iterable[str | Path], overwrite: bool) -> Iterator[None]:
+    """The folder, for one run from its start to its end."""
+    paths = [folder / name for name in names]
+    check_writable(paths, overwrite=True)
+    with folders.claimed(folder):
+        check_writable(paths, overwrite)
+        yield
+
+
+def renewed(folder: Path, shared: bool = False) -> AbstractContextManager[Path]:
+    """Where to write a result that replaces this folder's, and with it any report on that."""
+    return folders.replacing(folder, report_files(folder / "report"), shared)
 
 
 def prediction_columns(
@@ -138,7 +173,12 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
 
 
 def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
-    """``result.json`` comes last, so that it marks a complete folder."""
+    """Replace the folder's result as a whole."""
+    with folders.claimed(folder), renewed(folder) as aside:
+        write_files(aside, task, outcome)
+
+
+def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
     first, oracle = outcome.first, outcome.result["oracle"]
     details = {
         **storage.stamp("details"),
@@ -152,7 +192,6 @@ def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
         "moved": task.drift.moved,
         "least_sure": _least_sure(task, first.probabilities),
     }
-    (folder / "result.json").unlink(missing_ok=True)
     first.model.save(folder / "model.pt")
     write_predictions(
         folder / "predictions.csv",

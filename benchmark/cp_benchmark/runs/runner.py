@@ -129,6 +129,7 @@ def run(
         "seeds": list(seeds),
         "read_options": asdict(task.options),
         "plugin_files": [plugin for plugin in plugins if isinstance(plugin, str)],
+        "plugins": first.model.recipe().plugins,
         "data_hashes": task.hashes,
         **environment(resolve_device(device)),
         "runs": runs,

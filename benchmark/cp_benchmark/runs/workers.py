@@ -97,8 +97,12 @@ class Workers:
     def __enter__(self) -> Self:
         # loky renews a worker whose memory has grown between tasks, which loses nothing.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        # Without this, a file such as random.py in the working folder hides Python's own from them.
+        self._safe_path = os.environ.get("PYTHONSAFEPATH", "")
+        os.environ["PYTHONSAFEPATH"] = "1"
         return self
 
     def __exit__(self, *_: object) -> None:
+        os.environ["PYTHONSAFEPATH"] = self._safe_path
         for pool in self._pools.values():
             pool.shutdown(kill_workers=True)

@@ -1,18 +1,21 @@
 """Runs what a store lacks: in this process, in local processes, or on a Dask cluster."""
 
+import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from cp_benchmark.runs import runner, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.workers import Workers
+from cp_benchmark.runs.workers import Workers, worker_device
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import PROBES
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.registry.config import ORACLE, Config
+from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.config import ORACLE, Config, Recipe
 from cp_plugins.training.devices import resolve_device
 
 Records = Iterator[tuple[str, dict[str, Any]]]
@@ -27,12 +30,17 @@ def _failure(run: Run, error: BaseException) -> dict[str, Any]:
     return _record(run, "failed", error=f"{type(error).__name__}: {error}")
 
 
+def plugin_records(run: Run, registry: Registry) -> dict[str, Any]:
+    return Recipe(Config.from_dict(run.config), registry).plugins
+
+
 def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[str, Any]:
     """One run's record. A failure is a record too."""
     try:
         task, config = suite_task(run.source, run.target, plugins), Config.from_dict(run.config)
         if run.key(task.hashes) != key:
             raise InputError("this worker's data differs from the data that the plan was made on")
+        outside = plugin_records(run, make_registry(plugins))
         start = time.perf_counter()
         if run.probe:
             search = run.search or {}
@@ -44,6 +52,7 @@ def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[s
             "seconds": round(time.perf_counter() - start, 2),
             "majority": scoring.majority(task.truth),
         }
+        scores |= {"plugins": outside} if outside else {}
         return _record(run, "done", **scores, **environment(resolve_device(device)))
     except Exception as error:
         return _failure(run, error)
@@ -66,6 +75,19 @@ def in_processes(runs: Mapping[str, Run], device: str, plugins: tuple, jobs: int
                 yield key, _failure(runs[key], error) if error else future.result()
 
 
+def _on_dask_worker(key: str, run: Run, device: str, plugins: tuple, places: dict) -> dict:
+    from distributed import get_worker
+
+    index = places.get(get_worker().address, os.getpid())  # one that joined later has no place
+    return execute(key, run, worker_device(device, index), plugins)
+
+
+def places_on_hosts(addresses: Iterable[str]) -> dict[str, int]:
+    """Numbers each machine's workers from 0, so that they take its GPUs in turn."""
+    hosts = groupby(sorted(addresses), lambda address: address.rpartition(":")[0])
+    return {address: k for _, own in hosts for k, address in enumerate(own)}
+
+
 def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) -> Records:
     """Workers need cpgda, the plugins and the data, and one thread each, as seeds are global."""
     try:
@@ -75,8 +97,9 @@ def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) 
     with Client(address, timeout=15, set_as_default=False) as client:
         if any(threads > 1 for threads in client.nthreads().values()):
             raise ConfigError("start the Dask workers with --nthreads 1, or seeds would not repeat")
+        places = places_on_hosts(client.nthreads())
         futures = {
-            client.submit(execute, key, run, device, plugins, pure=False): key
+            client.submit(_on_dask_worker, key, run, device, plugins, places, pure=False): key
             for key, run in runs.items()
         }
         for future in as_completed(futures, loop=client.loop):

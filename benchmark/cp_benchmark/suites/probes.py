@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
@@ -130,7 +131,7 @@ def study(
     Like every study it trains on seed 0. The target is not scored.
     """
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        address = f"sqlite:///{folder}/study.db"
+        address = Path(folder, "study.db")
         ledger = search(task, config, address, device=device, plugins=plugins, **options)
         scores = trial_scores(ledger, Recipe(config, make_registry(plugins)))
         trials = ledger.study.trials

@@ -11,7 +11,7 @@ from typing import Any
 from optuna.trial import TrialState
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import outputs, runner
+from cp_benchmark.runs import folders, outputs, runner
 from cp_benchmark.tuning import summary
 from cp_benchmark.tuning.ledger import Job, Ledger, OtherDataError
 from cp_benchmark.tuning.processes import supervise
@@ -53,6 +53,7 @@ def _check_rule(recipe: Recipe, task: Task) -> None:
 
 def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
     """A study may renew its own outputs, and no one else's."""
+    folders.finish(out)
     marker = out / "config.json"
     stored = read_json(marker) if marker.is_file() and not overwrite else None
     ours = isinstance(stored, dict) and stored.get("study_id") == ledger.id
@@ -65,7 +66,7 @@ def trial_scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
     complete = ledger.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
     if not complete:
         errors = [t.user_attrs["error"] for t in ledger.study.trials if "error" in t.user_attrs]
-        raise CpgdaError(f"no trial completed. The first failure: {(errors or ['a crash'])[0]}")
+        raise CpgdaError(f"no trial completed. The last failure: {(errors or ['a crash'])[-1]}")
     if not recipe.rule.after_study:
         return {trial.number: trial.values[0] for trial in complete}
     votes = [unpack_votes(t.user_attrs["votes"], len(ledger.job.task.classes)) for t in complete]
@@ -76,7 +77,7 @@ def trial_scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
 def search(
     task: Task,
     config: Config,
-    address: str,
+    address: str | Path,
     *,
     trials: int | None = None,
     sampler: str = "tpe",
@@ -88,10 +89,13 @@ def search(
     plugins: Sequence[object] = (),
     progress: Callable[[int, int], None] | None = None,
     opened: Callable[[Ledger], None] | None = None,
+    edited: str | None = None,
 ) -> Ledger:
     """Run the trials that the study in this storage still lacks, after calling ``opened``."""
     if sampler not in ("tpe", "grid"):
         raise ConfigError(unknown("sampler", sampler, ("tpe", "grid")))
+    if edited not in (None, "rerun", "keep"):
+        raise ConfigError(f"edited must be rerun or keep, not {edited!r}")
     if jobs < 1 or (trials is not None and trials < 1):
         raise ConfigError("trials and jobs must be at least 1")
     recipe, grid = Recipe(config, make_registry(plugins)), sampler == "grid"
@@ -111,6 +115,8 @@ def search(
         grace=int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default))),
         address=address,
         oracle=recipe.oracle,
+        records=recipe.plugins,
+        edited=edited,
     )
     ledger = Ledger(job)
     if opened:
@@ -142,7 +148,7 @@ def tune(
     """
     out, config = Path(out), config or Config()
     options["opened"] = partial(_check_folder, out, overwrite)
-    address = storage or f"sqlite:///{out / 'study.db'}"
+    address = storage or out / "study.db"
     options |= {"study": study, "device": device, "plugins": plugins}
     try:
         ledger = search(task, config, address, **options)
@@ -174,8 +180,11 @@ def tune(
             "study_id": ledger.id,
             **{key: result[key] for key in _REPLAYED},
         }
-        with ledger.database.lock():  # workers on one machine may share the folder
-            write_json(out / "config.json", replay)
-            summary.write_summary(out, ledger, scores)
-            outputs.write_run(out, task, outcome)
+        # Workers on one machine may share the folder, so they wait for each other.
+        with ledger.database.lock(), folders.claimed(out):
+            _check_folder(out, overwrite, ledger)
+            with outputs.renewed(out, shared=True) as aside:
+                write_json(aside / "config.json", replay)
+                summary.write_summary(aside, ledger, scores)
+                outputs.write_files(aside, task, outcome)
     return result

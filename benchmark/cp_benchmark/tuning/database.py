@@ -1,9 +1,12 @@
 """Optuna's RDB storage, with a lock that all of a study's workers share."""
 
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy
 from filelock import FileLock
@@ -21,7 +24,10 @@ class StorageError(CpgdaError):
 class Database:
     """Errors that leave ``guarded`` carry no password, and neither does ``shown``."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str | Path) -> None:
+        """A path is an SQLite file, whose name may have characters that a URL would misread."""
+        self._file = address if isinstance(address, Path) else None
+        address = "sqlite:///study.db" if self._file else str(address)
         try:
             url = sqlalchemy.make_url(re.sub("^postgres://", "postgresql://", address))
         except (sqlalchemy.exc.ArgumentError, ValueError):
@@ -43,6 +49,8 @@ class Database:
             url.set(drivername="postgresql+psycopg") if url.drivername == "postgresql" else url
         )
         self.shown = url.set(query={}).render_as_string(hide_password=True)
+        if self._file:
+            self.shown = f"sqlite:///{self._file}"
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
         self._engine: sqlalchemy.Engine | None = None
 
@@ -63,7 +71,7 @@ class Database:
     def lock(self) -> Iterator[None]:
         """The system or the server releases it if its holder dies."""
         if self.local:
-            path = Path(f"{self.url.database}.lock")
+            path = Path(f"{self._file or self.url.database}.lock")
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path):
                 yield
@@ -78,7 +86,13 @@ class Database:
 
     def open(self, grace: int) -> RDBStorage:
         """Call it under the lock: two first opens at once would both create the tables."""
-        options = {"connect_args": {"timeout": 120}} if self.local else {"pool_pre_ping": True}
+        options: dict[str, Any] = {"connect_args": {"timeout": 120}}
+        if self._file:
+            options = {
+                "creator": partial(sqlite3.connect, self._file, 120, check_same_thread=False)
+            }
+        elif not self.local:
+            options = {"pool_pre_ping": True}
         address = self.url.render_as_string(hide_password=False)
         return RDBStorage(
             address, options, heartbeat_interval=max(1, grace // 6), grace_period=grace

@@ -11,9 +11,11 @@ import threading
 import uuid
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import optuna
@@ -28,6 +30,7 @@ from cp_benchmark.tuning.space import Space, grid_point
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError
 from cp_plugins.registry.config import Config
+from cp_plugins.registry.files import edited
 
 MAX_LOSSES = 4
 """A slot whose worker dies this often is given up: the trial is probably what kills it."""
@@ -53,8 +56,14 @@ class Job:
     name: str
     plugins: tuple[object, ...]
     grace: int
-    address: str = field(repr=False)
+    address: str | Path = field(repr=False)
     oracle: bool = False
+    records: dict[str, Any] = field(default_factory=dict)
+    """The outside plugins' versions and source hashes."""
+    edited: str | None = None
+    """``rerun`` or ``keep``: what becomes of trials whose plugin has changed."""
+    since: int | None = None
+    """The number of trials that the study had when this call began."""
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -75,7 +84,15 @@ def _was_lost(trial: FrozenTrial) -> bool:
     return trial.state == TrialState.FAIL and "error" not in trial.user_attrs
 
 
-def _is_settled(attempts: list[FrozenTrial]) -> bool:
+def _was_fault(trial: FrozenTrial) -> bool:
+    """Whether it failed for another cause than its settings, which may have been mended since."""
+    error = trial.user_attrs.get("error", "")
+    own = error.startswith(("DivergedError", "ConfigError")) and "is broken" not in error
+    return bool(error) and not own
+
+
+def _is_settled(attempts: list[FrozenTrial], since: int | None) -> bool:
+    attempts = [t for t in attempts if not (_was_fault(t) and t.number < (since or 0))]
     losses = sum(_was_lost(t) and "interrupted" not in t.user_attrs for t in attempts)
     return losses >= MAX_LOSSES or any(t.state.is_finished() and not _was_lost(t) for t in attempts)
 
@@ -89,15 +106,40 @@ class Ledger:
         pruner = optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=_UNPRUNED_TRIALS)
         with self.database.guarded(), self.database.lock():
             self.storage = self.database.open(job.grace)
-            self.study = optuna.create_study(
+            open_study = partial(
+                optuna.create_study,
                 storage=self.storage,
                 study_name=job.name,
                 direction="maximize",
                 pruner=pruner if job.prune else optuna.pruners.NopPruner(),
                 load_if_exists=True,
             )
+            self.study = open_study()
             self._check_identity()
             self.id: str = self.study.user_attrs["cpgda"]["id"]
+            if job.since is None:
+                self._check_plugins(open_study)
+                self.job = replace(job, since=len(self.study.trials))
+
+    def _check_plugins(self, open_study: Callable[[], optuna.Study]) -> None:
+        """A study that is run again is first copied, so nothing is lost."""
+        job, stored = self.job, self.study.user_attrs["cpgda"]
+        changed = edited(stored.get("plugins"), job.records)
+        scored = self.study.get_trials(False, [TrialState.COMPLETE, TrialState.PRUNED])
+        if changed and scored and job.edited is None:
+            raise ConfigError(
+                f"the {' and the '.join(changed)} changed since study {job.name!r} began. Pass "
+                "--rerun to do its trials again, or --keep if the edit changes no result"
+            )
+        if changed and job.edited == "rerun":
+            both: dict[str, Any] = {"from_storage": self.storage, "to_storage": self.storage}
+            aside = f"{job.name}-before-{uuid.uuid4().hex[:6]}"
+            optuna.copy_study(from_study_name=job.name, to_study_name=aside, **both)
+            optuna.delete_study(study_name=job.name, storage=self.storage)
+            self.study = open_study()
+            self.study.set_user_attr("oracle", job.oracle)
+        if job.records:
+            self.study.set_user_attr("cpgda", stored | {"plugins": job.records})
 
     def _check_identity(self) -> None:
         ours, stored = self.job.identity, self.study.user_attrs.get("cpgda")
@@ -136,7 +178,7 @@ class Ledger:
 
     def settled(self) -> int:
         slots = self.slots()
-        return sum(_is_settled(slots[slot]) for slot in range(self.job.trials))
+        return sum(_is_settled(slots[slot], self.job.since) for slot in range(self.job.trials))
 
     def close_dead(self, interrupted: bool = False) -> None:
         """Fail the trials of this machine's dead workers. Ctrl-C does not count against a trial."""
@@ -163,7 +205,7 @@ class Ledger:
             slots = self.slots()
             for slot in range(self.job.trials):
                 attempts = slots[slot]
-                if not _is_settled(attempts) and all(
+                if not _is_settled(attempts, self.job.since) and all(
                     t.state != TrialState.RUNNING for t in attempts
                 ):
                     return self._start(slot, attempts)

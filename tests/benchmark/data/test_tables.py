@@ -177,7 +177,7 @@ def test_numbers(cells, options, expected, tmp_path):
         ({"edges": EDGES + "1,3,\n"}, "line 5: the weight is empty"),
         ({"edges": EDGES + "1,3,heavy\n"}, "line 5: 'heavy'"),
         ({"edges": EDGES + "1,"}, "edges.csv, line 5: 2 cells.*cut off"),
-        ({"edges": "1,2\n2,3\n"}, "edges.csv, line 1: no header.*--source-column"),
+        ({"edges": "left,right\n2,3\n"}, "edges.csv, line 1: no header.*--source-column"),
         (
             {"nodes": NODES + "2,café,2.25,blue\n"},
             "nodes.csv, line 7: conflicting.*line 3.*'label'",

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from fits import METHODS, REGISTRY, TINY, tiny
+from fits import METHODS, REGISTRY, TINY, gradient_of, tiny
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -156,10 +156,8 @@ def test_cuda_agrees_with_the_cpu(method, backbone, align, tmp_path):
         model.predict_proba(TINY[1]), on_cpu.predict_proba(TINY[1]), atol=1e-4
     )
     gradients = []
-    for device, network in (("cuda", model.model_), ("cpu", on_cpu.model_)):
-        network.zero_grad()
-        network(TINY[1].graph.to(device), "target").logits.square().mean().backward()
-        gradients.append([p.grad.cpu() for p in network.parameters() if p.grad is not None])
+    for fitted in (model, on_cpu):
+        gradients.append(gradient_of(fitted, TINY[1]))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers import folder, matrices, objects, published
+from cp_benchmark.data.readers.classes import settled
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError, unknown
 from cp_plugins.registry import Registry, make_registry
@@ -23,8 +24,13 @@ def load(
 
     A graph that is an object is called ``role`` in messages.
     """
+    options = options or ReadOptions()
+    return settled(_load(graph, options, registry, role), options)
+
+
+def _load(graph: Any, options: ReadOptions, registry: Registry | None, role: str) -> Dataset:
     if not isinstance(graph, str | os.PathLike):
-        return objects.read_object(role, graph, options or ReadOptions())
+        return objects.read_object(role, graph, options)
     registry = registry or make_registry()
     if isinstance(graph, str) and graph in registry.names("dataset"):
         return Dataset.from_data(graph, registry.get("dataset", graph).build())
@@ -33,7 +39,7 @@ def load(
         if not str(graph) or not path.exists():
             no_name = unknown("dataset", str(graph), registry.names("dataset"))
             raise InputError(f"no such file or folder, and {no_name}")
-        return _read(str(graph), path, options or ReadOptions())
+        return _read(str(graph), path, options)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
@@ -49,10 +55,12 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
                 "or one of PyGDA's raw layouts"
             )
         return dataset
+    if path.suffix.lower() in (".graphml", ".gexf"):
+        return objects.read_xml(name, path, options)
     readers = {".mat": matrices.read_mat, ".npz": matrices.read_npz}
     if path.suffix.lower() not in readers:
         raise InputError(
-            f"{path} is not a graph: give a folder with nodes.csv and edges.csv, a .mat or a .npz "
-            "file. Pickled formats such as .pt are never opened"
+            f"{path} is not a graph: give a folder with nodes.csv and edges.csv, or a .mat, .npz, "
+            ".graphml or .gexf file. Pickled formats such as .pt are never opened"
         )
     return readers[path.suffix.lower()](name, path)

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"]
 """In a numeric column, these words are empty cells."""
 _TRUE, _FALSE = ["true", "yes"], ["false", "no"]
+_LETTERS = ((["y", "yes"], ["n", "no"]), (["t", "true"], ["f", "false"]))
 _EXPONENT = r"([eE][+-]?\d+)?"
 _PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}"
 _COMMA = rf"[+-]?\d*,\d+{_EXPONENT}"
@@ -21,7 +23,7 @@ _GROUPED_BY_COMMA = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 _GROUPED_BY_POINT = r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 # Meant as a number, though perhaps not one that can be read: 12%, $5, 1 200, (3).
-_NUMBER_LIKE = (
+NUMBER_LIKE = (
     rf"(=?\"|['(+−-])?\p{{Sc}}?\s?[+−-]?[.,]?\d[\d.,'’\p{{Zs}}]*{_EXPONENT}\s?[%)\"\p{{Sc}}-]?"
 )
 _TIME = r"(?:[T ,]+\d\d?:\d\d[\d:.]* ?(?:[APap][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d:?\d{0,2})?)?"
@@ -34,7 +36,8 @@ DATE = (
 )
 _SERIES = rf"{_PLAIN}([\s,;|]+{_PLAIN})+"
 NUMBER_LIST = rf"[\[({{]*\s*{_SERIES}\s*[\])}}]*"
-_SPACED = r"[+-]?\d{1,3}( \d{3})+([.,]\d+)?"
+_GAP = r"[\p{Zs}'’]"
+_SPACED = rf"[+−-]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d+)?"
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -42,7 +45,7 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _among(cells: pa.Array, words: Sequence[str]) -> np.ndarray:
+def among(cells: pa.Array, words: Sequence[str]) -> np.ndarray:
     found = pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type))
     return found.to_numpy(zero_copy_only=False)
 
@@ -78,6 +81,17 @@ def keys(cells: pa.Array) -> pa.Array:
     if not fractions.any() or (fractions & ~matches(cells, r"-?\d+[.,]0{1,2}")).any():
         return cells
     return whole(cells)
+
+
+def has(cells: pa.Array, key: str) -> bool:
+    return bool(
+        pc.any(
+            pc.is_in(
+                as_text(cells),
+                pa.array([key, key + ".0", key.removesuffix(".0")], pa.large_string()),
+            )
+        ).as_py()
+    )
 
 
 def categories(cells: pa.Array) -> pd.Categorical:
@@ -133,7 +147,7 @@ def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str])
 
 def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
     typed = table.columns[name]
-    cells = pc.if_else(_among(typed, MISSING), None, pc.replace_substring(typed, "−", "-"))
+    cells = pc.if_else(among(typed, MISSING), None, pc.replace_substring(typed, "−", "-"))
     grouped, separator = (_GROUPED_BY_POINT, ".") if mark == "," else (_GROUPED_BY_COMMA, ",")
     plain = rf"{_COMMA}|[+-]?\d+{_EXPONENT}" if mark == "," else _PLAIN
     for row in np.flatnonzero(given(cells) & ~matches(cells, f"{plain}|{grouped}"))[:1]:
@@ -147,6 +161,23 @@ def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
     return _compact(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
+def _ungrouped(cells: pa.Array) -> pa.Array:
+    """Without the spaces or apostrophes between thousands."""
+    return pc.if_else(matches(cells, _SPACED), pc.replace_substring_regex(cells, _GAP, ""), cells)
+
+
+def _truth_words(cells: pa.Array, name: str, options: ReadOptions) -> list[str]:
+    """The words for true, if this is a column of flags. One letter alone could be anything."""
+    filled = (given(cells) & ~among(cells, MISSING)).sum()
+    if among(cells, _TRUE + _FALSE).sum() == filled:
+        return _TRUE
+    for true, false in _LETTERS if options.schema > 1 else ():
+        counts = among(cells, true).sum(), among(cells, false).sum()
+        if sum(counts) == filled and (all(counts) or name in options.features):
+            return true
+    return []
+
+
 def _compound(cells: pa.Array) -> bool:
     """Whether these digits are dates or lists, rather than single numbers."""
     single = matches(cells, f"{_COMMA}|{_GROUPED_BY_COMMA}|{_GROUPED_BY_POINT}|{_SPACED}")
@@ -154,8 +185,17 @@ def _compound(cells: pa.Array) -> bool:
     return bool(several.sum() > max(given(cells).sum() / 10, 1))
 
 
+def is_numeric(cells: pa.Array) -> bool:
+    count = matches(cells, NUMBER_LIKE).sum()
+    return bool(count and 2 * count >= (given(cells) & ~among(cells, MISSING)).sum())
+
+
 def read_columns(
-    table: Table, names: Sequence[str], categorical: Collection[str], decimal: str | None
+    table: Table,
+    names: Sequence[str],
+    categorical: Collection[str],
+    decimal: str | None,
+    options: ReadOptions | None = None,
 ) -> dict[str, Column]:
     """A column is numeric if at least half of its filled cells look like numbers."""
     columns: dict[str, Column] = {}
@@ -167,11 +207,11 @@ def read_columns(
         elif (values := _plain_numbers(cells)) is not None:
             columns[name] = values
             numeric.append(name)
-        elif (filled := given(cells) & ~_among(cells, MISSING)).sum() == _among(
-            cells, _TRUE + _FALSE
-        ).sum():
-            columns[name] = np.where(filled, _among(cells, _TRUE), np.nan).astype(np.float32)
-        elif 2 * matches(cells, _NUMBER_LIKE).sum() >= filled.sum() and not _compound(cells):
+        elif true := _truth_words(cells, name, options or ReadOptions()):
+            filled = given(cells) & ~among(cells, MISSING)
+            columns[name] = np.where(filled, among(cells, true), np.nan).astype(np.float32)
+        elif is_numeric(cells) and not _compound(cells):
+            table.columns[name] = _ungrouped(cells)
             doubtful.append(name)
         else:
             columns[name] = categories(cells)
@@ -179,7 +219,7 @@ def read_columns(
     if mark == ",":  # then a point is not what the plain reading took it for
         texts = (name for name in numeric if pa.types.is_large_string(table.columns[name].type))
         doubtful += [
-            name for name in texts if pc.match_substring(table.columns[name], ".").true_count
+            name for name in texts if pc.any(pc.match_substring(table.columns[name], ".")).as_py()
         ]
     for name in doubtful:
         columns[name] = _numbers(table, name, mark)

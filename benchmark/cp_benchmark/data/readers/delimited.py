@@ -28,6 +28,12 @@ class Rows:
                 found |= np.asarray(pc.match_substring_regex(cells, r"[^\s\pZ]"))
         return found
 
+    def starting(self, pattern: str) -> np.ndarray:
+        return np.asarray(pc.match_substring_regex(self.columns[0], f"^(?:{pattern})"))
+
+    def without(self, mask: np.ndarray) -> "Rows":
+        return Rows([cells.filter(~mask) for cells in self.columns], self.lines[~mask])
+
 
 def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:
     """The columns of the rows with ``width`` cells, and Arrow's account of the other rows."""
@@ -107,9 +113,25 @@ def mend_quotes(text: str, delimiter: str, first_line: int | None = None) -> str
     return text if _quotes_are_regular(text, delimiter) else re.sub(quoted, mend, text)
 
 
-def rectangle(text: str, delimiter: str, width: int, first_line: int) -> Rows:
-    """All rows in their order. One of another width must be blank, or end in blank cells."""
-    usual, *others = split(mend_quotes(text, delimiter, first_line), delimiter, width, first_line)
+def _without_comments(groups: list[Rows], comments: list[int]) -> list[Rows]:
+    """An id may start with ``#``. So a row of the right width also needs a space after it."""
+    kept = []
+    for rows in groups:
+        found = rows.starting(r"#+(\s|$)" if rows is groups[0] else "[#%]")
+        comments += rows.lines[found].tolist()
+        kept.append(rows.without(found) if found.any() else rows)
+    return kept
+
+
+def rectangle(
+    text: str, delimiter: str, width: int, first_line: int, comments: list[int] | None = None
+) -> Rows:
+    """All rows in their order. One of another width must be blank, or end in blank cells.
+
+    With a list for ``comments``, those rows are left out, and their lines are added to it.
+    """
+    groups = split(mend_quotes(text, delimiter, first_line), delimiter, width, first_line)
+    usual, *others = groups if comments is None else _without_comments(groups, comments)
     faults, wider = [], []
     for rows in others:
         count = len(rows.columns)

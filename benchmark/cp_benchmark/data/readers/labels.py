@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers.classes import markers
 from cp_benchmark.data.readers.folder import Rows
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import candidates, column_for, node_positions, required, wanted
@@ -19,9 +20,12 @@ def read_labels(
 ) -> dict[int, str]:
     """A table of ids and labels, by the nodes' positions. Rows without a label are skipped."""
     path, frame = (Path("the labels"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
-    options = ReadOptions(
-        id_column=[*options.id_column, "id"] if options.id_column else (),
-        label_column=[*options.label_column, "label"] if options.label_column else (),
+    none, options = (
+        markers(options),
+        ReadOptions(
+            id_column=[*options.id_column, "id"] if options.id_column else (),
+            label_column=[*options.label_column, "label"] if options.label_column else (),
+        ),
     )
     both = " and ".join(wanted(role, options) for role in ("id", "label"))
     table = read_table(
@@ -33,7 +37,8 @@ def read_labels(
     id_name, label_name = (
         column_for(r, table, table.columns, options) or "" for r in ("id", "label")
     )
-    table.keep(filled := cells.given(table.columns[label_name]))
+    labels = table.columns[label_name]
+    table.keep(filled := cells.given(labels) & ~cells.among(cells.keys(labels), list(none)))
     if not filled.any():
         raise table.error(None, f"no row has a label: fill in the column {label_name!r}")
     if not filled.all():

@@ -1,4 +1,4 @@
-"""Graphs that a Python program holds: data frames, networkx graphs and PyG's ``Data``."""
+"""Data frames, PyG's ``Data``, and networkx graphs and their files."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,10 @@ import pandas as pd
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers.folder import read_tables
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
+
+_DRAWING = ("viz", "spells", "shape_type")
 
 
 def is_networkx(graph: Any) -> bool:
@@ -33,6 +36,30 @@ def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
     dataset.ids = np.array([str(node) for node in graph], object)
     if not graph.is_directed():
         dataset.graph.flow = None
+    return dataset
+
+
+def read_xml(name: str, path: Path, options: ReadOptions) -> Dataset:
+    """GraphML or GEXF."""
+    import networkx as nx
+
+    check_size(path, 4 * path.stat().st_size)
+    gexf = path.suffix.lower() == ".gexf"
+    with reading(path, "GEXF" if gexf else "GraphML"):
+        graphs = [nx.read_gexf(path)] if gexf else list(nx.GraphMLReader()(path=str(path)))
+        graph = graphs[0] if graphs else nx.read_graphml(path)  # which allows a bare <graphml>
+        if len(graphs) > 1:
+            raise InputError(f"it holds {len(graphs)} graphs: save each in its own file")
+    drawing = set()
+    for _, attributes in graph.nodes(data=True):
+        attributes.update(graph.graph.get("node_default", {}) | attributes)
+        drawing |= {key for key in _DRAWING if attributes.pop(key, None) is not None}
+    for *_, attributes in graph.edges(data=True):
+        attributes.update(graph.graph.get("edge_default", {}) | attributes)
+        attributes.pop("viz", None)
+    dataset = _read_networkx(name, graph, options)
+    if drawing:
+        dataset.notes.append(f"ignored the nodes' {', '.join(sorted(drawing))}")
     return dataset
 
 

@@ -28,15 +28,15 @@ class ReadOptions:
     """How the weights of a repeated or two-way edge combine; ``max`` unless given."""
     schema: int = 2
     """The version of the rules that encode columns. A stored config keeps the one it had."""
+    unlabelled: Sequence[str] = ()
+    """Labels that mean that a node has none."""
+    drop_unknown: bool = False
+    """Whether an edge to an unknown node is dropped, rather than refused."""
 
     def __post_init__(self) -> None:
-        for key in self.__dataclass_fields__:
-            if isinstance(value := getattr(self, key), str) and key not in (
-                "decimal",
-                "dates",
-                "merge",
-            ):
-                object.__setattr__(self, key, [value])
+        for key, field in self.__dataclass_fields__.items():
+            if field.default == () and isinstance(value := getattr(self, key), str | int | float):
+                object.__setattr__(self, key, [str(value)])
         if self.dates not in (None, "dmy", "mdy"):
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
         if self.merge not in (None, *MERGES):

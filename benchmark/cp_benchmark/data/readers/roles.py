@@ -1,5 +1,6 @@
 """Finds the columns that hold ids, labels, ends and weights, and the nodes that ids name."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -19,22 +20,35 @@ _USUAL = {
         ("class", "classlabel", "classname"),
         ("y", "target", "category"),
     ),
-    "source": (("source", "src", "from", "sourceid", "fromid"), ("u", "node1", "id1", "start")),
+    "source": (
+        ("source", "src", "from", "sourceid", "fromid"),
+        ("srcid", "startid", "fromnodeid", "sourcenode", "fromnode", "sourcenodeid", "startnode"),
+        ("u", "node1", "id1", "start"),
+    ),
     "target": (
         ("target", "dst", "dest", "destination", "to", "targetid", "toid"),
+        ("dstid", "endid", "tonodeid", "targetnode", "tonode", "targetnodeid", "endnode"),
         ("v", "node2", "id2", "end"),
     ),
     "weight": (("weight", "weights", "edgeweight"), ("w",)),
 }
 DOUBTFUL_LABELS = _USUAL["label"][-1]
 """Names that a feature may have as well."""
+_NEO4J_ROLE = re.compile(r".*:(id|start_id|end_id|label)(\(.*\))?(\{.*\})?")
+_NEO4J_TYPE = re.compile(r":(int|long|float|double|boolean|string|short|byte|char)(\[\])?$")
+
+
+def _bare(name: str) -> str:
+    """Neo4j's ``personId:ID(Person)`` is ``id``, and ``weight:float`` is ``weight``."""
+    name = role[1] if (role := _NEO4J_ROLE.fullmatch(name)) else _NEO4J_TYPE.sub("", name)
+    return name.replace("_", "").replace("-", "").removeprefix("~")
 
 
 def candidates(role: str, names: Collection[str], options: ReadOptions) -> list[str]:
     if chosen := getattr(options, f"{role}_column"):
-        return [name for name in names if name in map(tidy, chosen)]
+        return [name for name in names if {name, _NEO4J_TYPE.sub("", name)} & {*map(tidy, chosen)}]
     for group in _USUAL[role]:
-        if found := [name for name in names if name.replace("_", "").replace("-", "") in group]:
+        if found := [name for name in names if _bare(name) in group]:
             return found
     return []
 
@@ -60,10 +74,15 @@ def required(table: Table, name: str, what: str) -> pa.Array:
     return column
 
 
-def node_positions(table: Table, end: pa.Array, ids: pa.Array, nodes: Path) -> np.ndarray:
+def node_positions(
+    table: Table, end: pa.Array, ids: pa.Array, nodes: Path, remedy: str | None = ""
+) -> np.ndarray:
+    """An unknown node is refused, with the ``remedy``. Without one, its position is -1."""
     found = pc.index_in(end, ids)
     if found.null_count:
         found = pc.coalesce(found, pc.index_in(cells.whole(end), ids))
-    for row in np.flatnonzero(~cells.given(found))[:1]:
-        raise table.error(row, f"unknown node {end[row].as_py()!r}: it is not in {nodes.name}")
-    return found.to_numpy().astype(np.int64)
+    if found.null_count and remedy is not None:
+        row = int(cells.given(found).argmin())
+        cause = f"unknown node {end[row].as_py()!r}: it is not in {nodes.name}{remedy}"
+        raise table.error(row, cause)
+    return found.fill_null(-1).to_numpy().astype(np.int64)

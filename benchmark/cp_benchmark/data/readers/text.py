@@ -1,12 +1,15 @@
 """Reads a text file, however it was saved."""
 
+import gzip
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import chardet
 import torch
 
-from cp_plugins.errors import InputError, TooLargeError
+from cp_plugins.errors import CpgdaError, InputError, TooLargeError
 from cp_plugins.training.memory import free_memory
 
 GROWTH = 8
@@ -28,15 +31,54 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Names the file in any error of a library that reads it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except CpgdaError:
+        raise
+    except Exception as error:  # these libraries raise a dozen types for a damaged file
+        raise InputError(f"{path}: not a readable {kind} file, or cut off ({error})") from None
+
+
 def _damaged(path: Path, raw: bytes, position: int, cause: str) -> InputError:
     line = raw.count(b"\n", 0, position) + 1
     return InputError(f"{path}, line {line}: {cause}. Save it again as UTF-8")
 
 
+def parts(path: Path) -> list[Path]:
+    """A file itself, or the parts in a folder such as Spark writes."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.is_file()
+        and not any(name[0] in "._" and "=" not in name for name in file.relative_to(path).parts)
+    )
+    if not files:
+        raise InputError(f"{path} is an empty folder")
+    return files
+
+
+def _bytes(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        check_size(path, path.stat().st_size)
+        return path.read_bytes()
+    with reading(path, "gzip"), gzip.open(path) as file:
+        size = 0
+        while block := file.read(2**24):  # counted first, since a small file can hold much
+            check_size(path, size := size + len(block))
+        file.seek(0)
+        return file.read()
+
+
 def read_text(path: Path, notes: list[str] | None = None) -> str:
     """The file's text, with plain line feeds."""
-    check_size(path, path.stat().st_size)
-    raw = path.read_bytes().removesuffix(b"\x1a")
+    raw = _bytes(path).removesuffix(b"\x1a")
     encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         control = re.search(rb"[\0-\x08\x0e-\x1f]|$", raw)

@@ -1,0 +1,128 @@
+"""A table of edges: their ends and weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.roles import candidates, column_for, node_positions, required, wanted
+from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
+from cp_benchmark.data.readers.table import UNNAMED, NoHeaderError, Table, read_table, tidy
+from cp_plugins.errors import InputError
+
+_ENDS = ("source", "target")
+_BY_DEFAULT = (["0", "1"], ["_c0", "_c1"], ["v1", "v2"])  # what pandas, Spark and R call them
+_TIMES = 1e8  # a third column above this holds times
+_REMEDY = ". To leave out such edges, pass --drop-unknown"
+
+
+@dataclass
+class Edges:
+    table: Table
+    ends: list[str]
+    """The two columns' names."""
+    no_header: NoHeaderError | None = None
+    """What to raise if the first row turns out not to be an edge."""
+
+    @property
+    def mentioned(self) -> list[pa.Array]:
+        return [cells.as_text(self.table.columns[name]) for name in self.ends]
+
+
+def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> Edges:
+    def is_header(names: list[str]) -> bool:
+        return all(candidates(role, names, options) for role in _ENDS)
+
+    def has_default_names(names: list[str]) -> bool:
+        """In a text file, a bare 0 and 1 are an edge."""
+        named = [name for name in names if not UNNAMED.fullmatch(name)][:2]
+        typed = frame is not None or path.suffix.lower() == ".parquet"
+        return named in _BY_DEFAULT and (typed or names[0] not in ("0", "v1"))
+
+    both = " and ".join(wanted(role, options) for role in _ENDS)
+    try:
+        table = read_table(path, is_header, both, frame)
+        return Edges(table, [column_for(r, table, table.columns, options) or "" for r in _ENDS])
+    except NoHeaderError as error:
+        missing = error
+    try:
+        table = read_table(path, has_default_names, both, frame)
+    except NoHeaderError:
+        try:
+            table = read_table(path, None, both, frame)
+        except InputError as error:
+            raise NoHeaderError(f"{missing}. Read without a header: {error}") from None
+    names = [name for name in table.columns if name][:2]
+    if len(names) < 2 or (not table.delimiter and names not in _BY_DEFAULT):
+        raise missing
+    table.notes.append(f"{path.name} names no ends, so its first two columns are taken for them")
+    return Edges(table, names, missing)
+
+
+def _weight_column(edges: Edges, others: list[str], options: ReadOptions) -> str | None:
+    table = edges.table
+    name = column_for("weight", table, others, options)
+    if name is None and options.weight_column:
+        raise table.error(None, f"no column is named {' or '.join(options.weight_column)}")
+    if name is None and edges.no_header and len(others) == 1:
+        values = pd.to_numeric(table.columns[others[0]].to_pandas(), errors="coerce")
+        if ((values > 0) & (values < _TIMES)).all():
+            name = others[0]
+            table.notes.append(
+                f"{table.path.name}: column {name} is the weight, unless --ignore {name}"
+            )
+    return name
+
+
+def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) -> np.ndarray:
+    typed = required(table, name, "weight")
+    weights = cells.read_columns(table, [name], (), options.decimal)[name]
+    if isinstance(weights, pd.Categorical):
+        weights = pd.to_numeric(np.asarray(weights), errors="coerce")
+    for row in np.flatnonzero(~(weights >= 0))[:1]:
+        cause = "is negative" if weights[row] < 0 else "is not a number"
+        raise table.error(row, f"the weight {typed[row].as_py()!r} {cause}")
+    pairs = ends.min(axis=0) * (ends.max(initial=0) + 1) + ends.max(axis=0)
+    grouped = pd.Series(weights, dtype=float).groupby(pairs)
+    differ = (grouped.transform("min") < grouped.transform("max")) & (ends[0] != ends[1])
+    if differ.any():
+        table.notes.append(
+            f"{table.path.name}: {differ.sum():,} rows repeat an edge with another weight, first "
+            f"on {table.where(differ.idxmax())}. Each edge has their {options.merge or 'max'}; "
+            "--merge chooses max, min, mean or sum"
+        )
+    return grouped.transform(options.merge).to_numpy() if options.merge else np.asarray(weights)
+
+
+def join(
+    edges: Edges, ids: pa.Array, nodes: Path, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The ends' positions among the nodes, and any weights."""
+    table = edges.table
+    if edges.no_header and len(table):
+        first = [end[0].as_py() for end in edges.mentioned]
+        if not any(node is not None and cells.has(ids, node) for node in first):
+            raise edges.no_header
+    refuse_stray_rows(table, edges.ends, lambda node: cells.has(ids, node))
+    typed = [cells.as_text(required(table, *pair)) for pair in zip(edges.ends, _ENDS, strict=True)]
+    remedy = None if options.drop_unknown else _REMEDY
+    ends = np.stack([node_positions(table, end, ids, nodes, remedy) for end in typed])
+    if not (known := (ends >= 0).all(0)).all():
+        if not known.any():
+            raise table.error(0, f"no edge joins two nodes of {nodes.name}: check the id column")
+        where = table.where(int(known.argmin()))
+        table.notes.append(
+            f"{table.path.name}: dropped {(~known).sum():,} edges to unknown nodes, first on "
+            f"{where}"
+        )
+        table.keep(np.asarray(known))
+        ends = ends[:, known]
+    others = [n for n in table.columns if n not in ("", *edges.ends, *map(tidy, options.ignore))]
+    name = _weight_column(edges, others, options)
+    if unused := [other for other in others if other != name]:
+        table.notes.append(f"{table.path.name}: ignored the columns {', '.join(unused)}")
+    return ends, None if name is None else _weights(table, name, ends, options)

@@ -1,0 +1,177 @@
+"""A table of nodes: their ids, labels and features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers.classes import MAX_CLASSES
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.roles import (
+    DOUBTFUL_LABELS,
+    candidates,
+    column_for,
+    required,
+    wanted,
+)
+from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
+from cp_benchmark.data.readers.table import UNNAMED, Table, read_table, tidy
+
+_MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
+_MANY = 10  # rows; among fewer, every class may really have one node
+
+
+@dataclass
+class Nodes:
+    table: Table
+    ids: pa.Array
+    columns: dict[str, Column]
+    label_name: str | None
+    labels: pd.Categorical | None
+    train_mask: np.ndarray | None
+
+
+def _drop_index(table: Table, id_name: str) -> None:
+    """Drop what pandas and R write in front of the real columns."""
+    for name in ("", "index", "level_0"):
+        if name in table.columns and name != id_name:
+            text = cells.as_text(table.columns[name])
+            counts = cells.matches(text, r"\d+").all()
+            if name == "" or (counts and name in list(table.columns)[:1]):
+                del table.columns[name]
+                if table.delimiter or name:
+                    table.notes.append(f"{table.path.name}: ignored the row index column")
+
+
+def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Column]) -> np.ndarray:
+    """Which rows are the first for their id. Later ones must agree with the first."""
+    codes = ids.dictionary_encode().indices.to_numpy()
+    first = np.unique(codes, return_index=True)[1][codes]
+    repeats = np.flatnonzero(first != np.arange(len(ids)))
+    if len(repeats):
+        for name, column in columns.items():
+            values = column.codes if isinstance(column, pd.Categorical) else column
+            a, b = values[repeats], values[first[repeats]]
+            for row in repeats[(a != b) & ~(np.isnan(a) & np.isnan(b))][:1]:
+                raise table.error(
+                    row,
+                    f"conflicting duplicate: node {ids[row].as_py()!r} is also on "
+                    f"{table.where(first[row])}, with another {name!r}",
+                )
+        table.notes.append(f"{table.path.name}: merged {len(repeats):,} repeated nodes")
+    return first == np.arange(len(ids))
+
+
+def _are_names(column: pa.Array, rows: int) -> bool:
+    """Whether it differs in every row, apart from a few namesakes, as Gephi's Label does."""
+    filled = len(column) - column.null_count
+    return filled > max(rows / 2, 2) and pc.count_distinct(column).as_py() > 0.9 * filled
+
+
+def _label_column(
+    table: Table, names: list[str], free: list[str], options: ReadOptions
+) -> str | None:
+    """Columns that are named like labels but cannot be any are taken out of ``names``."""
+    for name in (found := candidates("label", free, options)):
+        column, others = table.columns[name], [other for other in free if other != name]
+        rival = bool(candidates("label", others, options))
+        if _are_names(column, len(table)) and (rival or len(table) >= _MANY):
+            if options.label_column and not rival:
+                raise table.error(None, f"column {name!r} differs in every row, so it is no label")
+            cause = "differs in every row"
+        elif rival and pc.count_distinct(column).as_py() < 2 and (":" in name or name[0] in "_~"):
+            cause = "is the same in every row"  # a graph database's type of node
+        else:
+            continue
+        table.notes.append(f"{table.path.name}: column {name!r} {cause}, so it is not the label")
+        if name not in options.features and name not in DOUBTFUL_LABELS:
+            names.remove(name)
+        return _label_column(table, names, others, options)
+    return column_for("label", table, found, options)
+
+
+def _labels(table: Table, name: str) -> pd.Categorical:
+    typed = cells.as_text(table.columns[name]).dictionary_encode()
+    composed = [normalize("NFC", label) for label in typed.dictionary.to_pylist()]
+    labels = cells.categories(pa.array(composed, pa.large_string()).take(typed.indices))
+    classes = list(labels.categories)
+    if len(classes) > MAX_CLASSES:
+        raise table.error(
+            None,
+            f"column {name!r} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "If it is not the label, pass --label-column",
+        )
+    return labels
+
+
+def _index_has_ids(frame: pd.DataFrame, options: ReadOptions, ends: pa.Array) -> bool:
+    """So it has without an id column, or where the edges do not use a column such as ``name``."""
+    names = {tidy(str(name)): name for name in frame}
+    if not (found := candidates("id", names, options)):
+        return True
+    if options.id_column or "id" in names or not len(ends):
+        return False
+    end = ends[0].as_py()
+    return end in frame.index.astype(str) and not frame[names[found[0]]].astype(str).eq(end).any()
+
+
+def _index_serves_better(table: Table, id_name: str, options: ReadOptions, ends: pa.Array) -> bool:
+    """So it does where the edges use it, and not a column such as ``name``."""
+    if options.id_column or id_name == "id" or not len(ends):
+        return False
+    end = ends[0].as_py()
+    return cells.has(table.columns[""], end) and not cells.has(table.columns[id_name], end)
+
+
+def read_nodes(
+    path: Path, frame: pd.DataFrame | None, options: ReadOptions, mentioned: Sequence[pa.Array]
+) -> Nodes:
+    def is_header(names: list[str]) -> bool:
+        indexed = (
+            UNNAMED.fullmatch(names[0]) and len(names) > 1 and all(names[1:]) if names else False
+        )
+        return bool(candidates("id", names, options) or (indexed and not options.id_column))
+
+    if frame is not None and _index_has_ids(frame, options, mentioned[0]):
+        frame = frame.rename_axis(frame.index.name if options.id_column else "id").reset_index()
+    table = read_table(path, is_header, wanted("id", options), frame)
+    if not len(table):
+        raise table.error(None, "there are no nodes below the header")
+    id_name = column_for("id", table, table.columns, options) or ""
+    if "" in table.columns and _index_serves_better(table, id_name, options, mentioned[0]):
+        id_name = ""
+    if not id_name and not table.delimiter:
+        table.notes.append(f"{path.name}: the index has the ids")
+    _drop_index(table, id_name)
+    refuse_stray_rows(table, [id_name], lambda node: any(cells.has(end, node) for end in mentioned))
+    ids = cells.keys(required(table, id_name, "id"))
+    ignored = {id_name, *map(tidy, options.ignore)}
+    names = [name for name in table.columns if name not in ignored and not name.endswith(":ignore")]
+    reserved = {*options.features, *map(tidy, options.categorical), *("y" if "x" in names else "")}
+    free = names if options.label_column else [name for name in names if name not in reserved]
+    label_name = _label_column(table, names, list(free), options)
+    features = [name for name in names if name != label_name]
+    categorical = set(map(tidy, options.categorical))
+    columns = cells.read_columns(table, features, categorical, options.decimal, options)
+    if label_name is not None:
+        columns[label_name] = _labels(table, label_name)
+        if label_name != "label":
+            table.notes.append(f"{path.name}: column {label_name!r} is the label")
+    first = _first_rows(table, ids, columns)
+    if not first.all():
+        ids, columns = ids.filter(first), {name: column[first] for name, column in columns.items()}
+    labels = None if label_name is None else pd.Categorical(columns.pop(label_name))
+    splits = [name for name in _MASKS if name in columns and name not in options.features]
+    masks = {name: columns.pop(name) for name in splits if options.schema > 1}
+    if masks:
+        table.notes.append(f"{path.name}: {', '.join(masks)} are splits, and not features")
+    mask = np.asarray(masks["train_mask"]) == 1 if "train_mask" in masks else None
+    labels = labels if labels is not None and len(labels.categories) else None
+    return Nodes(table, ids, columns, label_name, labels, mask)

@@ -1,0 +1,110 @@
+"""Tables whose columns have types: Parquet files and folders, and data frames."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from cp_benchmark.data.readers.text import check_size, parts
+from cp_plugins.errors import InputError
+
+INDEX = "__index_level_0__"
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
+
+
+def _joined(cells: pa.Array) -> pa.Array:
+    """Lists as text, so that they are read like those in a CSV file."""
+    texts = cells.cast(pa.large_list(pa.large_string()))
+    return pc.binary_join(texts, pa.scalar("; ", pa.large_string()))
+
+
+def plain_cells(path: Path, name: str, cells: pa.Array) -> pa.Array:
+    """A typed column as numbers or text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if pa.types.is_integer(cells.type):
+        return cells
+    if pa.types.is_duration(cells.type):
+        return cells.cast(pa.int64())
+    try:
+        return (
+            _joined(cells) if hasattr(cells.type, "value_type") else cells.cast(pa.large_string())
+        )
+    except pa.ArrowException:
+        cause = f"has type {cells.type}; expected numbers, text, dates or lists"
+        raise InputError(f"{path}: column {name!r} {cause}") from None
+
+
+def _from_spark_vectors(cells: pa.Array) -> pa.Array:
+    def values(vector: dict | None) -> np.ndarray | None:
+        if vector is None or vector["size"] is None:
+            return None if vector is None else vector["values"]
+        whole = np.zeros(vector["size"])
+        whole[vector["indices"]] = vector["values"]
+        return whole
+
+    return pa.array(map(values, cells.to_pylist()), pa.large_list(pa.float64()))
+
+
+def _with_index(table: pa.Table) -> pa.Table:
+    """pandas stores a regular index as a rule, and any other after the columns."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", [])[:1]:
+        if isinstance(index, dict):
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == len(table) and index["name"] not in table.column_names:
+                return table.add_column(0, str(index["name"] or INDEX), pa.array(numbers))
+        elif index == INDEX and index in table.column_names:
+            return table.select([index, *(name for name in table.column_names if name != index)])
+    return table
+
+
+def _metadata(file: Path) -> pyarrow.parquet.FileMetaData:
+    with file.open("rb") as stream:  # Arrow cannot open a name that is not UTF-8
+        return pyarrow.parquet.read_metadata(stream)
+
+
+def _open_parquet(path: Path) -> pa.Table:
+    files = parts(path)
+    metas = [_metadata(file) for file in files]
+    check_size(path, sum(meta.num_rows * meta.num_columns * 4 for meta in metas))
+    tables = []
+    for file in files:
+        with file.open("rb") as stream:
+            table = _with_index(pyarrow.parquet.ParquetFile(stream).read())
+        folders = (name.partition("=") for name in file.relative_to(path).parts[:-1])
+        for key, _, value in (folder for folder in folders if folder[1]):  # a partition's column
+            cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            table = table.append_column(key, pa.repeat(pa.scalar(cell, pa.string()), len(table)))
+        tables.append(table)
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def read_parquet(path: Path) -> tuple[list[str], list]:
+    try:
+        table = _open_parquet(path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: not a complete Parquet file ({error})") from None
+    for number, field in enumerate(table.schema):
+        if pa.types.is_struct(field.type) and [part.name for part in field.type] == _SPARK_VECTOR:
+            sizes = pc.struct_field(table[number], "size")
+            check_size(path, 4 * (pc.sum(sizes).as_py() or 0))
+            table = table.set_column(number, field.name, _from_spark_vectors(table[number]))
+    table = table.flatten()
+    return table.column_names, [column.combine_chunks() for column in table.columns]
+
+
+def read_frame(frame: pd.DataFrame) -> tuple[list[str], list]:
+    columns = []
+    for _, series in frame.items():
+        try:
+            cells = pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # mixed types, or objects such as UUIDs
+            cells = pa.array(series.map(str, na_action="ignore"), from_pandas=True)
+        columns.append(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+    return [str(name) for name in frame.columns], columns

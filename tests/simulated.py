@@ -1,0 +1,148 @@
+"""A second device that computes on the CPU and enforces CUDA's rules of placement.
+
+torch registers a device for the whole process, so the tests run this file as a program. It uses
+every registered plugin there, and prints those that fail as JSON.
+"""
+
+import json
+import sys
+import traceback
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from fits import METHODS, REGISTRY, TINY, gradient_of, tiny
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from cp_plugins import GraphAdapter
+from cp_plugins.adapter import estimator
+
+_setup_privateuseone_for_python_backend("sim")
+DEVICE = torch.device("sim", 0)
+MAY_MIX = ("copy_", "index", "index_put", "index_put_", "_index_put_impl_")
+
+
+class Placed(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, host):
+        dense = host.layout == torch.strided
+        form = {"strides": host.stride(), "storage_offset": host.storage_offset()} if dense else {}
+        self = cls._make_wrapper_subclass(cls, host.shape, dtype=host.dtype, device=DEVICE, **form)
+        self.host = host
+        return self
+
+    def __tensor_flatten__(self):
+        return ["host"], None
+
+    @staticmethod
+    def __tensor_unflatten__(parts, *_):
+        return Placed(parts["host"])
+
+    def numpy(self, **_):
+        raise TypeError("a tensor on the device cannot become an array")
+
+    def tolist(self):
+        return self.host.tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        return dispatch(operation, args, kwargs or {})
+
+
+def on_host(tree):
+    return tree_map_only(Placed, lambda tensor: tensor.host, tree)
+
+
+def asks_for_device(kwargs):
+    return kwargs.get("device") is not None and torch.device(kwargs["device"]).type == "sim"
+
+
+def dispatch(operation, args, kwargs):
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    placed = {id(t.host): t for t in tensors if isinstance(t, Placed)}
+    stays = asks_for_device(kwargs) if kwargs.get("device") is not None else bool(placed)
+    if not placed and not stays:
+        return operation(*args, **kwargs)
+    name = operation._schema.name.partition("::")[2]
+    allowed = name == "copy_" or (name in MAY_MIX and isinstance(args[0], Placed))
+    if placed and not allowed and any(t.ndim and not isinstance(t, Placed) for t in tensors):
+        raise RuntimeError(f"{name} got tensors on two devices")
+    if kwargs.get("generator") is not None:
+        raise RuntimeError(f"{name} got the CPU's generator")
+    where = {"device": torch.device("cpu")} if kwargs.get("device") is not None else {}
+    result = operation(*on_host(args), **on_host(kwargs) | where)
+    if name == "copy_":
+        return args[0]
+    changed = placed if operation._schema.is_mutable else {}
+
+    def wrap(tensor):
+        return changed[id(tensor)] if id(tensor) in changed else Placed(tensor)
+
+    return tree_map_only(torch.Tensor, wrap, result) if stays else result
+
+
+class Operations(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        return dispatch(operation, args, kwargs or {})
+
+
+class Constructors(TorchFunctionMode):
+    """What torch does below the dispatcher."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if asks_for_device(kwargs):
+            on_cpu = kwargs | {"device": "cpu"}
+            if function in (torch.tensor, torch.as_tensor) and not torch.is_tensor(args[0]):
+                return Placed(function(*args, **on_cpu).clone())
+            if function is torch.sparse_csr_tensor:
+                assert all(isinstance(part, Placed) for part in args[:3])
+                return Placed(function(*on_host(args), **on_cpu))
+        product = getattr(function, "__name__", "") in ("matmul", "__matmul__")
+        if product and isinstance(args[0], Placed) and (args[0].ndim, args[1].ndim) == (1, 2):
+            return (args[0][None] @ args[1])[0]  # torch would reshape the result in place
+        return function(*args, **kwargs)
+
+
+def use(model):
+    source, target = TINY
+    model.set_params(device="sim").fit(source, target, known={0: int(target.y[0])})
+    found = model.predict_proba(target)
+    model.assess(target), model.ask(target, 2)
+    with TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.pt")
+        there, here = (GraphAdapter.load(f"{folder}/model.pt", name) for name in ("sim", "cpu"))
+    assert all(isinstance(p, Placed) for p in there.model_.parameters())
+    for loaded in (there, here):
+        np.testing.assert_allclose(loaded.predict_proba(target), found, atol=1e-3)
+    torch.testing.assert_close(
+        gradient_of(there, target), gradient_of(here, target), atol=1e-4, rtol=1e-3
+    )
+
+
+def cases():
+    names = REGISTRY.names
+    yield from ((name, use, tiny(name)) for name in METHODS)
+    yield from ((name, use, tiny("plain", name)) for name in names("backbone"))
+    yield from ((name, use, tiny("plain", align=name)) for name in names("alignment"))
+    yield from ((name, use, tiny("plain", features=name)) for name in names("encoding"))
+    for key, kind in (("select", "rule"), ("transform", "transform")):
+        yield from ((name, use, tiny("plain").set_params(**{key: name})) for name in names(kind))
+    yield "misplaced", lambda _: torch.ones(2, device=DEVICE) + torch.ones(2), None
+
+
+if __name__ == "__main__":
+    resolve, failures = estimator.resolve_device, {}
+    estimator.resolve_device = lambda name: DEVICE if name == "sim" else resolve(name)
+    torch.autograd.set_multithreading_enabled(False)
+    for case, check, subject in cases():
+        try:
+            with Constructors(), Operations():
+                check(subject)
+        except Exception:
+            failures[case] = traceback.format_exc(-4)
+    json.dump(failures, sys.stdout, indent=1)
