@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
+from cp_benchmark.data.readers.cells import folded
 from cp_benchmark.data.readers.labels import read_labels
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
@@ -19,10 +19,6 @@ Answers = dict[int, str]
 
 def _spelling(label: str, classes: Sequence[str]) -> str:
     """Typed by hand, a class may differ in case or form. Pasted, it may have our apostrophe."""
-
-    def folded(name: str) -> str:
-        return normalize("NFKC", name).casefold().removeprefix("'").removesuffix(".")
-
     alike = [name for name in classes if folded(name) == folded(label)]
     return alike[0] if label not in classes and len(alike) == 1 else label
 

@@ -189,3 +189,12 @@ def test_a_frames_index_holds_the_ids_if_the_edges_use_it():
     nodes = pd.DataFrame({"name": ["ann", "bo"], "label": [0, 1]}, [7, 9])
     for ends, ids in (([7, 9], ["7", "9"]), (["ann", "bo"], ["ann", "bo"])):
         assert list(load((nodes, pd.DataFrame([ends], columns=["from", "to"]))).ids) == ids
+
+
+@pytest.mark.parametrize("respelt", ["Zu\u0308rich", "ZÜRICH", "Zürich.", "\uff3aürich"])
+def test_a_stray_spelling_of_a_category_is_that_category(respelt):
+    nodes, edges = customers(0)
+    clean = nodes.assign(city=["Zürich", "Oslo"] * 80)
+    typed = clean.assign(city=[respelt, *clean.city[1:]])
+    tasks = [load_task((table, edges), (table, edges)) for table in (clean, typed)]
+    assert tasks[0].hashes == tasks[1].hashes

@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 
 from cp_benchmark.data.columns.base import Cells, Field, Kind
 from cp_benchmark.data.columns.numbers import apart, filled, fit_scale, scaled
+from cp_benchmark.data.readers.cells import folded
 
 MAX_LEVELS = 1000
 _MANY = 8  # values of about equal frequency
@@ -21,8 +22,12 @@ def _repeated(cells: Cells) -> list[str]:
 
 
 def _one_hot(levels: list[str], cells: Cells) -> sp.csr_array:
-    column = cells.categories
-    codes = np.append(pd.Index(levels).get_indexer(column.categories), -1)[column.codes]
+    """A value that is no level counts as the one level that it is a spelling of."""
+    column, spellings = cells.categories, pd.Series(range(len(levels)), list(map(folded, levels)))
+    places = pd.Index(levels).get_indexer(column.categories)
+    alike = spellings[~spellings.index.duplicated(keep=False)].to_dict()
+    places[places < 0] = [alike.get(folded(value), -1) for value in column.categories[places < 0]]
+    codes = np.append(places, -1)[column.codes]
     rows = np.flatnonzero(codes >= 0)
     ones = np.ones(len(rows), np.float32)
     return sp.csr_array((ones, (rows, codes[rows])), (len(codes), len(levels)))

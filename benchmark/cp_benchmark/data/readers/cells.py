@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -95,7 +96,11 @@ def has(cells: pa.Array, key: str) -> bool:
 
 
 def categories(cells: pa.Array) -> pd.Categorical:
+    """Values that differ only in the form of their accents are one."""
     encoded = keys(cells).dictionary_encode()
+    if not pc.all(pc.string_is_ascii(encoded.dictionary), min_count=0).as_py():
+        composed = [normalize("NFC", name) for name in encoded.dictionary.to_pylist()]
+        encoded = pa.array(composed, pa.large_string()).take(encoded.indices).dictionary_encode()
     names = encoded.dictionary.to_pylist()
     result = pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), names)
     return result.reorder_categories(sorted(names, key=natural))
@@ -228,3 +233,8 @@ def read_columns(
             for row in np.flatnonzero(np.isinf(column))[:1]:
                 raise table.error(row, f"column {name!r} has an infinite value")
     return {name: columns[name] for name in names}
+
+
+def folded(name: str) -> str:
+    """Without what differs when a value is typed by hand: case, form and a final full stop."""
+    return normalize("NFKC", name).casefold().removeprefix("'").removesuffix(".")

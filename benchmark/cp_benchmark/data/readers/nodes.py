@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -98,9 +97,7 @@ def _label_column(
 
 
 def _labels(table: Table, name: str) -> pd.Categorical:
-    typed = cells.as_text(table.columns[name]).dictionary_encode()
-    composed = [normalize("NFC", label) for label in typed.dictionary.to_pylist()]
-    labels = cells.categories(pa.array(composed, pa.large_string()).take(typed.indices))
+    labels = cells.categories(table.columns[name])
     classes = list(labels.categories)
     if len(classes) > MAX_CLASSES:
         raise table.error(
