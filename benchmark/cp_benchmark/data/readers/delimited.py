@@ -32,7 +32,7 @@ class Rows:
         return np.asarray(pc.match_substring_regex(self.columns[0], f"^(?:{pattern})"))
 
     def without(self, mask: np.ndarray) -> "Rows":
-        return Rows([cells.filter(~mask) for cells in self.columns], self.lines[~mask])
+        return Rows([cells.filter(pa.array(~mask)) for cells in self.columns], self.lines[~mask])
 
 
 def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:

@@ -46,7 +46,7 @@ def read_labels(
     if others := [name for name in table.columns if name not in ("", id_name, label_name)]:
         table.notes.append(f"{path.name}: ignored the columns {', '.join(others[:8])}")
     known, typed = (
-        pa.array(ids.astype(str), pa.large_string()),
+        pa.array(ids.astype(str).tolist(), pa.large_string()),
         cells.as_text(required(table, id_name, "id")),
     )
     # We write an apostrophe before an id that a spreadsheet would run as a formula.

@@ -163,7 +163,10 @@ def read_nodes(
             table.notes.append(f"{path.name}: column {label_name!r} is the label")
     first = _first_rows(table, ids, columns)
     if not first.all():
-        ids, columns = ids.filter(first), {name: column[first] for name, column in columns.items()}
+        ids, columns = (
+            ids.filter(pa.array(first)),
+            {name: column[first] for name, column in columns.items()},
+        )
     labels = None if label_name is None else pd.Categorical(columns.pop(label_name))
     splits = [name for name in _MASKS if name in columns and name not in options.features]
     masks = {name: columns.pop(name) for name in splits if options.schema > 1}

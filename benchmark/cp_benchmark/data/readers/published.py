@@ -51,7 +51,7 @@ def _read_numbers(
         raise InputError(f"{path}: it has no rows of numbers")
     numbers = np.empty((width, len(lines)), np.float64 if whole else np.float32)
     for values, column in zip(numbers, rows.columns, strict=True):
-        typed = column.filter(filled)
+        typed = column.filter(pa.array(filled))
         try:
             values[:] = typed.cast(pa.float64())
         except pa.ArrowInvalid:

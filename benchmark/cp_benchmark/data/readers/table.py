@@ -50,7 +50,9 @@ class Table:
 
     def keep(self, mask: np.ndarray) -> None:
         if not mask.all():
-            self.columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
+            self.columns = {
+                name: cells.filter(pa.array(mask)) for name, cells in self.columns.items()
+            }
             self.kept = self.kept[mask]
 
     def where(self, row: int) -> str:
