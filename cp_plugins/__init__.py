@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from cp_plugins.graph import LabelledGraph as LabelledGraph
     from cp_plugins.graph.operators import Operator as Operator
     from cp_plugins.graph.step import Step as Step
+    from cp_plugins.heads.base import Head as Head
+    from cp_plugins.heads.base import ReadOut as ReadOut
     from cp_plugins.methods.base import Method as Method
     from cp_plugins.methods.base import Output as Output
     from cp_plugins.methods.base import Parts as Parts
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from cp_plugins.registry.specs import BackboneSpec as BackboneSpec
     from cp_plugins.registry.specs import DatasetSpec as DatasetSpec
     from cp_plugins.registry.specs import EncodingSpec as EncodingSpec
+    from cp_plugins.registry.specs import HeadSpec as HeadSpec
     from cp_plugins.registry.specs import MethodSpec as MethodSpec
     from cp_plugins.registry.specs import Param as Param
     from cp_plugins.registry.specs import Range as Range
@@ -74,6 +77,7 @@ _EXPORTS = {
     "graph": ["Graph", "LabelledGraph"],
     "graph.operators": ["Operator"],
     "graph.step": ["Step"],
+    "heads.base": ["Head", "ReadOut"],
     "methods.base": ["Method", "Output", "Parts"],
     "registry": ["Registry", "make_registry"],
     "registry.config": ["Config"],
@@ -83,6 +87,7 @@ _EXPORTS = {
         "BackboneSpec",
         "DatasetSpec",
         "EncodingSpec",
+        "HeadSpec",
         "MethodSpec",
         "Param",
         "Range",

@@ -1,9 +1,11 @@
 """Registers the baselines. docs/baselines.md gives the reason for each default that is ours."""
 
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from cp_plugins.registry.builtin import source_free
 from cp_plugins.registry.hooks import hookimpl
 from cp_plugins.registry.specs import MethodSpec, Param, Range, Value
 
@@ -11,7 +13,9 @@ _HOME = "cp_baselines.methods"
 _OWN_PROPAGATION = "it is defined by its own message passing. Use the plain method with a backbone"
 _NOTHING_TO_TRAIN = "its embeddings come from random walks, not from a trainable encoder"
 _NO_NETWORK = "it is not a neural network"
+_OWN_STEPS = "it has training steps of its own, on one class for each node"
 _EMBEDDING = Param("embedding", 16, "width of the final embedding", low=1)
+_COUNTS = ("normalised", "raw", "log", "binary")
 _WALKS = (
     Param("walks", 10, "walks from each node", low=1),
     Param("length", 20, "nodes in a walk", low=2),
@@ -63,6 +67,7 @@ def _walk_embedding(name: str, summary: str, *params: Param) -> MethodSpec:
         (*_WALKS, *params),
         no_backbone=_NOTHING_TO_TRAIN,
         no_align=_NOTHING_TO_TRAIN,
+        no_head="its embeddings of two graphs have nothing in common",
         defaults={"lr": 0.02},
     )
 
@@ -89,6 +94,29 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         no_align=_NO_NETWORK,
         defaults={"features": "tamed", "epochs": 1, "refit": 1.0},
         arrays=1,
+        own_head=True,
+    )
+
+
+def _only_for(items: str, name: str, factory: str, summary: str, *params: Param) -> MethodSpec:
+    reason = {"graphs": "it needs the head graph", "pairs": "it needs the head link"}[items]
+    changes: dict[str, Any] = {"factory": factory, "summary": summary, "no_head": reason}
+    return replace(_simple(name, "", *params), items=(items,), **changes)
+
+
+def _source_free(
+    name: str, summary: str, base: str, defaults: dict[str, Value], *params: Param
+) -> MethodSpec:
+    own = "it keeps the propagation of the model that it adapts"
+    return source_free(
+        name.lower(),
+        f"{_HOME}.{name.lower()}:{name}",
+        f"Without the source: {summary}",
+        base,
+        params,
+        no_backbone=own,
+        no_align="it has no source to align with",
+        defaults={"burn_in": 1.0, "weight_decay": 0.0, **defaults},
     )
 
 
@@ -164,6 +192,7 @@ METHODS = [
             }
         },
         backbone_defaults={"epochs": 150, "eval_every": 5},
+        no_head=_OWN_STEPS,
         arrays=20,
     ),
     MethodSpec(
@@ -288,6 +317,69 @@ METHODS = [
         align_defaults={"mmd": {"xi": 0.5, "warmup": 0}},
         arrays=12,
     ),
+    MethodSpec(
+        "pair-align",
+        f"{_HOME}.pair_align:PairAlign",
+        "GraphSAGE, with the source's labels and messages weighted to the target's mix",
+        (
+            _layers(2),
+            Param("every", 10, "epochs between estimates of the weights", low=1),
+            Param("label_penalty", 0.005, "pull of the labels' weights to 1", low=0),
+            Param(
+                "edge_penalty",
+                1.0,
+                "the same for messages",
+                low=0,
+                search=Range(1e-3, 10, log=True),
+            ),
+        ),
+        no_backbone=_OWN_PROPAGATION,
+        no_head=_OWN_STEPS,
+        defaults={"lr": 0.01, "weight_decay": 5e-3, "hidden": 64, "dropout": 0.2, "burn_in": 0.5},
+        arrays=14,
+    ),
+    _source_free(
+        "SOGA",
+        "infomax, and agreement along edges and between like roles",
+        "gcn",
+        {"lr": 4e-3, "epochs": 60},
+        Param("negatives", 5, "for each pair", low=1),
+        _weight("role", 1.0, "the pairs in like roles"),
+    ),
+    _source_free(
+        "GraphCTA",
+        "a GCN, its features and its edges, adapted in turn",
+        "gcn",
+        {"lr": 1e-3, "epochs": 30},
+        Param("budget", 0.2, "share of the edges that may be deleted", low=0, high=1),
+        Param(
+            "graph_lr", 1e-3, "learning rate of the graph", low=0, search=Range(1e-4, 0.1, log=True)
+        ),
+    ),
+    _source_free(
+        "GraphATA",
+        "each node's own mixture of several GCNs",
+        "gcn",
+        {"lr": 1e-3, "epochs": 100, "weight_decay": 1e-3},
+        Param("neighbours", 40, "nearest nodes that vote on a label", low=1),
+        Param("refresh", 20, "epochs between searches for them", low=1),
+    ),
+    _source_free(
+        "Matcha",
+        "GPRGNN's hop weights, for compact classes",
+        "plain:gprgnn",
+        {"optimiser": "sgd", "momentum": 0.0, "lr": 1.0, "epochs": 50},
+    ),
+    _only_for(
+        "graphs",
+        "wl",
+        "cp_plugins.methods.simple.subtrees:method",
+        "Logistic regression on Weisfeiler-Lehman subtree counts",
+        Param("rounds", 2, "refinements of the nodes' types", low=0, search=(1, 2, 3, 4)),
+        Param("counts", "normalised", "their scale", choices=_COUNTS, search=_COUNTS),
+    ),
+    _only_for("pairs", "adamic-adar", f"{_HOME}.link_scores:adamic_adar", "Shared neighbours"),
+    _only_for("pairs", "cosine", f"{_HOME}.link_scores:cosine", "The cosine of the ends' features"),
 ]
 
 
@@ -336,6 +428,8 @@ def _bridged(name: str) -> MethodSpec:
         no_backbone=closed,
         no_align=closed,
         no_known="it is PyGDA's own code, which has no place for them",
+        no_sources="it is PyGDA's own code, which has no place for more",
+        no_head="PyGDA's own models run here only on nodes",
         defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},
     )
 

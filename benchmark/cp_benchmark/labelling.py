@@ -14,12 +14,13 @@ from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.report import write_report
-from cp_benchmark.runs import folders, outputs, runner
+from cp_benchmark.runs import adapting, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError, unknown
 from cp_plugins.registry import make_registry
+from cp_plugins.registry.builtin import DEFAULT_HEAD
 from cp_plugins.registry.config import Config
 
 REPORT = Path("report", "report.html")
@@ -47,7 +48,9 @@ def _node_table(graph: Any) -> pd.DataFrame | None:
     return nodes if isinstance(nodes, pd.DataFrame) else None
 
 
-def _originals(graph: Any, texts: Sequence[str], prefer: Sequence[str]) -> list[Any] | None:
+def _originals(
+    graph: Any, texts: Sequence[str], prefer: Sequence[str], some: bool = False
+) -> list[Any] | None:
     """The objects that were read as these texts, so that results join the user's own tables."""
     if (nodes := _node_table(graph)) is None:
         return None
@@ -63,7 +66,7 @@ def _originals(graph: Any, texts: Sequence[str], prefer: Sequence[str]) -> list[
                 by_text[str(int(value))] = int(value)
             else:
                 by_text[str(value)] = value
-        if by_text.keys() == set(texts):
+        if by_text.keys() == set(texts) or (some and by_text.keys() > set(texts)):
             return [by_text[text] for text in texts]
     return None
 
@@ -72,8 +75,9 @@ def _frame(
     columns: dict[str, Any], graph: Any, model: GraphAdapter, options: ReadOptions
 ) -> pd.DataFrame:
     frame = pd.DataFrame(columns)
-    if ids := _originals(graph, frame["id"].tolist(), [*options.id_column, "id"]):
-        frame["id"] = ids
+    for key in frame.columns.intersection(["id", "source", "target"]):
+        if ids := _originals(graph, frame[key].tolist(), [*options.id_column, "id"], key != "id"):
+            frame[key] = ids
     if values := model.metadata_.get("class_values"):
         frame["label"] = frame["label"].map(
             dict(zip(model.metadata_["classes"], values, strict=True))
@@ -117,9 +121,7 @@ class Labels:
         """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes."""
         applied = Applied.to(self.model, graph, _options(options), known)
         p, sets, found = applied.predict(coverage, calibration)
-        ids, oracle = applied.dataset.node_ids, self.model.oracle_
-        columns = outputs.prediction_columns(ids, p, applied.classes, oracle, applied.known, sets)
-        frame = _frame(columns, graph, self.model, applied.options)
+        frame = _frame(applied.columns(p, sets), graph, self.model, applied.options)
         frame.attrs.update(found)
         _warn(found)
         return frame
@@ -127,7 +129,7 @@ class Labels:
     def ask(self, graph: Any, count: int, **options: Any) -> pd.DataFrame:
         """The nodes to label next. Filled in, this frame is ``label``'s ``known``."""
         applied = Applied.to(self.model, graph, _options(options))
-        ids = applied.dataset.node_ids
+        ids = applied.dataset.rows.node_ids
         ids = np.fromiter(_originals(graph, ids.tolist(), ["id"]) or ids, object)
         return pd.DataFrame(
             {"id": ids[self.model.ask(applied.graph, count)].tolist(), "label": None}
@@ -135,6 +137,15 @@ class Labels:
 
     def explain(self, graph: Any, node: Any, **options: Any) -> dict[str, Any]:
         return Applied.to(self.model, graph, _options(options)).explain(str(node))
+
+    def adapt(self, graph: Any, *, known: Any = None, **options: Any) -> "Labels":
+        """``cpgda adapt``: this model, improved on another graph without its source."""
+        read = _options(options)
+        task, outcome = adapting.adapt({self.result["source"]: self.model}, graph, read, known)
+        model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
+        model.metadata_ = self.model.metadata_ | model.metadata_
+        _warn(outcome.result)
+        return Labels(_frame(columns, graph, model, read), outcome.result, model, (task, outcome))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write what ``cpgda label`` writes."""
@@ -154,7 +165,7 @@ class Labels:
         storage.check_stamp(result, "result", path)
         model, texts = (
             load_model(folder, device, plugins),
-            dict.fromkeys(("id", "label", "set"), str),
+            dict.fromkeys(("id", "source", "target", "label", "set"), str),
         )
         frame = pd.read_csv(Path(folder, "predictions.csv"), dtype=texts, keep_default_na=False)
         for name in texts.keys() & set(frame):
@@ -174,27 +185,24 @@ def label(
     device: str = "auto",
     plugins: Sequence[object] = (),
     params: Mapping[str, Any] | None = None,
+    head: str = DEFAULT_HEAD,
     **options: Any,
 ) -> Labels:
-    """Train ``auto`` on the source, and label the target.
+    """Train ``auto`` on the source, or a list of sources, and label the target.
 
     A graph is a pair of data frames or paths (nodes, edges), a networkx graph, a PyG ``Data``, a
     path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
     or mappings from one to the other. ``options`` are those of ``ReadOptions``.
     """
-    read, config = _options(options), Config("auto", params=params or {})
-    task = load_task(
-        source, target, read, make_registry(plugins), known=known, calibration=calibration
-    )
+    registry, config = make_registry(plugins), Config("auto", params=params or {}, head=head)
+    read = _options(options | {"items": registry.get("head", head).items})
+    task = load_task(source, target, read, registry, known=known, calibration=calibration)
     if shares is not None:
         config = runner.with_shares(config, shares, task)
     outcome = runner.run(task, config, [seed], device, plugins, coverage=coverage)
-    model, p = outcome.first.model, outcome.first.probabilities
+    model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
     values = _originals(source, task.classes, [*read.label_column, "label"])
-    if values and all(isinstance(value, int | float) for value in values):
+    if read.items == "nodes" and values and all(isinstance(value, int | float) for value in values):
         model.metadata_["class_values"] = values
-    columns = outputs.prediction_columns(
-        task.target_ids, p, task.classes, False, task.known, outcome.sets
-    )
     _warn(outcome.result)
     return Labels(_frame(columns, target, model, read), outcome.result, model, (task, outcome))

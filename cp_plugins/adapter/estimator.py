@@ -4,7 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,19 +13,24 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins import __version__, storage
+from cp_plugins.adapter import parents
 from cp_plugins.analysis.answers import Answers, likeness
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.analysis.reference import Reference
+from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError, InputError
-from cp_plugins.graph import Graph, inputs
-from cp_plugins.graph.labels import translate
+from cp_plugins.graph import Graph
+from cp_plugins.graph.homophily import adjusted_homophily
+from cp_plugins.graph.items import Items
+from cp_plugins.graph.labels import labelled, single
+from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Domain, Method, Parts
 from cp_plugins.registry import make_registry
-from cp_plugins.registry.builtin import DEFAULT_RULE
+from cp_plugins.registry.builtin import DEFAULT_ADAPTER, DEFAULT_HEAD, DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.registry.files import Portable
 from cp_plugins.registry.specs import Param
-from cp_plugins.training import stages
+from cp_plugins.training import preparing, stages
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback, History
 
@@ -34,7 +39,11 @@ _SEED = Param("seed", 0, low=0, high=2**32 - 1)
 
 class Estimator(BaseEstimator):
     _reference: Reference | None
-    _source: tuple[stages.Prepared, np.ndarray] | None
+    parents_: list[Any]
+    """The estimators that a source-free method started from."""
+    metadata_: dict[str, Any]
+    """JSON data that is saved with the model, such as the names of features and classes."""
+    _source: tuple[preparing.Prepared, np.ndarray] | None
 
     def __init__(
         self,
@@ -48,6 +57,7 @@ class Estimator(BaseEstimator):
         device: str = AUTO,
         transform: str | Sequence[str] | None = None,
         plugins: Sequence[object] | None = None,
+        head: str = DEFAULT_HEAD,
     ) -> None:
         self.method = method
         self.backbone = backbone
@@ -59,6 +69,7 @@ class Estimator(BaseEstimator):
         self.device = device
         self.transform = transform
         self.plugins = plugins
+        self.head = head
 
     def recipe(self) -> Recipe:
         """Check the choices and fill in the defaults."""
@@ -93,19 +104,79 @@ class Estimator(BaseEstimator):
     ) -> Self:
         """Train. The target's labels are not read unless ``select`` is ``"oracle"``.
 
-        ``known`` maps target nodes to labels, which are trained on and then never scored.
+        ``source`` may be a list. ``known`` maps target nodes to labels, which are trained on and
+        then never scored.
         """
         recipe, device, seed = self.recipe(), resolve_device(self.device), _SEED.parse(self.seed)
-        data = stages.prepare(recipe, source, target, int(seed), device, known)
-        with seeded(data.parts.seed, device):
+        if not recipe.method.source_free:
+            data = preparing.prepare(recipe, source, target, int(seed), device, known)
+            return self._train(data, [], callbacks, progress)
+        if target is None:
+            raise ConfigError(f"{self.method} needs a target graph")
+        models = [self._base(recipe, one, progress) for one in Head().several(source)]
+        data = parents.prepare(recipe, models, target, int(seed), device, known)
+        return self._train(data, models, callbacks, progress)
+
+    def _base(self, recipe: Recipe, source: Any, progress: stages.Progress | None) -> Self:
+        """The model that a source-free method starts from. It never sees the target."""
+        method, _, backbone = recipe.values["base"].partition(":")
+        epochs = recipe.values["base_epochs"]
+        params = {key: recipe.values[key] for key in ("validation", "train_mask", "memory_gb")}
+        base = type(self)(
+            method, backbone or AUTO, params=params | ({"epochs": epochs} if epochs else {})
+        )
+        base.set_params(seed=self.seed, device=self.device, plugins=self.plugins)
+        return base.fit(source, progress=progress)
+
+    @within_memory()
+    def adapt(
+        self,
+        target: Any,
+        others: Sequence[Self] = (),
+        *,
+        known: Mapping[int, Any] | None = None,
+        method: str = DEFAULT_ADAPTER,
+        callbacks: Sequence[Callback] = (),
+        progress: stages.Progress | None = None,
+        **choices: Any,
+    ) -> Self:
+        """A new estimator, adapted to the target from this one and any ``others`` alone.
+
+        ``choices`` are the constructor's, for the source-free ``method``.
+        """
+        models = [self, *others]
+        for model in models:
+            check_is_fitted(model, "model_")
+        inherited: dict[str, Any] = {
+            "seed": self.seed,
+            "device": self.device,
+            "plugins": self.plugins,
+        }
+        adapted: Any = type(self)(method, **inherited | choices)
+        if "base" in adapted.recipe().declared:  # so that its config says what it came from
+            adapted.set_params(params__base=self.config_.method)
+        seed, device = int(_SEED.parse(adapted.seed)), resolve_device(adapted.device)
+        data = parents.prepare(adapted.recipe(), models, target, seed, device, known)
+        return adapted._train(data, [copy.copy(m) for m in models], callbacks, progress)
+
+    def _train(
+        self,
+        data: preparing.Prepared,
+        models: list[Self],
+        callbacks: Sequence[Callback],
+        progress: stages.Progress | None,
+    ) -> Self:
+        with seeded(data.parts.seed, data.graphs[0].device):
             model = stages.build(data.parts, data.encoding)
             history, held_logits = stages.train(model, data, callbacks, progress)
-        self._adopt(model, data.parts, data.classes, history, {})
-        self.encoding_, self._source = data.encoding, (data, held_logits)
+        self._adopt(model, data.parts, data.classes, history, {}, models)
+        self.encoding_, self._source = data.encoding, None if models else (data, held_logits)
+        if models and (names := parents.joined_classes(models)[2]):
+            self.metadata_ = (models[0].metadata_ if not models[1:] else {}) | {"classes": names}
         if data.known is not None:
             self._answer(data.given[1], data.known)
         for doubt in history.warnings:
-            warnings.warn(doubt, AdaptationWarning, stacklevel=3)
+            warnings.warn(doubt, AdaptationWarning, stacklevel=4)
         return self
 
     @property
@@ -121,11 +192,15 @@ class Estimator(BaseEstimator):
         check_is_fitted(self, "model_")
         if self._source is not None:
             data, held_logits = self._source
-            reference = Reference(self.model_, self.n_features_in_, self.seed_)
+            reference = self._blank_reference()
             logits = self._apply(data.given[0], "source").numpy() if reference.jury else None
-            reference.fit(data.given, data.labels, data.held_out, held_logits, logits)
+            reference.fit(data.given, single(data.labels), data.held_out, held_logits, logits)
             self._reference, self._source = reference, None
         return self._reference
+
+    def _blank_reference(self) -> Reference:
+        exclusive = self.recipe().head.exclusive
+        return Reference(self.model_, self.n_features_in_, self.seed_, exclusive)
 
     def _needs_reference(self, purpose: str) -> Reference:
         if (reference := self.reference()) is None:
@@ -133,26 +208,37 @@ class Estimator(BaseEstimator):
         return reference
 
     def _answer(self, graph: Graph, known: np.ndarray) -> None:
-        reference = self._needs_reference("known labels")
-        points = likeness(reference.tamed.encoded(graph), float(reference.kept["homophily"]))
+        logits, reference = self._apply(graph, "target"), self.reference()
+        if reference is None:  # then the graph itself must say what the source would have
+            tamed, homophily = (
+                Tamed(graph.num_features),
+                adjusted_homophily(graph, logits.argmax(1)),
+            )
+            tamed.fit([graph])
+        else:
+            tamed, homophily = reference.tamed, float(reference.kept["homophily"])
+        scores = (self.parents_ or [self])[0].history_.held_out
         self.answers_ = Answers()
         self.answers_.fit(
-            graph,
-            known,
-            self._apply(graph, "target").numpy(),
-            points,
-            skill(self.history_.held_out),
+            graph, known, logits.numpy(), likeness(tamed.encoded(graph), homophily), skill(scores)
         )
 
     def _adopt(
-        self, model: Method, parts: Parts, classes: np.ndarray, history: History, metadata: dict
+        self,
+        model: Method,
+        parts: Parts,
+        classes: np.ndarray,
+        history: History,
+        metadata: dict,
+        models: list[Self],
     ) -> None:
         self.model_, self.classes_, self.history_ = model.eval(), classes, history
         self.config_, self.oracle_ = parts.recipe.config, parts.recipe.oracle
+        self.oracle_ |= any(model.oracle_ for model in models)
+        self.head_, self.parents_ = parts.head or Head(), models
         self.n_features_in_, self.adapted_, self.seed_ = parts.features, parts.adapts, parts.seed
         self.answers_, self._reference, self._source = Answers(), None, None
         self.metadata_ = metadata
-        """JSON data that is saved with the model, such as the names of features and classes."""
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):
@@ -163,19 +249,27 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state.get("plugins"), Portable):
             state = state | {"plugins": state["plugins"].plugins}
-        later = {"answers_": Answers(), "_reference": None, "_source": None}
-        super().__setstate__(later | state if "model_" in state else state)
+        later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
+        later |= {"head_": Head(), "parents_": []}
+        super().__setstate__({"head": DEFAULT_HEAD} | (later if "model_" in state else {}) | state)
         if "model_" in state:
             self.history_ = History(**vars(self.history_))  # fills in later fields
         if "model_" in state and self.encoding_ is None:  # 0.1.0 scaled within the method
             spec = make_registry().get("encoding", vars(self.model_).pop("scaling"))
             self.encoding_ = spec.build(self.n_features_in_)
 
+    def items(self, graph: Any) -> Graph:
+        """The graph whose rows are classified. For edges and links, see its ``base.pairs``."""
+        check_is_fitted(self, "model_")
+        if isinstance(graph, Items):
+            return graph
+        graph = self.head_.graph(graph, "graph")
+        preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        return self.head_.items(graph)
+
     def model_input(self, graph: Any) -> Graph:
         """The graph as ``model_`` takes it: on the device, and encoded."""
-        check_is_fitted(self, "model_")
-        graph = Graph.of(graph).to(resolve_device(self.device))
-        stages.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        graph = self.items(graph).to(resolve_device(self.device))
         return self.encoding_.encoded(graph)
 
     @within_memory()
@@ -199,25 +293,37 @@ class Estimator(BaseEstimator):
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
-        graph = Graph.of(graph)
+        graph = self.items(graph)
         logits = self._apply(graph, domain).numpy()
         return self.answers_(graph, logits)
 
     def predict_proba(self, graph: Any, domain: Domain = "target") -> np.ndarray:
-        return torch.from_numpy(self.decision_function(graph, domain)).softmax(1).numpy()
+        logits = torch.from_numpy(self.decision_function(graph, domain))
+        return self.head_.probabilities(logits).numpy()
 
     def predict(self, graph: Any, domain: Domain = "target") -> np.ndarray:
-        best = self.predict_proba(graph, domain).argmax(1)
-        return self.classes_[best]
+        """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``."""
+        p = self.predict_proba(graph, domain)
+        chosen = self.head_.decode(p)
+        return chosen if chosen.ndim > 1 else self.classes_[chosen]
 
     def score(self, graph: Any, domain: Domain = "target") -> float:
-        """Accuracy, from 0 to 1, on the nodes that have a label in ``y`` and were not known."""
-        predicted = self.predict_proba(graph, domain).argmax(1)
-        own, labels = inputs.named_labels(graph, len(predicted), "the graph")
-        labels = np.where(self.answers_.of(Graph.of(graph)) < 0, labels, -1)
-        if (labels < 0).all():
+        """Accuracy, from 0 to 1, on the rows that have a label and were not known.
+
+        With several labels it is the mean of the nodes' F1.
+        """
+        check_is_fitted(self, "model_")
+        graph, own, labels = self.head_.parse(graph, "the graph")
+        items = self.items(graph)
+        if not (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
             raise InputError("the graph has no labels (y) to score")
-        return float((predicted == translate(labels, own, self.classes_))[labels >= 0].mean())
+        arrays = (
+            self.decision_function(items, domain),
+            self.head_.translate(labels, own, self.classes_),
+        )
+        return float(
+            self.head_.correct(*map(torch.from_numpy, arrays)).double().numpy()[scored].mean()
+        )
 
     def embed(self, graph: Any, domain: Domain = "target") -> np.ndarray:
         return self._apply(graph, domain, embed=True).numpy().copy()
@@ -227,8 +333,7 @@ class Estimator(BaseEstimator):
         modules = {"encoding:": self.encoding_, "answers:": self.answers_}
         return modules | ({"reference:": self._reference} if self._reference else {})
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write settings and weights. The file holds no graph and no code."""
+    def _dump(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         header = {
             "reference": self.reference() is not None,
             "known": self.n_known_,
@@ -241,11 +346,52 @@ class Estimator(BaseEstimator):
             "adapted": self.adapted_,
             "history": asdict(self.history_),
             "metadata": self.metadata_,
+            "head": self.head_.state,
         }
-        state = self.model_.state_dict()
+        state, dumps = self.model_.state_dict(), [parent._dump() for parent in self.parents_]
         for prefix, module in self._stored().items():
             state |= module.state_dict(prefix=prefix)
-        storage.write_model(path, header, state)
+        for number, (_, own) in enumerate(dumps):
+            state |= {f"parent {number}:{key}": value for key, value in own.items()}
+        return header | {"parents": [own for own, _ in dumps]}, state
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write settings and weights. The file holds no graph and no code."""
+        storage.write_model(path, *self._dump())
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], state: dict, **where: Any) -> Self:
+        def taken(prefix: str) -> dict[str, torch.Tensor]:
+            keys = [key for key in state if key.startswith(prefix)]
+            return {key.removeprefix(prefix): state.pop(key) for key in keys}
+
+        self = cls(**header["config"], seed=header["seed"], **where)
+        recipe, classes, history = (
+            self.recipe(),
+            np.array(header["classes"]),
+            History(**header["history"]),
+        )
+        head, features = preparing.make_head(recipe), header["features"]
+        head.state = header.get("head", {})
+        parts = preparing.parts_of(recipe, features, classes, header["adapted"], self.seed, head)
+        models = [
+            cls._restore(own, taken(f"parent {k}:"), **where)
+            for k, own in enumerate(header.get("parents", ()))
+        ]
+        if models:
+            parts = replace(
+                parts, parents=tuple(parents.parents_of(models, features, history.source_weights))
+            )
+        with seeded(self.seed, torch.device("cpu")):
+            self.encoding_ = preparing.build_encoding(parts)
+            model = stages.build(parts, self.encoding_)
+        self._adopt(model, parts, classes, history, header["metadata"], models)
+        if header.get("reference"):
+            self._reference = self._blank_reference()
+        for prefix, module in self._stored().items():
+            module.load_state_dict(taken(prefix))
+        model.load_state_dict(state)
+        return self
 
     @classmethod
     def load(
@@ -255,25 +401,10 @@ class Estimator(BaseEstimator):
         plugins: Sequence[object] | None = None,
     ) -> Self:
         """Read a saved model. Plugins that it uses must be installed or given again."""
-        header, state = storage.read_model(path)
-        self = cls(**header["config"], seed=header["seed"], device=device, plugins=plugins)
-        classes = np.array(header["classes"])
-        parts = stages.parts_of(
-            self.recipe(), header["features"], classes, header["adapted"], self.seed
-        )
-        with seeded(self.seed, torch.device("cpu")):
-            self.encoding_ = stages.build_encoding(parts)
-            model = stages.build(parts, self.encoding_)
-        self._adopt(model, parts, classes, History(**header["history"]), header["metadata"])
-        if header.get("reference"):
-            self._reference = Reference(model, parts.features, self.seed)
         try:
-            for prefix, module in self._stored().items():
-                keys = [key for key in state if key.startswith(prefix)]
-                module.load_state_dict({key.removeprefix(prefix): state.pop(key) for key in keys})
-            model.load_state_dict(state)
+            self = cls._restore(*storage.read_model(path), device=device, plugins=plugins)
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
         with within_memory():
-            model.to(resolve_device(device))
+            self.model_.to(resolve_device(device))
         return self

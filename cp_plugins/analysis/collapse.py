@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.labels import class_shares, single
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import Method
 
@@ -59,10 +59,11 @@ def review(model: Method, step: Step) -> list[str]:
         return []
     target = model.eval().logits(step.target, "target")
     labelled, predicted = (
-        class_shares(y, target.shape[1]) for y in (step.labels, target.argmax(1))
+        class_shares(y, target.shape[1]) for y in (single(step.labels), target.argmax(1))
     )
     if not model.scores_source:
-        return doubts(labelled, predicted, labelled, aligned=False)
+        found = doubts(labelled, predicted, labelled, aligned=False) if labelled.any() else []
+        return found + model.review(target, target)
     source = model.logits(step.source, "source")
     seen = class_shares(source.argmax(1), source.shape[1])
     if (expected := model.expected_shares(step.target)) is not None:

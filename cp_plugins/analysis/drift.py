@@ -111,13 +111,13 @@ class Summary(Kept):
             return [f"the features are {ratio:.2g} times their size in the source. {advice}"]
         return []
 
-    def strangers(self, tamed: Graph) -> list[str]:
+    def strangers(self, tamed: Graph, noun: str = "nodes") -> list[str]:
         points = _points(tamed, self.kept["words"])
         distances = pairwise_distances_argmin_min(points, self.kept["centres"])[1]
         strange = distances > 1.1 * self.kept["reach"] + 1e-3
         if strange.mean() < _STRANGE or strange.sum() < FEWEST / 2:
             return []
         return [
-            f"{strange.mean():.0%} of the nodes are {STRANGERS}, and may be a new "
+            f"{strange.mean():.0%} of the {noun} are {STRANGERS}, and may be a new "
             "class. Label a few with cpgda ask, and pass them with --known, which can add a class"
         ]

@@ -3,28 +3,31 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score
+import torch
+from sklearn.metrics import accuracy_score, f1_score
 
+from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Verdict
 
 MODEL, MAJORITY = "model", "majority class"
 
 
 def held_out_scores(
-    verdict: Verdict, labels: np.ndarray, held: np.ndarray
+    verdict: Verdict, labels: np.ndarray, held: np.ndarray, head: Head
 ) -> dict[str, dict[str, float | None]]:
+    """With several labels, the accuracy is the share of nodes that get all of them right."""
     if not len(held):
         return {}
-    majority = np.full(len(held), np.bincount(labels[labels >= 0]).argmax())
+    p = head.probabilities(torch.as_tensor(verdict.logits, device="cpu")).numpy()
     answers = {
-        MODEL: (None, verdict.logits.argmax(1)),
+        MODEL: (None, head.decode(p)),
         **verdict.candidates,
-        MAJORITY: (None, majority),
+        MAJORITY: (None, head.majority(labels)[held]),
     }
     return {
         name: {
-            "accuracy": float((predicted == labels[held]).mean()),
-            "macro_f1": float(f1_score(labels[held], predicted, average="macro")),
+            "accuracy": float(accuracy_score(labels[held], predicted)),
+            "macro_f1": float(f1_score(labels[held], predicted, average="macro", zero_division=0)),
             "weight": weight,
         }
         for name, (weight, predicted) in answers.items()

@@ -13,8 +13,8 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily, trust
 from cp_plugins.graph.labels import class_shares
 from cp_plugins.methods.auto.jury import Accuracy, Jury
-from cp_plugins.methods.auto.method import Auto
 from cp_plugins.methods.auto.pool import SHIFTED
+from cp_plugins.methods.auto.pooled import Pooled
 from cp_plugins.methods.base import Method
 from cp_plugins.methods.shares.panel import Panel, centred, learners
 from cp_plugins.methods.simple.base import Side
@@ -29,10 +29,10 @@ _WIDE = 0.3
 class Reference(Kept):
     """A model that has no jury of its own gets one, of two logistic regressions."""
 
-    def __init__(self, model: Method, features: int, seed: int) -> None:
+    def __init__(self, model: Method, features: int, seed: int, exclusive: bool = True) -> None:
         super().__init__()
         self.tamed, self.summary, self.seed = Tamed(features), Summary(), seed
-        judged = model.scores_source and not isinstance(model, Auto)
+        judged = exclusive and model.scores_source and not isinstance(model, Pooled)
         self.jury = Jury(Panel(learners(seed, trees=False))) if judged else None
 
     def fit(
@@ -68,7 +68,7 @@ class Reference(Kept):
         self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         """The estimated accuracy of these logits, and the graph's estimated class shares."""
-        if isinstance(model, Auto):
+        if isinstance(model, Pooled):
             shares, log_p = model.expected_shares(encoded), model.posterior(encoded)
             return model.jury.accuracy(encoded, log_p, logits.argmax(1), shares), shares
         if self.jury is None:

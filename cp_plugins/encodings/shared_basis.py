@@ -87,6 +87,10 @@ class Shared(Encoding):
             rows = [normalize(self._weighted(graph)) for graph in graphs]
             self.basis.copy_(torch.from_numpy(smooth_basis(rows, graphs, rank)))
 
+    def coordinates(self, graph: Graph) -> np.ndarray:
+        """X V."""
+        return self._weighted(graph) @ self.basis.numpy()
+
     def forward(self, graph: Graph) -> Any:
         x = self._weighted(graph)
         parts = [x, self.emphasis * (x @ self.basis.numpy())]

@@ -61,7 +61,7 @@ class Tamed(Kept, Encoding):
             return rest
         rest = sp.csr_array(x * factors)
         rest.data = rest.data.clip(-limit, limit)
-        return rest + sp.csr_array(measured) @ sp.eye_array(self.width, format="csr")[columns]
+        return rest + sp.csr_array(measured) @ sp.eye_array(x.shape[1], format="csr")[columns]
 
 
 class Robust(Encoding):
@@ -87,3 +87,18 @@ class Robust(Encoding):
 
     def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
         return self.shared.unfold(self.tamed.encoded(graph), weight)
+
+
+class Basis(Robust):
+    """Only the coordinates in ``robust``'s smooth basis, centred within each graph."""
+
+    def __init__(self, features: int, rank: int) -> None:
+        super().__init__(features, rank=max(rank, 1))
+        self.width = self.shared.width - features
+
+    def encoded(self, graph: Graph) -> Graph:
+        x = self.shared.coordinates(self.tamed.encoded(graph))
+        return graph.with_features(x - x.mean(0))
+
+    def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
+        return self(graph), weight

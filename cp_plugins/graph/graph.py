@@ -30,6 +30,14 @@ class Graph:
     """The same graph with plainer features, if an encoding offers it."""
     flow: np.ndarray | None = None
     """Each node's count of outgoing and of incoming edges, if the edges were given directed."""
+    members: np.ndarray | None = None
+    """In a set of graphs, the number of each node's graph."""
+    pairs: np.ndarray | None = None
+    """The edges or node pairs to classify, as 2 × pairs positions."""
+    item_features: Any = None
+    """A row for each of those graphs or pairs, if they have features of their own."""
+    given: "Graph | None" = None
+    """The graph before its encoding, for models that look at it in their own way."""
 
     def __init__(self, x: Any, edge_index: Any, edge_weight: Any = None) -> None:
         self.matrix = inputs.features(x)
@@ -70,6 +78,22 @@ class Graph:
         if other.matrix.shape[0] != self.num_nodes:
             raise InputError(f"expected features for {self.num_nodes} nodes")
         other.num_features = other.matrix.shape[1]
+        return other
+
+    def with_items(self, members: Any = None, pairs: Any = None, features: Any = None) -> "Graph":
+        """The same graph, saying which graphs or pairs within it are to be classified."""
+        other = copy.copy(self)
+        other.members, other.pairs, other._store = members, pairs, {}
+        other.item_features = None if features is None else inputs.features(features)
+        return other
+
+    def with_links(self, links: Any, x: Any = None) -> "Graph":
+        """Other edges, as a symmetric matrix, and perhaps other nodes too."""
+        other = copy.copy(self)
+        other.matrix = self.matrix if x is None else inputs.features(x)
+        other.links, other.origin, other._store = sp.csr_array(links), None, {}
+        other.links.sort_indices()
+        other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -144,7 +168,10 @@ class Graph:
 
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(repr(tuple(map(int, self.matrix.shape))).encode())
-        for part in (self.matrix, self.links):
+        for places in (self.members, self.pairs):
+            digest.update(b"" if places is None else np.ascontiguousarray(places, "<i8").tobytes())
+        own = [] if self.item_features is None else [self.item_features]
+        for part in (self.matrix, self.links, *own):
             if sp.issparse(part):
                 digest.update(part.indptr.astype("<i8").data)
                 digest.update(part.indices.astype("<i8").data)
@@ -165,8 +192,10 @@ class LabelledGraph:
 
     graph: Graph
     y: np.ndarray | None = None
-    """A class number per node; negative means unlabelled."""
+    """A class number per node, or per item if the graph names any; negative means unlabelled."""
     train_mask: Any = None
+    node_y: np.ndarray | None = None
+    """Where ``y`` is the edges', the nodes' own labels."""
 
     @property
     def labels(self) -> np.ndarray:

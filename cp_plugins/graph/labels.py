@@ -1,6 +1,7 @@
 """Numbering and counting classes. A negative number is a node without a label."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,3 +49,16 @@ def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     members = [order[labels[order] == label] for label in classes_of(labels)]
     chosen = [nodes[: min(round(share * len(nodes)), len(nodes) - 1)] for nodes in members]
     return np.sort(np.concatenate(chosen))
+
+
+def single(labels: Any) -> Any:
+    """Of a matrix with a column for each label, each row's first. A vector stays as it is."""
+    if labels.ndim == 1:
+        return labels
+    first = labels.argmax(1)
+    return first - (first + 1) * ((labels > 0).sum(1) == 0)
+
+
+def labelled(labels: Any) -> Any:
+    """Which rows have labels. In a matrix the others are all -1, and all 0 means none applies."""
+    return (labels if labels.ndim == 1 else labels[:, 0]) >= 0

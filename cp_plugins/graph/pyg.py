@@ -1,5 +1,6 @@
 """The places where PyG's objects keep edges, weights and the nodes to train on."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -65,9 +66,9 @@ def _weights(data: Any, count: int, found: Any, role: str) -> Any:
     return found
 
 
-def edges(data: Any, role: str) -> tuple[Any, Any]:
+def edges(data: Any, role: str, nodes: int = 0) -> tuple[Any, Any]:
     """An ``edge_index`` and any weights."""
-    ends, values, nodes = getattr(data, "edge_index", None), None, np.shape(data.x)[0]
+    ends, values, nodes = getattr(data, "edge_index", None), None, nodes or np.shape(data.x)[0]
     if ends is not None:
         if hasattr(ends, "coo") or sp.issparse(ends := on_host(ends)):
             ends, values = _entries(ends, "edge_index", nodes)
@@ -106,3 +107,9 @@ def masked(labels: np.ndarray, data: Any, honour: bool) -> tuple[np.ndarray, lis
         "the parameter train_mask to true"
     )
     return labels, [doubt] if outside else []
+
+
+def without(data: Any, name: str) -> Any:
+    other = copy.copy(data)
+    setattr(other, name, None)
+    return other

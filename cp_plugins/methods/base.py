@@ -14,12 +14,20 @@ from cp_plugins.backbones.base import Backbone
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator
 from cp_plugins.graph.step import Step
+from cp_plugins.heads.base import Head
 from cp_plugins.registry.config import Recipe
 
 Domain = Literal["source", "target"]
 Terms = dict[str, Tensor]
 KNOWN_WEIGHT = 5.0
 """A known target label counts as this many of the source's."""
+
+
+def known_loss(logits: Tensor, known: Tensor, source_labels: Tensor) -> Tensor:
+    """Together, the known labels weigh no more than the source's."""
+    total = cross_entropy(logits, known, ignore_index=-1, reduction="sum")
+    count = torch.maximum((known >= 0).sum(), (source_labels >= 0).sum() / KNOWN_WEIGHT)
+    return total / count.clamp(min=1)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,10 @@ class Alignments(nn.Module):
 
     def __init__(self, parts: "Parts", width: int) -> None:
         super().__init__()
-        recipe, offered = parts.recipe, {"width": width, "classes": parts.classes}
+        recipe, offered = (
+            parts.recipe,
+            {"width": width, "classes": len(parts.names) or parts.classes},
+        )
         specs = recipe.alignments if parts.adapts else []
         self.losses = nn.ModuleList(s.build(offered=offered, **recipe.params_of(s)) for s in specs)
         self.weights = {
@@ -86,6 +97,10 @@ class Parts:
     seed: int = 0
     names: tuple[str, ...] = ()
     """The classes as text."""
+    head: Head | None = None
+    """The fitted head, unless it is the node head."""
+    parents: tuple[Any, ...] = ()
+    """For a source-free method, each trained model as a ``Parent``."""
 
     @property
     def hidden(self) -> int:
@@ -137,6 +152,11 @@ class Method(nn.Module):
     def prepare(self, step: Step) -> None:
         """Called before the first epoch and any ``refit``, as is each submodule's ``prepare``."""
 
+    def ready(self, step: Step) -> None:
+        for module in self.modules():
+            if callable(prepare := getattr(module, "prepare", None)):
+                prepare(step)
+
     def survey(self, lesson: Lesson) -> None:
         """Called before ``prepare``."""
 
@@ -174,10 +194,7 @@ class Method(nn.Module):
         if target is not None:
             terms |= self.align(source, target, step)
         if target is not None and step.known is not None:
-            total = cross_entropy(target.logits, step.known, ignore_index=-1, reduction="sum")
-            # Together they weigh no more than the source.
-            count = torch.maximum((step.known >= 0).sum(), (step.labels >= 0).sum() / KNOWN_WEIGHT)
-            terms["known"] = total / count.clamp(min=1)
+            terms["known"] = known_loss(target.logits, step.known, step.labels)
         return terms | self.penalties(source, target, step)
 
     def losses(self, step: Step) -> Iterator[Terms]:

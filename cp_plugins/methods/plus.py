@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.backbones.cascade import Cascade
+from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
@@ -57,6 +58,8 @@ class Plus(Method):
         self, parts: Parts, rectified: float, gate: float, balance: float, shares: str = SOURCE
     ) -> None:
         super().__init__(parts)
+        if parts.head is not None and shares != SOURCE:
+            raise ConfigError(f"with the head {parts.recipe.head.name}, only auto takes shares")
         self.encoder, self.drop = Linear(parts.features, parts.hidden), Dropout(parts.dropout)
         self.backbone = parts.backbone(parts.hidden, cascade=False)
         self.head, self.align = Linear(parts.hidden, parts.classes), parts.alignments(parts.hidden)

@@ -1,8 +1,9 @@
 """The library's own plugins, declared through the same hooks as anyone else's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
 from cp_plugins.registry.specs import (
@@ -10,6 +11,7 @@ from cp_plugins.registry.specs import (
     AlignmentSpec,
     BackboneSpec,
     EncodingSpec,
+    HeadSpec,
     MethodSpec,
     Param,
     Range,
@@ -18,9 +20,10 @@ from cp_plugins.registry.specs import (
     TransformSpec,
 )
 
-DEFAULT_RULE = "source-val"
+DEFAULT_RULE, DEFAULT_HEAD, DEFAULT_ADAPTER = "source-val", "node", "cp-free"
 SCALINGS = ("raw", "rows", "tfidf")
 """The encodings that learn nothing."""
+BASE = ("base", "base_epochs")
 _LAMBDAS = (3.0, 6.0, 9.0)
 
 _GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
@@ -42,6 +45,20 @@ def _lambda(name: str, default: float, role: str) -> Param:
 
 def _samples(default: int) -> Param:
     return Param("samples", default, "rows drawn from each graph; 0 takes all", low=0)
+
+
+def source_free(
+    name: str, factory: str, summary: str, base: str, params: Sequence[Param] = (), **others: Any
+) -> MethodSpec:
+    """``base`` is the ``METHOD`` or ``METHOD:BACKBONE`` that ``fit`` first trains on a source."""
+    first = (
+        Param("base", base, "METHOD[:BACKBONE] to train on each source, unless models are given"),
+        Param("base_epochs", 0, "its epochs; 0 takes its own", low=0),
+    )
+    only_nodes = "it adapts models that give each node one class"
+    return MethodSpec(
+        name, factory, summary, (*params, *first), no_head=only_nodes, source_free=True, **others
+    )
 
 
 _PLUS = MethodSpec(
@@ -85,7 +102,8 @@ def cp_methods() -> list[MethodSpec]:
         replace(
             _PLUS,
             name="auto",
-            factory="cp_plugins.methods.auto.method:Auto",
+            factory="cp_plugins.methods.auto.method:method",
+            own_head=True,
             summary="cp-plus, logistic regressions and boosted trees, weighted by the evidence",
             defaults={
                 **_PLUS.defaults,
@@ -93,6 +111,26 @@ def cp_methods() -> list[MethodSpec]:
                 "shares": "estimate",
                 "refit": 0.15,
                 "weight_decay": 4e-3,
+            },
+        ),
+        source_free(
+            DEFAULT_ADAPTER,
+            "cp_plugins.methods.free.correction:Correction",
+            "Without the source: CP on a saved model's scores, and infomax on a smooth correction",
+            "cp-plus",
+            (Param("gate", 0.5, "homophily below which it changes nothing", low=0),),
+            backbone="appnp",
+            align=("infomax",),
+            defaults={
+                "features": "basis",
+                "epochs": 100,
+                "lr": 0.1,
+                "weight_decay": 3e-3,
+                "warmup": 0,
+                "burn_in": 1.0,
+                "infomax.weight": 1.0,
+                "infomax.anchor": 3.0,
+                "infomax.gate": 0.0,
             },
         ),
     ]
@@ -167,6 +205,7 @@ def cp_alignments() -> list[AlignmentSpec]:
             f"{home}.conditional:ConditionalMMD",
             "Class-conditional MMD, with predicted classes on the target",
             (_samples(500),),
+            exclusive=True,
         ),
         AlignmentSpec(
             "infomax",
@@ -177,6 +216,7 @@ def cp_alignments() -> list[AlignmentSpec]:
                 _GATE,
             ),
             weight=0.5,
+            exclusive=True,
         ),
         AlignmentSpec("coral", f"{home}.moments:CORAL", "Distance between covariances", weight=100),
         AlignmentSpec(
@@ -234,6 +274,42 @@ def cp_encodings() -> list[EncodingSpec]:
         EncodingSpec("shared", f"{home}.shared_basis:Shared", summary, params),
         EncodingSpec("tamed", f"{home}.tamed:Tamed", "Measurements standardised within bounds"),
         EncodingSpec("robust", f"{home}.tamed:Robust", "tamed, and then shared", params),
+        EncodingSpec("basis", f"{home}.tamed:Basis", "robust's low-rank part alone", params[:1]),
+    ]
+
+
+@hookimpl
+def cp_heads() -> list[HeadSpec]:
+    home, codes = "cp_plugins.heads", "the network's outputs for each node"
+    return [
+        HeadSpec(DEFAULT_HEAD, f"{home}.base:Head", "One class for each node", native=True),
+        HeadSpec(
+            "multilabel",
+            f"{home}.multilabel:Multilabel",
+            "Any number of labels for each node",
+            items="labels",
+        ),
+        HeadSpec(
+            "edge",
+            f"{home}.edge:EdgeHead",
+            "One class for each edge",
+            (Param("codes", 16, codes, low=1),),
+            items="edges",
+        ),
+        HeadSpec(
+            "link",
+            f"{home}.link:LinkHead",
+            "Whether two nodes lack an edge that they should have",
+            (Param("codes", 16, codes, low=1),),
+            items="pairs",
+        ),
+        HeadSpec(
+            "graph",
+            f"{home}.graph:GraphHead",
+            "One class for each graph of a set",
+            (Param("codes", 32, codes, low=1), Param("batch", 256, "graphs in a step", low=1)),
+            items="graphs",
+        ),
     ]
 
 
@@ -249,9 +325,18 @@ def cp_rules() -> list[RuleSpec]:
             needs_validation=True,
             fallback="last",
         ),
-        RuleSpec("infomax", f"{home}:infomax", "Confident and varied target predictions"),
-        RuleSpec("bnm", f"{home}:nuclear_norm", "Batch nuclear norm of the target predictions"),
-        RuleSpec("ami", f"{home}:cluster_agreement", "Agreement with k-means clusters"),
+        RuleSpec(
+            "infomax", f"{home}:infomax", "Confident and varied target predictions", exclusive=True
+        ),
+        RuleSpec(
+            "bnm",
+            f"{home}:nuclear_norm",
+            "Batch nuclear norm of the target predictions",
+            exclusive=True,
+        ),
+        RuleSpec(
+            "ami", f"{home}:cluster_agreement", "Agreement with k-means clusters", exclusive=True
+        ),
         RuleSpec(
             "iwv",
             f"{home}:weighted_validation",
@@ -263,6 +348,7 @@ def cp_rules() -> list[RuleSpec]:
             f"{home}:ensemble_agreement",
             "Agreement with the ensemble of a study's trials",
             after_study=True,
+            exclusive=True,
         ),
         RuleSpec(
             "last",

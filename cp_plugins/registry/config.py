@@ -11,6 +11,7 @@ from cp_plugins.registry.specs import ORACLE as ORACLE
 from cp_plugins.registry.specs import (
     AlignmentSpec,
     BackboneSpec,
+    HeadSpec,
     MethodSpec,
     Param,
     RuleSpec,
@@ -34,6 +35,7 @@ class Config:
     transform: str | Sequence[str] | None = None
     select: str = builtin.DEFAULT_RULE
     params: Mapping[str, Any] = field(default_factory=dict)
+    head: str = builtin.DEFAULT_HEAD
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Config":
@@ -43,7 +45,8 @@ class Config:
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """The default head is left out, so that stored runs and studies keep their keys."""
+        return {k: v for k, v in asdict(self).items() if (k, v) != ("head", builtin.DEFAULT_HEAD)}
 
 
 def _names(choice: str | Sequence[str] | None) -> list[str]:
@@ -59,13 +62,14 @@ def _names(choice: str | Sequence[str] | None) -> list[str]:
 class Recipe:
     """A config resolved against a registry: every spec found and every parameter set.
 
-    A parameter's key is its bare name. Those of losses, transforms, encodings and rules, and a
-    backbone's whose name is taken, are ``OWNER.NAME``; the bare name serves where unambiguous.
+    A parameter's key is its bare name. Those of losses, transforms, encodings, heads and rules,
+    and a backbone's whose name is taken, are ``OWNER.NAME``; the bare name serves if unambiguous.
     """
 
     def __init__(self, config: Config, registry: Registry) -> None:
         self.registry = registry
         self.method: MethodSpec = registry.get("method", config.method)
+        self.head = self._choose_head(config)
         self.backbone = self._choose_backbone(config)
         self.cascade = self._choose_cascade(config)
         self.transforms: list[Spec] = [
@@ -75,6 +79,7 @@ class Recipe:
             raise ConfigError(f"a transform wraps a backbone, and {config.method} has none")
         self.alignments = self._choose_alignments(config)
         self.rule: RuleSpec = registry.get("rule", config.select)
+        self._check_exclusive("selection rule", self.rule)
         self.declared = {param.name: param for param in shared_params(bool(self.alignments))}
         encodings = tuple(registry.names("encoding"))
         self.declared["features"] = replace(self.declared["features"], choices=encodings)
@@ -84,6 +89,19 @@ class Recipe:
         self._check_defaults()
         self._unchosen = self._fill({})
         self.values = self._fill(config.params)
+
+    def _choose_head(self, config: Config) -> HeadSpec:
+        head, method = self.registry.get("head", config.head), self.method
+        if method.no_head and not (head.items in method.items if method.items else head.native):
+            raise ConfigError(f"{method.name} cannot take the head {head.name}: {method.no_head}")
+        return head
+
+    def _check_exclusive(self, kind: str, spec: AlignmentSpec | RuleSpec) -> None:
+        if spec.exclusive and not self.head.exclusive:
+            raise ConfigError(
+                f"the {kind} {spec.name} needs classes that exclude each other, and the head "
+                f"{self.head.name} has none: choose another"
+            )
 
     def _choose_backbone(self, config: Config) -> BackboneSpec | None:
         if config.backbone in (AUTO, None) or (
@@ -113,7 +131,12 @@ class Recipe:
         names = self.method.align if config.align == AUTO else _names(config.align)
         if names and self.method.no_align:
             raise ConfigError(f"{config.method} takes no alignment loss: {self.method.no_align}")
-        return [self.registry.get("alignment", name) for name in names]
+        losses = [self.registry.get("alignment", name) for name in names]
+        if config.align == AUTO:
+            return [loss for loss in losses if self.head.exclusive or not loss.exclusive]
+        for loss in losses:
+            self._check_exclusive("loss", loss)
+        return losses
 
     def _choose_encoding(self, config: Config) -> Spec:
         if not isinstance(config.params, Mapping):
@@ -143,7 +166,7 @@ class Recipe:
         method, registry = self.method, self.registry
         known = {param.name for param in (*shared_params(aligning=True), *method.params)}
         known |= {"weight", *(f"{name}.weight" for name in registry.names("alignment"))}
-        for kind in ("backbone", "transform", "alignment", "encoding", "rule"):
+        for kind in ("backbone", "transform", "alignment", "encoding", "head", "rule"):
             for name in registry.names(kind):
                 for param in registry.get(kind, name).params:
                     known |= {param.name, f"{name}.{param.name}"}
@@ -165,7 +188,7 @@ class Recipe:
         self._declare(self.method, qualify=False)
         if self.backbone:
             self._declare(self.backbone, qualify=False)
-        for spec in (*self.transforms, *self.alignments, self.encoding, self.rule):
+        for spec in (*self.transforms, *self.alignments, self.encoding, self.head, self.rule):
             self._declare(spec, qualify=True)
         for loss in self.alignments:
             weight = Param("weight", float(loss.weight), "multiplies xi for this loss", low=0)
@@ -206,7 +229,7 @@ class Recipe:
     @property
     def plugins(self) -> dict[str, dict[str, str | None]]:
         """The version and source hash of each outside plugin in use."""
-        parts = self.method, self.backbone, self.encoding, self.rule
+        parts = self.method, self.backbone, self.encoding, self.head, self.rule
         return self.registry.records([*parts, *self.transforms, *self.alignments])
 
     @property
@@ -248,4 +271,5 @@ class Recipe:
             transform=",".join(spec.name for spec in self.transforms) or "none",
             select=self.rule.name,
             params=values,
+            head=self.head.name,
         )

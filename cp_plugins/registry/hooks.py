@@ -16,6 +16,7 @@ KINDS: dict[str, type[specs.Spec]] = {
     "transform": specs.TransformSpec,
     "alignment": specs.AlignmentSpec,
     "encoding": specs.EncodingSpec,
+    "head": specs.HeadSpec,
     "rule": specs.RuleSpec,
     "dataset": specs.DatasetSpec,
 }
@@ -44,6 +45,11 @@ def cp_alignments() -> Iterable[specs.AlignmentSpec] | None:
 @hookspec
 def cp_encodings() -> Iterable[specs.EncodingSpec] | None:
     """Offer fitted input features, chosen with ``--set features=NAME``."""
+
+
+@hookspec
+def cp_heads() -> Iterable[specs.HeadSpec] | None:
+    """Offer things to classify, and losses to do it with, chosen with ``--head``."""
 
 
 @hookspec

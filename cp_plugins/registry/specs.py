@@ -13,6 +13,8 @@ from cp_plugins.errors import ConfigError
 
 Value = bool | int | float | str
 ORACLE = "oracle"
+ITEMS = ("nodes", "labels", "edges", "pairs", "graphs")
+"""What a head can classify. ``labels`` are nodes with several, and ``pairs`` are possible edges."""
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number"}
 
@@ -127,11 +129,31 @@ class AlignmentSpec(Spec):
 
     weight: float = 1.0
     """Default of ``NAME.weight``, which multiplies ``xi`` for this loss."""
+    exclusive: bool = False
+    """Whether it needs classes that exclude each other."""
 
 
 @dataclass(frozen=True)
 class EncodingSpec(Spec):
     """Fitted input features, chosen by ``features``. Its factory gets the original width."""
+
+
+@dataclass(frozen=True)
+class HeadSpec(Spec):
+    """What is classified, and how: labels, read-out, loss and metrics."""
+
+    items: str = "nodes"
+    """One of ``ITEMS``. It tells the readers where the labels are."""
+    native: bool = False
+    """Set if it changes nothing, so that a method keeps its own loss and training steps."""
+
+    def __post_init__(self) -> None:
+        if self.items not in ITEMS:
+            raise ValueError(f"items must be one of {', '.join(ITEMS)}, not {self.items!r}")
+
+    @property
+    def exclusive(self) -> bool:
+        return self.items != "labels"
 
 
 @dataclass(frozen=True)
@@ -158,6 +180,15 @@ class MethodSpec(Spec):
     """The default number of extra passes, with an unfolded backbone."""
     no_known: str = ""
     """Why it cannot train on known target labels; empty if it can."""
+    no_sources: str = ""
+    """Why it cannot train on several sources; empty if it can."""
+    no_head: str = ""
+    """Why it takes only the node head or, if ``items`` lists some, only heads for those."""
+    items: Sequence[str] = ()
+    own_head: bool = False
+    """Set if the factory applies ``Parts.head`` itself. Otherwise a head wraps what it builds."""
+    source_free: bool = False
+    """Set if it adapts the trained models in ``Parts.parents``, and never sees a source."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +206,8 @@ class RuleSpec(Spec):
     """The rule that chooses the epoch if no label is held out. Without one, that is an error."""
     compares_trials: bool = True
     """Whether its scores mean the same from one fit to the next."""
+    exclusive: bool = False
+    """Whether it needs classes that exclude each other."""
 
     def __post_init__(self) -> None:
         if self.needs_target_labels and self.name != ORACLE:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
+from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Domain, Method
 from cp_plugins.registry.config import NO_VALIDATION
 
@@ -19,7 +20,9 @@ class Evidence:
         held_out: Tensor,
         held_out_labels: Tensor,
         epoch: int,
+        head: Head | None = None,
     ) -> None:
+        self.head = head or Head()
         self._model, self._graphs = model, graphs
         self._logits: dict[Domain, Tensor] = {}
         self._embeddings: dict[Domain, Tensor] = {}
@@ -50,7 +53,7 @@ class Evidence:
         """1 for each validation node that is classified correctly, else 0."""
         if not len(self.held_out):
             raise ConfigError(f"this selection rule {NO_VALIDATION}")
-        return (self.logits("source")[self.held_out].argmax(1) == self.held_out_labels).float()
+        return self.head.correct(self.logits("source")[self.held_out], self.held_out_labels)
 
 
 class BestState:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cp_plugins.graph.labels import UNLABELLED
 from cp_plugins.nn.information import information
 from cp_plugins.selection import Evidence
 
@@ -95,5 +96,6 @@ def ensemble_agreement(probabilities: Iterable[np.ndarray]) -> list[float]:
 
 def oracle(evidence: Evidence, target_labels: Tensor) -> Tensor:
     """Accuracy on the labelled target nodes. A bound for comparison, not a result."""
-    correct = evidence.logits("target").argmax(1) == target_labels
-    return correct.sum() / (target_labels != -1).sum()
+    scored = (target_labels != UNLABELLED).reshape(len(target_labels), -1)[:, 0]
+    correct = evidence.head.correct(evidence.logits("target"), target_labels)
+    return (correct * scored).sum() / scored.sum()

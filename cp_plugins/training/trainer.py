@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
+from cp_plugins.heads.base import Head
 from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Domain, Method, Step, Terms
 from cp_plugins.registry.config import NO_VALIDATION, Recipe
@@ -57,6 +58,8 @@ class History:
     held_out: dict[str, dict[str, float | None]] = field(default_factory=dict)
     """Accuracy and Macro-F1 on the held-out source labels, and any weight, from 0 to 1: of the
     model, of each candidate that it pools, and of the majority class."""
+    source_weights: list[float] = field(default_factory=list)
+    """If there were several sources or models, each one's share."""
 
 
 def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
@@ -70,13 +73,23 @@ def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> T
     model.train()
     totals: Terms = {}
     count = 0
-    for terms in model.losses(step):
-        optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
+    streams = [(weight, iter(model.losses(alone))) for weight, alone in step.by_source()]
+    while True:  # each source gives its terms in turn, and one step follows
+        stepped = False
+        for weight, stream in streams:
+            if (terms := next(stream, None)) is not None:
+                if not stepped:
+                    optimiser.zero_grad()
+                terms = (
+                    {name: weight * term for name, term in terms.items()} if step.sources else terms
+                )
+                torch.stack(list(terms.values())).sum().backward()
+                totals |= {k: totals.get(k, 0) + term.detach() for k, term in terms.items()}
+                stepped = True
+        if not stepped:
+            return {name: total / count for name, total in totals.items()}
         optimiser.step()
         count += 1
-        totals |= {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
-    return {name: total / count for name, total in totals.items()}
 
 
 def _check_finite(losses: Terms, epoch: int) -> None:
@@ -101,6 +114,7 @@ def train(
     recipe: Recipe,
     rule: Rule,
     callbacks: Sequence[Callback] = (),
+    head: Head | None = None,
 ) -> History:
     """Train, and leave the model at the candidate epoch that the rule scores highest.
 
@@ -113,9 +127,7 @@ def train(
     graphs: dict[Domain, Graph] = {"source": step.source}
     if step.target is not None:
         graphs["target"] = step.target
-    for module in model.modules():
-        if callable(prepare := getattr(module, "prepare", None)):
-            prepare(step)
+    model.ready(step)
     optimiser = _optimiser(model, recipe)
     best = BestState(model, device)
     curve: list[Terms] = []
@@ -129,14 +141,14 @@ def train(
             _check_finite(curve[-1], epoch)
         evidence = None
         if epoch == epochs or (epoch >= earliest and epoch % every == 0):
-            evidence = Evidence(model, graphs, *held_out, epoch)
+            evidence = Evidence(model, graphs, *held_out, epoch, head)
             scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
             best.offer(scores[epoch], epoch)
         for callback in callbacks:
             callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
     best.restore()
     model.zero_grad()
-    final = Evidence(model, graphs, *held_out, int(best.epoch))
+    final = Evidence(model, graphs, *held_out, int(best.epoch), head)
     checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
     if not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")

@@ -28,7 +28,7 @@ class GCN(Method):
         return Output(h, self.second(self.drop(h), graph.adjacency))
 
 
-class _WeightedSum(torch.autograd.Function):
+class WeightedSum(torch.autograd.Function):
     """S h where the entries of S have gradients too, without an edges × width tensor."""
 
     @staticmethod
@@ -63,7 +63,7 @@ class GraphAttention(nn.Module):
         weights = (scores - top.index_select(0, rows)).exp()
         totals = torch.zeros_like(own).index_add(0, rows, weights)
         heads = zip(self.drop(weights).unbind(1), z.unbind(1), strict=True)
-        sums = torch.stack([_WeightedSum.apply(w, h, edges) for w, h in heads], dim=1)
+        sums = torch.stack([WeightedSum.apply(w, h, edges) for w, h in heads], dim=1)
         return (sums / totals[:, :, None]).flatten(1) + self.bias
 
 

@@ -3,12 +3,14 @@
 import warnings
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.graph import Graph, LabelledGraph, inputs
+from cp_plugins.graph import LabelledGraph
+from cp_plugins.training.preparing import make_head
 from cp_plugins.training.trainer import Epoch
 
 _CHOICES = ("method", "backbone", "cascade", "align", "transform", "select", "seed", "plugins")
@@ -37,15 +39,16 @@ class Model:
         verbose: int = 2,
         **others: Any,
     ) -> None:
-        if others.get("mode", "node") not in ("node", None):
-            raise ConfigError("cpgda classifies nodes: mode must be 'node'")
-        others.pop("mode", None)
+        if (mode := others.pop("mode", None) or "node") not in ("node", "graph"):
+            raise ConfigError(f"mode must be 'node' or 'graph', not {mode!r}")
+        if mode == "graph" and others.get("batch_size"):
+            others["graph.batch"] = others.pop("batch_size")
         self.in_dim, self.num_classes, self.verbose = in_dim, num_classes, verbose
         choices = self.choices | self._variant(others)
         choices |= {key: others.pop(key) for key in _CHOICES if key in others}
         # PyGDA's scripts repeat a fit and expect each to differ, unless torch is seeded.
         choices.setdefault("seed", int(torch.randint(2**31, (), device="cpu")))
-        self.adapter = GraphAdapter(**choices, device=str(device))
+        self.adapter = GraphAdapter(**choices, device=str(device), head=mode)
         given = {"hidden": hid_dim, "dropout": dropout, "weight_decay": weight_decay, "lr": lr}
         given |= {"epochs": epoch, "num_layers": num_layers, **others}
         self.adapter.set_params(params=self._translate(given))
@@ -77,12 +80,14 @@ class Model:
 
     def fit(self, source: Any, target: Any = None) -> Self:
         """The target's labels are not read."""
-        graph = Graph.of(source, "source")
-        labels = inputs.labels(source, graph.num_nodes, "source")
+        graph, classes, places = make_head(self.adapter.recipe()).parse(source, "source")
+        if classes.dtype.kind == "U":
+            raise InputError("source: y must hold class numbers, not text")
+        labels = np.append(classes, -1)[places]
         source = LabelledGraph(graph, labels, getattr(source, "train_mask", None))
         if graph.num_features != self.in_dim:
             raise InputError(f"in_dim is {self.in_dim}, but the source has {graph.num_features}")
-        if source.labels.max() >= self.num_classes:
+        if labels.max() >= self.num_classes:
             raise InputError(f"num_classes is {self.num_classes}, but the source has higher labels")
         self.adapter.fit(source, target, [self._log] if self.verbose else [])
         return self
@@ -93,6 +98,8 @@ class Model:
         logits = torch.full((len(known), self.num_classes), _UNUSED_LOGIT, device="cpu")
         logits[:, torch.from_numpy(self.adapter.classes_)] = torch.from_numpy(known)
         labels = getattr(data, "y", None)
+        if self.adapter.head == "graph" and getattr(data[0], "y", None) is not None:
+            labels = torch.cat([torch.as_tensor(graph.y).reshape(1) for graph in data])
         return logits.to(labels.device) if isinstance(labels, Tensor) else logits, labels
 
 

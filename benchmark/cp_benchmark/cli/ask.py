@@ -10,7 +10,7 @@ from cp_benchmark.runs import outputs
 def main(args: Namespace) -> dict[str, Any]:
     outputs.check_writable([args.out], args.overwrite)
     applied = predict.apply(args)
-    ids = applied.dataset.node_ids[applied.model.ask(applied.graph, args.count)].tolist()
+    ids = applied.dataset.rows.node_ids[applied.model.ask(applied.graph, args.count)].tolist()
     outputs.write_csv(args.out, ["id", "label"], ([node, ""] for node in ids))
     display.notices("note", applied.notes)
     display.say(

@@ -18,7 +18,7 @@ from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.training.devices import resolve_device
 
-_NAMES = ("method", "backbone", "cascade", "align", "transform", "select")
+_NAMES = ("method", "backbone", "cascade", "align", "transform", "select", "head")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen:
     base = Config.from_dict(stored)
     flags = {key: value for key in _NAMES if (value := getattr(args, key, None)) is not None}
     if flags.get("method", base.method) != base.method:
-        base = Config(select=base.select)  # another method's choices do not carry over
+        base = Config(
+            select=base.select, head=base.head
+        )  # another method's choices do not carry over
     elif base.backbone == "none" and "backbone" in flags:
         base = replace(base, cascade=AUTO)
     config = replace(base, **flags)
@@ -88,13 +90,18 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         stored.get(side) if getattr(args, side) is None else getattr(args, side)
         for side in ("source", "target")
     )
+    if args.source is None and stored.get("sources"):
+        source = [entry["name"] for entry in stored["sources"]]
+    if isinstance(source, list) and len(source) == 1:
+        (source,) = source
     if source is None and target is None:
         source, target = SYNTHETIC
     elif source is None or target is None:
         raise ConfigError("give both --source and --target, or neither for a generated pair")
     if not tuning and args.preset:
-        config = with_preset(config, source, target, registry)
+        config = with_preset(config, str(source), target, registry)
     options = read_options(args, stored.get("read_options"))
+    options = replace(options, items=registry.get("head", config.head).items)
     known = getattr(args, "known", None) or stored.get("known_files", [])
     task = load_task(
         source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)

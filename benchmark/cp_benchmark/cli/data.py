@@ -1,6 +1,7 @@
 """``cpgda data``."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 from cp_benchmark.cli import display
@@ -9,6 +10,7 @@ from cp_benchmark.data.describe import describe, shift
 from cp_benchmark.data.readers import load
 from cp_benchmark.data.task import following
 from cp_plugins.registry import make_registry
+from cp_plugins.registry.builtin import DEFAULT_HEAD
 
 _SHIFTS = {
     "features": "gap between the means, over the spread",
@@ -29,12 +31,13 @@ def _cell(value: Any) -> str:
 
 def main(args: Namespace) -> dict[str, Any]:
     options, registry = read_options(args), make_registry(args.plugin)
+    options = replace(options, items=registry.get("head", args.head or DEFAULT_HEAD).items)
     datasets = [load(args.graph, options, registry)]
     if args.other:
         datasets.append(load(args.other, following(options, datasets[0]), registry))
     facts = [describe(dataset) for dataset in datasets]
     keys = [key for key in facts[0] if key not in ("name", "notes")]
-    rows = [[key.replace("_", " "), *(_cell(fact[key]) for fact in facts)] for key in keys]
+    rows = [[key.replace("_", " "), *(_cell(fact.get(key)) for fact in facts)] for key in keys]
     display.table("What was read", ["", *(fact["name"] for fact in facts)], rows)
     display.notices("note", (f"{fact['name']}: {note}" for fact in facts for note in fact["notes"]))
     if not args.other:

@@ -90,6 +90,8 @@ def show_scores(result: dict[str, Any]) -> None:
     parts = ", ".join(f"{key} {config[key]}" for key in ("backbone", "cascade", "align", "select"))
     keys = ["source_validation", "confidence"]
     header = ["Seed", "Source validation", "Confidence", "Epoch", "Seconds"]
+    if "average_precision" in result:
+        keys[:0], header[1:1] = ["roc_auc", "average_precision"], ["ROC-AUC", "Average precision"]
     if scored := result["majority"] is not None:
         keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", "Micro-F1"]
     rows = [

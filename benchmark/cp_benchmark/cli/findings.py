@@ -9,7 +9,12 @@ from cp_benchmark.report.blocks import Table
 
 
 def show(found: dict[str, Any], first: Sequence[Table] = ()) -> None:
-    for table in (*first, *findings.by_class(found, "classes", "labels"), *findings.shares(found)):
+    for table in (
+        *findings.sources(found),
+        *first,
+        *findings.by_class(found, "classes", "labels"),
+        *findings.shares(found),
+    ):
         display.table(table.title, table.header, table.rows)
     for line in findings.verdict(found):
         display.say(line)

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from cp_plugins import __version__
 from cp_plugins.errors import printable, without_passwords
 
-COLUMN_ROLES = ("id", "label", "source", "target", "weight")
-_GRAPH = "a dataset's name, or the path of a folder, .mat, .npz, .graphml or .gexf"
+COLUMN_ROLES = ("id", "label", "source", "target", "weight", "graph")
+_GRAPH = "a dataset's name, or the path of a folder, .mat, .npz, .graphml, .gexf or .zip"
 
 
 class _Parser(ArgumentParser):
@@ -73,6 +73,11 @@ def _add_sets(parser: ArgumentParser) -> None:
     add("--calibrate", metavar="FILE", help="randomly drawn target labels, to guarantee coverage")
 
 
+def _add_head(parser: ArgumentParser) -> None:
+    what = "what to classify: node (the default), multilabel, edge, link or graph"
+    parser.add_argument("--head", metavar="NAME", help=what)
+
+
 def _add_shares(parser: ArgumentParser) -> None:
     what = "the target's class shares, or estimate, or source; for auto and cp-plus"
     parser.add_argument("--shares", metavar="CLASS=P,...", help=what)
@@ -100,13 +105,14 @@ def _add_table_out(parser: ArgumentParser) -> None:
 
 def _add_model(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--source", metavar="GRAPH", help=f"the labelled graph: {_GRAPH}")
+    add("--source", action="append", metavar="GRAPH", help=f"a labelled graph: {_GRAPH}")
     add("--target", metavar="GRAPH", help="the graph to classify; without both, a generated pair")
     add("--method", metavar="NAME", help="default: plain")
     add("--backbone", metavar="NAME", help="default: the method's own; appnp for plain")
     add("--cascade", metavar="N", help="extra passes; default: 1 with an unfolded backbone")
     add("--align", metavar="LOSS[,LOSS]|none", help="default: the method's own; mmd for plain")
     add("--transform", metavar="NAME[,NAME]", help="more wrappers for the backbone")
+    _add_head(parser)
     add("--select", metavar="RULE", help="default: source-val; oracle uses target labels")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     add("--config", type=Path, metavar="FILE", help="replay a result.json or config.json")
@@ -132,13 +138,13 @@ def make_parser() -> ArgumentParser:
 
     label = command("label", "Label the target's nodes, and say how far to trust the labels")
     add = label.add_argument
-    add("source", help=f"the labelled graph: {_GRAPH}")
+    add("source", nargs="+", help=f"one labelled graph or several: {_GRAPH}")
     add("target", help="the graph to label")
     add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: %(default)s")
     add("--overwrite", action="store_true", help="replace earlier results in --out")
     add("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1, and keep the first")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
-    for extend in (_add_known, _add_shares, _add_sets, _add_device, _add_reading):
+    for extend in (_add_head, _add_known, _add_shares, _add_sets, _add_device, _add_reading):
         extend(label)
     label.set_defaults(method="auto", config=None, preset=False)
 
@@ -152,6 +158,19 @@ def make_parser() -> ArgumentParser:
     predict = command("predict", "Classify a graph's nodes with a saved model")
     for extend in (_add_saved, _add_table_out, _add_sets):
         extend(predict)
+
+    adapt = command("adapt", "Improve saved models on a new graph, without their sources")
+    add = adapt.add_argument
+    add("model", type=Path, nargs="+", help="a model.pt, or the folder that holds it")
+    add("graph", help=_GRAPH)
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--overwrite", action="store_true", help="replace earlier results in --out")
+    add("--method", metavar="NAME", help="a source-free method; default: cp-free")
+    for part in ("backbone", "cascade", "align", "select"):
+        add(f"--{part}", help="as in run")
+    add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
+    for extend in (_add_known, _add_device, _add_reading):
+        extend(adapt)
 
     ask = command("ask", "Choose the nodes whose labels would help most")
     _add_saved(ask)
@@ -205,6 +224,7 @@ def make_parser() -> ArgumentParser:
     data = command("data", "Show what was understood of a graph, or how two differ")
     data.add_argument("graph", help=_GRAPH)
     data.add_argument("other", nargs="?", help="a second graph")
+    _add_head(data)
     _add_reading(data)
 
     command("list", "List methods, backbones, losses and all other plugins, with their parameters")

@@ -18,9 +18,8 @@ def main(args: Namespace) -> dict[str, Any]:
     outputs.check_writable([args.out], args.overwrite)
     applied = apply(args)
     p, sets, found = applied.predict(args.coverage, args.calibrate)
-    ids, oracle = applied.dataset.node_ids, found["oracle"]
-    outputs.write_predictions(args.out, ids, p, applied.classes, oracle, applied.known, sets)
+    outputs.write_columns(args.out, columns := applied.columns(p, sets))
     display.notices("note", found["notes"])
     findings.show(found)
-    print(f"Wrote the labels of {len(p):,} nodes to {args.out}")
+    print(f"Wrote the labels of {len(columns['label']):,} {found['items']} to {args.out}")
     return {**found, "out": str(args.out)}

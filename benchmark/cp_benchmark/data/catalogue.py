@@ -33,7 +33,7 @@ def _published(name: str, reader: str, *files: str) -> Any:
     from cp_benchmark.data.download import fetch
     from cp_benchmark.data.readers import matrices, published
 
-    read = matrices.read_mat if reader == "mat" else getattr(published, f"read_{reader}")
+    read: Any = matrices.read_mat if reader == "mat" else getattr(published, f"read_{reader}")
     return replace(read(name, *fetch(files)), quiet=True)
 
 
@@ -65,6 +65,22 @@ def _tables() -> list[DatasetSpec]:
     return specs
 
 
+def _half(name: str, file: str, dense: bool) -> Any:
+    from cp_benchmark.data.download import fetch
+    from cp_benchmark.data.readers import tu
+
+    whole = tu.read_zip(name, *fetch([f"graphs/{file}/{file}.zip"]))
+    return replace(tu.half(whole, dense), quiet=True)
+
+
+def _shuffled(name: str, spec: DatasetSpec) -> Any:
+    import numpy as np
+
+    dataset = spec.build()
+    order = np.random.default_rng(0).permutation(len(dataset.labels))
+    return replace(dataset, name=name, labels=dataset.labels[order], label_sets=None)
+
+
 def _pair(side: int) -> Any:
     from cp_plugins.graph.synthetic import shifted_pair
 
@@ -87,6 +103,14 @@ def cp_datasets() -> list[DatasetSpec]:
         _real(name, f"Citations in {origin}", "mat", f"citation/{name}.mat")
         for name, origin in _CITATION.items()
     ]
+    specs += [
+        DatasetSpec(name, partial(_shuffled, name, spec), "With its labels dealt out at random")
+        for spec in specs
+        for name in [f"{spec.name}-shuffled"]
+    ]
+    for file, side in product(("PROTEINS", "Mutagenicity"), ("sparse", "dense")):
+        name, summary = f"{file.lower()}-{side}", f"A set of graphs: the {side} half of {file}"
+        specs.append(DatasetSpec(name, partial(_half, name, file, side == "dense"), summary))
     for short, code in _TWITCH.items():
         files = (f"edges/{code}_edges.csv", f"features/{code}.json", f"target/{code}_target.csv")
         paths = [f"twitch/{file}" for file in files]

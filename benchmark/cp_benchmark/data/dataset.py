@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.labels import classes_of, renumber
 
@@ -37,6 +38,10 @@ class Dataset:
     """Those of a matrix's columns, if its file has them."""
     numbered_as: list[str] | None = None
     """The classes' numbers, if their file has names for them too."""
+    label_sets: tuple[list[str], np.ndarray] | None = None
+    """For several labels a node: their names, and a matrix of 0 and 1, or -1 for unlabelled."""
+    items: "Dataset | None" = None
+    """The ids, labels and columns of the edges or graphs that ``graph`` names."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":
@@ -47,9 +52,21 @@ class Dataset:
         if getattr(data, "y", None) is None:
             return cls(name, graph)
         classes, codes = inputs.named_labels(data, graph.num_nodes, name)
-        labels = pd.Categorical.from_codes(codes, list(map(str, classes)))
+        labels = named(classes, codes)
         mask = getattr(data, "train_mask", None)
         return cls(name, graph, labels if len(classes) else None, train_mask=mask)
+
+    @property
+    def rows(self) -> "Dataset":
+        """What is classified."""
+        return self.items or self
+
+    @property
+    def keys(self) -> dict[str, np.ndarray]:
+        """The columns that name those rows in an output."""
+        if self.graph.pairs is None:
+            return {"id": self.rows.node_ids}
+        return dict(zip(("source", "target"), self.node_ids[self.graph.pairs], strict=True))
 
     @property
     def node_ids(self) -> np.ndarray:
@@ -86,3 +103,17 @@ def assemble(name: str, x: Any, nodes: int, ends: np.ndarray, weights: Any = Non
 
 def labels_hash(y: np.ndarray | None) -> str | None:
     return None if y is None else hashlib.sha256(y.astype("<i8").tobytes()).hexdigest()
+
+
+def table_of(
+    name: str, count: int, labels: Any = None, ids: Any = None, columns: Any = None
+) -> Dataset:
+    """For ``Dataset.items``."""
+    if not count:
+        raise InputError(f"{name} has no edges to classify")
+    labels = labels if labels is not None and len(labels.categories) else None
+    return Dataset(name, Graph(np.ones((count, 1), np.float32), None), labels, ids, columns or {})
+
+
+def named(classes: np.ndarray, codes: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, list(map(str, classes)))

@@ -28,8 +28,17 @@ def _density(dataset: Dataset) -> float | None:
 
 
 def _class_counts(dataset: Dataset) -> dict[str, int]:
-    counts = {} if dataset.labels is None else dataset.labels.value_counts().to_dict()
+    if (labels := dataset.rows.labels) is None and dataset.items is None and dataset.label_sets:
+        names, matrix = dataset.label_sets
+        return dict(zip(names, (matrix > 0).sum(0).tolist(), strict=True))
+    counts = {} if labels is None else labels.value_counts().to_dict()
     return {name: int(count) for name, count in counts.items()}
+
+
+def _unlabelled(dataset: Dataset) -> int:
+    if dataset.items is None and dataset.labels is None and dataset.label_sets:
+        return int((dataset.label_sets[1] < 0).all(1).sum())
+    return dataset.rows.graph.num_nodes - sum(_class_counts(dataset).values())
 
 
 def _kinds(dataset: Dataset) -> dict[str, list[str]]:
@@ -45,12 +54,13 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     columns, labels = dataset.columns or {}, dataset.labels
     return {
         "name": dataset.name,
+        **({} if graph.members is None else {"graphs": dataset.rows.graph.num_nodes}),
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
         "features": dataset.num_features,
         "classes": len(counts),
         "class_counts": counts,
-        "unlabelled": graph.num_nodes - sum(counts.values()),
+        "unlabelled": _unlabelled(dataset),
         "categorical": [name for name, c in columns.items() if isinstance(c, pd.Categorical)],
         "column_kinds": _kinds(dataset),
         "empty_cells": int(sum(pd.isna(column).sum() for column in columns.values())),
@@ -82,7 +92,7 @@ def shift(first: Dataset, second: Dataset) -> dict[str, Any]:
     )
     degrees = [np.diff(d.graph.links.indptr) for d in (first, second)]
     shares = pd.DataFrame([_class_counts(first), _class_counts(second)]).fillna(0).T
-    labelled = first.labels is not None and second.labels is not None
+    labelled = first.rows.labels is not None and second.rows.labels is not None
     shares /= shares.sum()
     return {
         "features": float(np.linalg.norm(means[0] - means[1]) / np.sqrt(max(variance / 2, 1e-12))),

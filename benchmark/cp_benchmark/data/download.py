@@ -20,6 +20,7 @@ ADDRESSES = {
     "/datasets/facebook100",
     "webkb": f"{_GITHUB}/yandex-research/heterophilous-graphs"
     "/a431395582e929d88271309716bea4fe24ce6318/data",
+    "graphs": f"{_GITHUB}/bknyaz/graph_nn/72eaa1c6bd70a90fde772ad4a21049ccd6bc97a2/data",
 }
 CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())
 
@@ -34,7 +35,7 @@ def cache_folder() -> Path:
 
 def address(name: str) -> str:
     family, rest = name.split("/", 1)
-    return f"{ADDRESSES[family]}/{rest}"
+    return f"{ADDRESSES[family]}/{Path(rest).name if family == 'graphs' else rest}"
 
 
 def _local(name: str) -> Path | None:

@@ -27,9 +27,12 @@ def read_answers(
     given: Any, ids: np.ndarray, classes: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> Answers:
     """From a file, a data frame or a mapping from id to label, or from a list of those."""
+    parts = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    if options.items in ("labels", "pairs") and parts:
+        raise InputError("known and calibration labels need one class for each node, edge or graph")
     answers: Answers = {}
     spelt: dict[str, str] = {}
-    for part in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+    for part in parts:
         if isinstance(part, Mapping | pd.Series):
             pairs = [(str(node), label) for node, label in part.items()]
             part = pd.DataFrame(pairs, columns=["id", "label"])
@@ -66,12 +69,12 @@ def unscored(truth: np.ndarray | None, handed: Sequence[int] | np.ndarray) -> np
     """The labels that are left to score."""
     if truth is None:
         return None
-    truth = np.where(np.isin(np.arange(len(truth)), handed), -1, truth)
+    truth = np.where(np.isin(np.arange(len(truth)), handed), -1, truth.T).T
     return truth if (truth >= 0).any() else None
 
 
 def hint(dataset_name: str, truth: np.ndarray | None) -> list[str]:
-    if truth is None or (truth >= 0).mean() > 0.5:
+    if truth is None or truth.ndim > 1 or (truth >= 0).mean() > 0.5:
         return []
     return [
         f"{dataset_name} has {(truth >= 0).sum():,} labels, which are only scored. To train on "

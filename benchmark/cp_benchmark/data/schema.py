@@ -1,7 +1,8 @@
 """Matches two graphs' features, and encodes any later graph in the same way.
 
 A schema is plain JSON, stored with the model. Its ``kind`` is ``matrix`` (features by position,
-as they are), ``table`` (by name) or ``degree`` (made from the edges).
+as they are), ``table`` (by name) or ``degree`` (made from the edges). ``joined`` has
+several schemas' features side by side. ``items`` is the schema of edges' or graphs' own columns.
 """
 
 from itertools import groupby
@@ -26,6 +27,7 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.items import stacked
 
 Schema = dict[str, Any]
 _DEGREE_BINS = 24
@@ -169,7 +171,37 @@ def _by_name(dataset: Dataset, names: list[str], notes: list[str]) -> Graph:
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
-    """The graph with its features as the schema has them."""
+    """The graph with its features, and its items' own, as the schema has them."""
+    graph = _encode_nodes(dataset, schema, notes)
+    if "items" not in schema:
+        return graph
+    own = _encode_table(dataset.rows, schema["items"]["fields"], notes)
+    return graph.with_items(graph.members, graph.pairs, own)
+
+
+def item_schema(source: Dataset, target: Dataset, notes: list[str], options: ReadOptions) -> Schema:
+    """What a schema gains from the columns of edges or graphs."""
+    if not (source.columns and target.columns and source.columns.keys() & target.columns.keys()):
+        alone = [*(source.columns or ()), *(target.columns or ())]
+        notes += [f"ignored columns that only one side has: {_listed(alone)}"] if alone else []
+        return {}
+    fields = _fit_table(source, target, notes, options)
+    return {"items": {"fields": fields}} if fields else {}
+
+
+def join_schemas(schemas: list[Schema]) -> Schema:
+    if all(schema == schemas[0] for schema in schemas):
+        return schemas[0]
+    fields = {
+        field["name"]: field for schema in schemas[::-1] for field in schema.get("fields", [])
+    }
+    return {"kind": "joined", "parts": schemas, "fields": list(fields.values())}
+
+
+def _encode_nodes(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
+    if schema["kind"] == "joined":
+        parts = [_encode_nodes(dataset, part, notes).matrix.T for part in schema["parts"]]
+        return dataset.graph.with_features(stacked(parts).T)
     if schema["kind"] == "table":
         return dataset.graph.with_features(_encode_table(dataset, schema["fields"], notes))
     if schema["kind"] == "degree":

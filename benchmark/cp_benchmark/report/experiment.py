@@ -17,7 +17,11 @@ _FAMILY = re.compile(r"^(synthetic|facebook|webkb|twitch|airport)-|-table$")
 
 
 def task_name(task: str) -> str:
-    return "→".join(_SHORT.get(name, _FAMILY.sub("", name)) for name in task.split(":"))
+    def short(name: str) -> str:
+        stem = name.removesuffix("-shuffled")
+        return _SHORT.get(stem, _FAMILY.sub("", stem)) + name[len(stem) :]
+
+    return "→".join("+".join(map(short, side.split("+"))) for side in task.split(":"))
 
 
 def signed(value: float) -> str:

@@ -23,9 +23,21 @@ def verdict(found: dict[str, Any]) -> list[str]:
     if sum(abs(now[name] - then[name]) for name in now) / 2 > SHIFTED:
         lines.append("The class balance seems to have shifted from the source's.")
     if found.get("scored"):
+        own = "pairs" if found.get("items") == "pairs" else "of the graph's own labels"
         lines.append(
-            f"Scored on {found['scored']:,} of the graph's own labels: Macro-F1 "
+            f"Scored on {found['scored']:,} {own}: Macro-F1 "
             f"{found['macro_f1']:.2f}, Micro-F1 {found['micro_f1']:.2f}."
+        )
+    if found.get("average_precision") is not None:
+        hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
+        lines.append(
+            f"Ranking{hidden}: ROC-AUC {found['roc_auc']:.2f}, average precision "
+            f"{found['average_precision']:.2f}."
+        )
+    if before := found.get("unadapted"):
+        lines.append(
+            f"Before adaptation: Macro-F1 {before['macro_f1']:.2f}, "
+            f"Micro-F1 {before['micro_f1']:.2f}."
         )
     if found.get("known"):
         lines.append(
@@ -48,6 +60,11 @@ def shares(found: dict[str, Any]) -> list[Table]:
     )
 
 
+def sources(found: dict[str, Any]) -> list[Table]:
+    rows = [[entry["name"], f"{entry['weight']:.0%}"] for entry in found.get("sources", ())]
+    return [Table("sources", "Sources", ["Source", "Weight"], rows)] if rows else []
+
+
 def candidates(found: dict[str, Any]) -> list[Table]:
     held = found.get("held_out") or {}
     models, method = held.get("models", {}), found.get("config", {}).get("method")
@@ -62,11 +79,8 @@ def candidates(found: dict[str, Any]) -> list[Table]:
         for name, s in models.items()
     ]
     header = ["Model", "Accuracy", "Macro-F1", *["Weight"] * weighted]
-    return (
-        [Table("held-out", f"On {held['scored']:,} held-out source labels", header, rows)]
-        if rows
-        else []
-    )
+    count = f"{held['scored']:,} " if held.get("scored") else ""
+    return [Table("held-out", f"On {count}held-out source labels", header, rows)] if rows else []
 
 
 def by_class(scores: dict[str, Any], name: str, what: str) -> list[Table]:

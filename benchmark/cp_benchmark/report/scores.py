@@ -10,7 +10,12 @@ from cp_benchmark.report.blocks import Plot, Table, literal
 from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
 from cp_benchmark.runs.scoring import METRICS, summarise
 
-TITLES = {"macro_f1": "Macro-F1", "micro_f1": "Micro-F1"}
+TITLES = {
+    "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "Average precision",
+}
 
 
 def _beside(text: str, ours: float, published: float | None) -> str:
@@ -24,7 +29,12 @@ def _score_row(experiment: Experiment, label: str, x: object, metric: str) -> li
     for task in tasks:
         runs, text = experiment.runs(label, task, x), None
         if values := runs.values(metric):
-            both = PUBLISHED["macro_micro"].get(label, {}).get(task) if x is None else None
+            apart = "head" in runs.done[0]["config"]  # the paper's figures are for nodes
+            both = (
+                PUBLISHED["macro_micro"].get(label, {}).get(task)
+                if x is None and metric in METRICS and not apart
+                else None
+            )
             papers.append(both[METRICS.index(metric)] if both else None)
             means.append(mean(values))
             text = _beside(spread(values), means[-1], papers[-1])
@@ -49,12 +59,15 @@ def score_table(experiment: Experiment, metric: str) -> Table:
         task: f"{record['majority'][metric]:.2f}"
         for (_, task, _), runs in experiment.cells.items()
         for record in runs.done
-        if record["majority"]
+        if metric in (record["majority"] or ())
     }
     last = [*(["Mean"] if len(tasks) > 1 else []), "Seconds"]
-    rows.append(["Majority class", *(majority.get(task, "–") for task in tasks), *[""] * len(last)])
+    if metric in METRICS:
+        rows.append(
+            ["Majority class", *(majority.get(task, "–") for task in tasks), *[""] * len(last)]
+        )
     header = [TITLES[metric], *map(task_name, tasks), *last]
-    return Table(f"{experiment.name}-{metric[:5]}", TITLES[metric], header, rows)
+    return Table(f"{experiment.name}-{metric.removesuffix('_f1')}", TITLES[metric], header, rows)
 
 
 def paired_interval(differences: list[float]) -> tuple[float, float]:
@@ -63,7 +76,7 @@ def paired_interval(differences: list[float]) -> tuple[float, float]:
     return mean(differences), float(stats.t.ppf(0.975, count - 1) * stats.sem(differences))
 
 
-def comparison_table(experiment: Experiment) -> Table:
+def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
     """Runs are paired by task and seed, so they share their split."""
 
     def cell(first: str, second: str, tasks: list[str], metric: str) -> str:
@@ -84,12 +97,12 @@ def comparison_table(experiment: Experiment) -> Table:
     rows = [
         [
             f"{experiment.marked(a)} against {experiment.marked(b)}",
-            *(cell(a, b, group, "micro_f1") for group in groups.values()),
+            *(cell(a, b, group, metric) for group in groups.values()),
         ]
         for a, b in experiment.settings["compare"]
     ]
     title = "Paired differences, with 95% intervals over the seeds"
-    return Table(f"{experiment.name}-paired", title, ["Gain in Micro-F1", *groups], rows)
+    return Table(f"{experiment.name}-paired", title, [f"Gain in {TITLES[metric]}", *groups], rows)
 
 
 def sweep_plot(experiment: Experiment) -> Plot:

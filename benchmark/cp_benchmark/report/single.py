@@ -15,6 +15,7 @@ _COLOURS, _CLASSES = ("#9aa5b4", "#1f6fb5", "#e08a1e"), 20
 _COLUMNS = {
     "macro_f1": "Macro-F1",
     "micro_f1": "Micro-F1",
+    "average_precision": "Average precision",
     "source_validation": "Source validation",
     "confidence": "Confidence",
 }
@@ -118,7 +119,7 @@ def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[
     classes, runs = result["classes"], result["runs"]
     named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
     named += [("Majority class", result["majority"])] if result["majority"] else []
-    keys = [key for key in _COLUMNS if result[key] is not None]
+    keys = [key for key in _COLUMNS if result.get(key) is not None]
     rows = [
         [name, *("" if v.get(key) is None else f"{v[key]:.2f}" for key in keys)]
         for name, v in named
@@ -144,8 +145,10 @@ def run_sections(folder: Path) -> list[Section]:
     params = config.pop("params")
     settings = [[key, str(value)] for key, value in (config | params | result["versions"]).items()]
     held, moved = result.get("held_out", {}), details.get("moved")
-    checks = findings.candidates(result) + findings.by_class(
-        held, "held-out-classes", "held-out source labels"
+    checks = (
+        findings.sources(result)
+        + findings.candidates(result)
+        + findings.by_class(held, "held-out-classes", "held-out source labels")
     )
     training = (
         [_embeddings(details["projection"], result["classes"])] if details["projection"] else []
@@ -162,7 +165,10 @@ def run_sections(folder: Path) -> list[Section]:
         ),
         Section("Class shares", plots=[_shares(result)]),
         Section("The columns that moved most", plots=[_moved(moved)] if moved else []),
-        Section("The least sure nodes", tables=_least_sure(details.get("least_sure", []))),
+        Section(
+            f"The least sure {result.get('items', 'nodes')}",
+            tables=_least_sure(details.get("least_sure", [])),
+        ),
         Section("How the model did", tables=checks + _scores(result, details, mark)),
         Section("What was assumed in reading", result["notes"]),
         Section(

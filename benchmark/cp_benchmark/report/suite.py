@@ -38,9 +38,11 @@ def _section(experiment: Experiment) -> Section:
         if done and (plot := probe_tables.PLOTS.get(settings["probe"])):
             section.plots.append(plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
-        section.tables += [scores.score_table(experiment, m) for m in ("micro_f1", "macro_f1")]
+        ranked = any("average_precision" in record for record in done)
+        metrics = ["roc_auc", "average_precision"] * ranked + ["micro_f1", "macro_f1"]
+        section.tables += [scores.score_table(experiment, metric) for metric in metrics]
         if settings["compare"]:
-            section.tables.append(scores.comparison_table(experiment))
+            section.tables.append(scores.comparison_table(experiment, metrics[0]))
         if settings.get("sweep") and done:
             section.plots.append(scores.sweep_plot(experiment))
     return section

@@ -9,14 +9,17 @@ import numpy as np
 
 from cp_benchmark.data import drift, known
 from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import encode, feature_names, is_numeric
 from cp_benchmark.data.task import class_numbers
 from cp_benchmark.runs import assessment, folders, scoring
+from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
+from cp_plugins.heads.edge import AGREEMENT
 from cp_plugins.registry import make_registry
 
 _PARTS = 8
@@ -38,6 +41,8 @@ class Applied:
     graph: Graph
     options: ReadOptions
     notes: list[str]
+    whole: Dataset | None = None
+    """For missing links, the graph with none of its edges hidden."""
 
     @classmethod
     def to(
@@ -47,17 +52,22 @@ class Applied:
         schema = assessment.schema_of(model)
         stored: dict[str, Any] = {**model.metadata_.get("read_options", {}), "decimal": None}
         stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
-        columns = schema.get("fields", [])
+        stored["items"] = model.recipe().head.items
+        columns = [*schema.get("fields", []), *schema.get("items", {}).get("fields", [])]
         options = replace(
             ReadOptions(**stored),
             features=[column["name"] for column in columns],
             categorical=[column["name"] for column in columns if not is_numeric(column)],
         )
-        dataset = load(graph, options, make_registry(model.plugins))
+        whole = load(graph, options, make_registry(model.plugins))
+        dataset = arranged(
+            whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
+        )
         notes = [] if dataset.quiet else list(dataset.notes)
         self = cls(
             model, dataset, encode(dataset, schema, [] if dataset.quiet else notes), options, notes
         )
+        self.whole = whole if options.items == "pairs" else None
         if labels := self.read(answers, "known"):
             self.model = model.with_known(
                 self.graph, {k: model.classes_[c] for k, c in labels.items()}
@@ -70,11 +80,11 @@ class Applied:
 
     @property
     def known(self) -> np.ndarray:
-        return np.flatnonzero(self.model.answers_.of(self.graph) >= 0)
+        return np.flatnonzero(self.model.answers_.of(self.model.items(self.graph)) >= 0)
 
     def read(self, labels: Any, what: str) -> dict[int, int]:
         answers = known.read_answers(
-            labels, self.dataset.node_ids, self.classes, self.options, self.notes
+            labels, self.dataset.rows.node_ids, self.classes, self.options, self.notes
         )
         return known.numbered(answers, self.classes, what)
 
@@ -85,7 +95,9 @@ class Applied:
         model, drawn = self.model, self.read(calibration, "calibration")
         probabilities = model.predict_proba(self.graph)
         sets = assessment.sets_of(model, self.graph, coverage, drawn)
-        truth = known.unscored(class_numbers(self.dataset, self.classes), [*self.known, *drawn])
+        truth = known.unscored(
+            class_numbers(self.dataset, self.classes, self.options.items), [*self.known, *drawn]
+        )
         found = assessment.assess(
             model, self.graph, drift.check(self.dataset, assessment.schema_of(model))
         )
@@ -93,9 +105,10 @@ class Applied:
             probabilities,
             sets,
             {
-                "nodes": len(probabilities),
-                **scoring.f1(truth, probabilities.argmax(1)),
+                "nodes": self.graph.num_nodes,
+                "items": model.head_.noun,
                 **scoring.by_class(truth, probabilities, self.classes),
+                **scoring.metrics(model.head_, truth, probabilities),
                 **found,
                 "source_shares": assessment.source_shares(model),
                 **assessment.describe_sets(sets, drawn),
@@ -105,9 +118,18 @@ class Applied:
             },
         )
 
+    def columns(self, probabilities: np.ndarray, sets: Sets | None) -> dict[str, Any]:
+        model = self.model
+        if self.whole is not None:
+            return suggestions(
+                model, encode(self.whole, assessment.schema_of(model), []), self.whole.node_ids
+            )
+        marks = model.oracle_, self.known, sets, model.head_
+        return prediction_columns(self.dataset.keys, probabilities, self.classes, *marks)
+
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
-        ids, model = self.dataset.node_ids, self.model
+        ids, model = self.dataset.rows.node_ids, self.model
         if not (places := np.flatnonzero(ids == node_id)).size:
             raise InputError(f"{self.dataset.name} has no node {node_id!r}")
         node = int(places[0])

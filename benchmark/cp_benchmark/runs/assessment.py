@@ -38,7 +38,10 @@ def assess(model: GraphAdapter, graph: Graph, drift: Drift) -> dict[str, Any]:
 
 
 def source_shares(model: GraphAdapter) -> dict[str, float]:
-    reference = model.reference()
+    elder = model.elder
+    while elder.elder is not elder:
+        elder = elder.elder
+    reference = elder.reference()
     shares = reference.kept["shares"].tolist() if reference else []
     return dict(zip(class_names(model), shares, strict=False))
 
@@ -56,7 +59,8 @@ def _shift(model: GraphAdapter, now: dict[str, float]) -> tuple[float, list[str]
 
 def held_out(model: GraphAdapter) -> dict[str, Any]:
     """Scores in percent on held-out source labels: of each candidate, and by class."""
-    kept = reference.kept if (reference := model.reference()) else {}
+    reference = model.reference() if model.recipe().head.exclusive else None
+    kept = reference.kept if reference else {}
     models = {
         name: {
             key: value if key == "weight" else 100 * (value or 0) for key, value in scores.items()

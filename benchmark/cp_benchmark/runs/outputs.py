@@ -12,9 +12,12 @@ import numpy as np
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, scoring
+from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_benchmark.runs.runner import Fit, Outcome
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.graph.items import count_items
+from cp_plugins.graph.labels import single
 
 RUN_FILES = ("result.json", "model.pt", "predictions.csv", "details.json")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
@@ -95,25 +98,20 @@ def renewed(folder: Path, shared: bool = False) -> AbstractContextManager[Path]:
     return folders.replacing(folder, report_files(folder / "report"), shared)
 
 
-def prediction_columns(
-    ids: np.ndarray,
-    probabilities: np.ndarray,
-    classes: Sequence[str],
-    oracle: bool,
-    known: Collection[int] = (),
-    sets: np.ndarray | None = None,
-) -> dict[str, Any]:
-    names = np.array(classes, object)
-    columns = {"id": ids, "label": names[probabilities.argmax(1)]}
-    rounded = probabilities.astype(np.float64).round(7)
-    columns |= {f"p_{name}": p for name, p in zip(classes, rounded.T, strict=True)}
-    if oracle:
-        columns["selection"] = np.full(len(ids), "oracle")
-    if len(known):
-        columns["known"] = np.isin(np.arange(len(ids)), list(known))
-    if sets is not None:
-        columns["set"] = np.array([" | ".join(names[row]) for row in np.asarray(sets)], object)
-    return columns
+def write_columns(path: Path, columns: dict[str, Any]) -> None:
+    write_csv(
+        path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
+    )
+
+
+def outcome_columns(task: Task, outcome: Outcome) -> dict[str, Any]:
+    model, p = outcome.first.model, outcome.first.probabilities
+    if task.whole:
+        return suggestions(model, *task.whole)
+    keys = task.keys or task.target_ids
+    return prediction_columns(
+        keys, p, task.classes, model.oracle_, task.known, outcome.sets, model.head_
+    )
 
 
 def write_predictions(
@@ -125,10 +123,7 @@ def write_predictions(
     known: Collection[int] = (),
     sets: np.ndarray | None = None,
 ) -> None:
-    columns = prediction_columns(ids, probabilities, classes, oracle, known, sets)
-    write_csv(
-        path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
-    )
+    write_columns(path, prediction_columns(ids, probabilities, classes, oracle, known, sets))
 
 
 def _least_sure(task: Task, p: np.ndarray) -> list[list[Any]]:
@@ -152,9 +147,11 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     """Some nodes of both graphs on their embeddings' first two principal axes."""
     rng, model = np.random.default_rng(0), fitted.model
     sides = {}
+    if model.parents_ or task.whole:
+        return None
     try:
         for domain, graph in (("source", task.source.graph), ("target", task.target)):
-            rows = rng.permutation(graph.num_nodes)[:_POINTS]
+            rows = rng.permutation(count_items(graph))[:_POINTS]
             sides[domain] = rows, model.embed(graph, domain)[rows]  # type: ignore[arg-type]
     except ConfigError:  # a bridged model may give no source embedding
         return None
@@ -162,7 +159,7 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
         [0, 1], 0, mode="wrap"
     )
-    classes = {"source": task.source.labels, "target": fitted.probabilities.argmax(1)}
+    classes = {"source": single(task.source.y), "target": fitted.probabilities.argmax(1)}
     return {
         domain: {
             "points": ((points - pooled.mean(0)) @ axes.T).astype(float).round(4).tolist(),
@@ -190,17 +187,11 @@ def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
         "projection": _projection(task, first),
         "known": len(task.known),
         "moved": task.drift.moved,
-        "least_sure": _least_sure(task, first.probabilities),
+        "least_sure": []
+        if task.options.items in ("labels", "pairs")
+        else _least_sure(task, first.probabilities),
     }
     first.model.save(folder / "model.pt")
-    write_predictions(
-        folder / "predictions.csv",
-        task.target_ids,
-        first.probabilities,
-        task.classes,
-        oracle,
-        task.known,
-        outcome.sets,
-    )
+    write_columns(folder / "predictions.csv", outcome_columns(task, outcome))
     storage.write_json(folder / "details.json", details, indent=None)
     storage.write_json(folder / "result.json", outcome.result)

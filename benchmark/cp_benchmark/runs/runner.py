@@ -15,6 +15,7 @@ from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import AdaptationWarning, ConfigError
+from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.shares.stated import stated_shares
 from cp_plugins.registry.config import Config
 from cp_plugins.registry.specs import Param
@@ -51,10 +52,21 @@ def fit(
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
-    target = task.training_target(model.recipe().oracle) if use_target else None
+    recipe = model.recipe()
+    if recipe.head.items != task.options.items:
+        raise ConfigError(
+            f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
+        )
+    target = task.training_target(recipe.oracle) if use_target else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
-        model.fit(task.source, target, callbacks, known=task.known or None, progress=progress)
+        model.fit(
+            task.training_source, target, callbacks, known=task.known or None, progress=progress
+        )
+    return finished(task, model, start)
+
+
+def finished(task: Task, model: GraphAdapter, start: float) -> Fit:
     model.metadata_ = {
         "classes": task.classes,
         "schema": task.schema,
@@ -63,18 +75,30 @@ def fit(
     return Fit(model, model.predict_proba(task.target), time.perf_counter() - start)
 
 
+def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
+    """For a source-free method, the scores that it started from."""
+    if not isinstance(model.model_, SourceFree) or task.truth is None:
+        return {}
+    logits = model.model_.unadapted(model.model_input(task.target))
+    return {"unadapted": scoring.f1(task.truth, logits.argmax(1).cpu().numpy())}
+
+
 def score(task: Task, fitted: Fit) -> dict[str, Any]:
     history, classes = fitted.model.history_, len(task.classes)
     validation = history.source_validation
     return {
         "seed": fitted.model.seed_,
-        **scoring.f1(task.truth, fitted.probabilities.argmax(1)),
+        **scoring.metrics(fitted.model.head_, task.truth, fitted.probabilities),
+        **_unadapted(task, fitted.model),
+        **({"source_weights": history.source_weights} if history.source_weights else {}),
         "source_validation": None if validation is None else 100 * validation,
         "best_epoch": history.best_epoch,
         **({"known": len(task.known)} if task.known else {}),
-        **scoring.diagnose(fitted.probabilities, scoring.balance(task.source.labels, classes)),
+        **scoring.diagnose(
+            fitted.probabilities, scoring.balance(np.asarray(task.source.y), classes)
+        ),
         "seconds": round(fitted.seconds, 2),
-        **({"epoch_rule": history.rule} if history.rule else {}),
+        **({"epoch_rule": history.rule} if history.rule and not fitted.model.parents_ else {}),
         **({"warnings": history.warnings} if history.warnings else {}),
     }
 
@@ -98,40 +122,51 @@ def run(
         score(task, fit(task, config, s, device, plugins, callbacks, True, progress))
         for s in seeds[1:]
     ]
+    return conclude(task, first, runs, coverage)
+
+
+def conclude(task: Task, first: Fit, runs: list[dict[str, Any]], coverage: float | None) -> Outcome:
+    """From the first fit, and every fit's scores."""
+    model, plugins = first.model, first.model.plugins or ()
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
-        "oracle": first.model.oracle_,
+        "oracle": model.oracle_,
     }
-    for metric in (*scoring.METRICS, "source_validation", "confidence"):
+    result |= scoring.by_class(task.truth, first.probabilities, task.classes)
+    for metric in (*model.head_.reported, "source_validation", "confidence"):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
-    rule, asked = first.model.history_.rule, config.select
+    if task.sources:
+        weights = zip(task.sources, model.history_.source_weights, strict=True)
+        result["sources"] = [{"name": name, "weight": weight} for name, weight in weights]
+    result |= {key: runs[0][key] for key in ("unadapted",) if key in runs[0]}
+    rule, asked = None if model.parents_ else model.history_.rule, model.config_.select
     notes = [f"the rule {rule} chose the epoch, since {asked} cannot in this run"] if rule else []
     doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
-    found = assessment.assess(first.model, task.target, task.drift)
-    doubts += assessment.all_warnings(first.model, found)[len(first.model.history_.warnings) :]
+    found = assessment.assess(model, task.target, task.drift)
+    doubts += assessment.all_warnings(model, found)[len(model.history_.warnings) :]
     notes += found["notes"]
-    sets = assessment.sets_of(first.model, task.target, coverage, task.calibration)
+    sets = assessment.sets_of(model, task.target, coverage, task.calibration)
     result |= {
         "majority": scoring.majority(task.truth),
-        **scoring.by_class(task.truth, first.probabilities, task.classes),
+        "items": model.head_.noun,
         "estimate": found["estimate"],
-        "source_shares": assessment.source_shares(first.model),
-        "held_out": assessment.held_out(first.model),
+        "source_shares": assessment.source_shares(model),
+        "held_out": assessment.held_out(model),
         "known": len(task.known),
         **assessment.describe_sets(sets, task.calibration),
         "warnings": doubts,
         "notes": task.notes + notes,
         "classes": task.classes,
-        "config": first.model.config_.to_dict(),
-        "seeds": list(seeds),
+        "config": model.config_.to_dict(),
+        "seeds": [run["seed"] for run in runs],
         "read_options": asdict(task.options),
         "plugin_files": [plugin for plugin in plugins if isinstance(plugin, str)],
-        "plugins": first.model.recipe().plugins,
+        "plugins": model.recipe().plugins,
         "data_hashes": task.hashes,
-        **environment(resolve_device(device)),
+        **environment(resolve_device(model.device)),
         "runs": runs,
     }
     return Outcome(result, first, sets)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
-from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.labels import class_shares, labelled, single
+from cp_plugins.heads.base import Head, f1_scores
 
 METRICS = ("macro_f1", "micro_f1")
 
@@ -17,29 +18,35 @@ def f1(truth: np.ndarray | None, predicted: np.ndarray) -> dict[str, Any]:
     """Macro- and Micro-F1 in percent over the labelled nodes; None without labels."""
     if truth is None:
         return dict.fromkeys(METRICS)
-    known = truth >= 0
-    return {
-        metric: 100 * float(f1_score(truth[known], predicted[known], average=metric[:5]))
-        for metric in METRICS
-    }
+    return f1_scores(truth[labelled(truth)], predicted[labelled(truth)])
+
+
+def metrics(head: Head, truth: np.ndarray | None, probabilities: np.ndarray) -> dict[str, Any]:
+    """The head's own, in the same way."""
+    if truth is None:
+        return dict.fromkeys(head.reported)
+    return head.metrics(truth[labelled(truth)], probabilities[labelled(truth)])
 
 
 def majority(truth: np.ndarray | None) -> dict[str, Any] | None:
     """The scores of always predicting the target's largest class."""
     if truth is None:
         return None
-    return f1(truth, np.full_like(truth, np.bincount(truth[truth >= 0]).argmax()))
+    if truth.ndim > 1:
+        commonest = np.arange(truth.shape[1]) == (truth > 0).sum(0).argmax()
+        return f1(truth, np.tile(commonest.astype(int), (len(truth), 1)))
+    return f1(truth, Head().majority(truth))
 
 
 def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> list | None:
-    if truth is None:
+    if truth is None or truth.ndim > 1:
         return None
     labels = np.arange(max(classes, truth.max() + 1))
     return confusion_matrix(truth[truth >= 0], predicted[truth >= 0], labels=labels).tolist()
 
 
 def balance(y: np.ndarray, classes: int) -> np.ndarray:
-    return class_shares(y, classes)
+    return class_shares(single(y), classes)
 
 
 def diagnose(probabilities: np.ndarray, source_balance: np.ndarray) -> dict[str, Any]:
@@ -66,16 +73,15 @@ def by_class(
     """The number of scored labels; each class's count, recall and AUC; and the mean AUC."""
     if truth is None or not len(truth):
         return {"scored": 0, "roc_auc": None, "per_class": {}}
-    truth, p = truth[truth >= 0], probabilities[truth >= 0]
+    truth, p = truth[labelled(truth)], probabilities[labelled(truth)]
+    found = p > 0.5 if truth.ndim > 1 else p.argmax(1)[:, None] == np.arange(p.shape[1])
     rows: dict[str, dict[str, Any]] = {}
     for number, name in enumerate(classes):
-        members = truth == number
+        members = truth[:, number] > 0 if truth.ndim > 1 else truth == number
         mixed = members.any() and not members.all()
         rows[name] = {
             "count": int(members.sum()),
-            "recall": 100 * float((p[members].argmax(1) == number).mean())
-            if members.any()
-            else None,
+            "recall": 100 * float(found[members, number].mean()) if members.any() else None,
             "auc": 100 * float(roc_auc_score(members, p[:, number])) if mixed else None,
         }
     return {

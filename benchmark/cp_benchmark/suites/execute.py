@@ -37,7 +37,9 @@ def plugin_records(run: Run, registry: Registry) -> dict[str, Any]:
 def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[str, Any]:
     """One run's record. A failure is a record too."""
     try:
-        task, config = suite_task(run.source, run.target, plugins), Config.from_dict(run.config)
+        config = Config.from_dict(run.config)
+        items = make_registry(plugins).get("head", config.head).items
+        task = suite_task(run.source, run.target, plugins, items)
         if run.key(task.hashes) != key:
             raise InputError("this worker's data differs from the data that the plan was made on")
         outside = plugin_records(run, make_registry(plugins))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.readers import load
+from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.text import read_text
 from cp_benchmark.data.task import Task, load_task, make_task
 from cp_benchmark.runs.presets import with_preset
@@ -26,6 +26,7 @@ from cp_plugins.registry.config import Config, Recipe
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _EXPERIMENT_KEYS = ("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare")
 _RUN_KEYS = ("use_target", "preset", "trials", "space")  # beside those of a Config
+_AND = " + "  # between the sources of a run
 _NAME = re.compile(r"[\w-]+")
 
 
@@ -79,12 +80,14 @@ def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
     return load(name, registry=make_registry(plugins))
 
 
-def suite_task(source: str, target: str, plugins: tuple[str, ...]) -> Task:
+def suite_task(source: str, target: str, plugins: tuple[str, ...], items: str = "nodes") -> Task:
     """Registered graphs load once per process, and keep their operators from run to run."""
-    registry = make_registry(plugins)
-    if {source, target} <= set(registry.names("dataset")):
-        return make_task(_named(source, plugins), _named(target, plugins))
-    return load_task(source, target, registry=registry)
+    registry, options = make_registry(plugins), ReadOptions(items=items)
+    sources = [source] if Path(source).exists() else source.split(_AND)
+    if {*sources, target} <= set(registry.names("dataset")):
+        *read, last = (_named(name, plugins) for name in (*sources, target))
+        return make_task(read, last, options)
+    return load_task(sources, target, options, registry)
 
 
 def _read(suite: str) -> tuple[Path, dict[str, Any]]:
@@ -159,14 +162,18 @@ def _search(probe: str | None, settings: dict[str, Any], recipe: Recipe) -> dict
 
 
 def _locate(graph: str, folder: Path, registry: Registry) -> str:
-    return graph if graph in registry.names("dataset") else str(folder.absolute() / graph)
+    if graph in registry.names("dataset"):
+        return graph
+    if "+" in graph and not (folder / graph).exists():
+        return _AND.join(_locate(part.strip(), folder, registry) for part in graph.split("+"))
+    return str(folder.absolute() / graph)
 
 
 def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
     """Every configuration is checked before anything runs. Paths start at the suite's folder."""
     path, content = _read(suite)
     registry, plan = make_registry(plugins), Plan(path.stem)
-    hashes: dict[str, Any] = {}
+    hashes: dict[tuple[str, str], Any] = {}
     try:
         for key in content.keys() - {"format", "format_version", "experiment"}:
             raise ConfigError(unknown("suite key", key, ("format_version", "experiment")))
@@ -180,18 +187,18 @@ def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
                 experiment["tasks"], experiment["configs"].items()
             ):
                 source, target = (_locate(g, path.parent, registry) for g in task.split(":"))
-                if task not in hashes:
-                    hashes[task] = suite_task(source, target, plugins).hashes
                 use_target, probe = bool(settings.get("use_target", True)), experiment.get("probe")
                 for x, config in _variants(experiment, settings):
                     if settings.get("preset"):
                         config = with_preset(config, source, target, registry)
                     recipe = Recipe(config, registry)
+                    if (data := (task, recipe.head.items)) not in hashes:
+                        hashes[data] = suite_task(source, target, plugins, data[1]).hashes
                     resolved = recipe.config.to_dict()
                     mode = use_target, probe, _search(probe, settings, recipe)
                     seeds = range(experiment.get("seeds", 1))
                     runs = [Run(source, target, resolved, seed, *mode) for seed in seeds]
-                    keyed = {run.key(hashes[task]): run for run in runs}
+                    keyed = {run.key(hashes[data]): run for run in runs}
                     plan.cells.append(Cell(experiment["name"], label, task, x, keyed))
     except CpgdaError as error:
         raise type(error)(f"{path}: {error}") from None

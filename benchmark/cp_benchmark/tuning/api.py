@@ -27,6 +27,7 @@ DEFAULT_TRIALS = 30
 _GRACE = Param("CPGDA_GRACE_SECONDS", 60, low=2)
 _REPLAYED = (
     "source",
+    "sources",
     "target",
     "oracle",
     "config",
@@ -44,9 +45,11 @@ def _check_rule(recipe: Recipe, task: Task) -> None:
         )
     if recipe.oracle and task.truth is None:
         raise ConfigError("oracle selection needs target labels, and the target has none")
-    if recipe.rule.needs_validation and recipe.values["validation"] == 0:
+    free = recipe.method.source_free
+    if recipe.rule.needs_validation and (free or recipe.values["validation"] == 0):
+        cause = f"{recipe.method.name} never sees the source" if free else "validation is 0"
         raise ConfigError(
-            f"the rule {recipe.rule.name} needs held-out source labels, and validation is 0. "
+            f"the rule {recipe.rule.name} needs held-out source labels, and {cause}. "
             "Choose a rule that looks at the target, such as --select infomax"
         )
 
@@ -178,7 +181,7 @@ def tune(
         replay = {
             **stamp("config"),
             "study_id": ledger.id,
-            **{key: result[key] for key in _REPLAYED},
+            **{key: result[key] for key in _REPLAYED if key in result},
         }
         # Workers on one machine may share the folder, so they wait for each other.
         with ledger.database.lock(), folders.claimed(out):

@@ -1,95 +1,82 @@
-"""The method ``auto``: ``cp-plus`` and a panel of simple models, pooled."""
+"""The method ``auto``: ``cp-plus`` and the simple models that suit the head, pooled."""
 
+from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
+from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
-from cp_plugins.graph.labels import class_shares
-from cp_plugins.methods.auto.decision import decide, tempered
-from cp_plugins.methods.auto.jury import Jury
-from cp_plugins.methods.base import Domain, Lesson, Parts, Verdict
+from cp_plugins.methods.auto.labels import AutoLabels
+from cp_plugins.methods.auto.pooled import Pooled
+from cp_plugins.methods.base import Lesson, Method, Parts, Step
+from cp_plugins.methods.headed import Headed
 from cp_plugins.methods.plus import Plus
-from cp_plugins.methods.shares.panel import Panel, centred, learners
-from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed
-from cp_plugins.nn.kept import Kept
+from cp_plugins.methods.shares.panel import learners
+from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, stated_shares
+from cp_plugins.methods.simple import subtrees
+from cp_plugins.methods.simple.base import Learner, sides_of
+from cp_plugins.methods.simple.logistic import Logistic
+from cp_plugins.methods.simple.trees import Trees
 
-NETWORK = "CP model"
 
-
-class Auto(Plus):
-    """It trains as ``cp-plus`` does. Once that has concluded, ``logits`` are the pool's."""
+class Auto(Pooled, Plus):
+    """For nodes. The panel's estimate of the shares steers the network's training."""
 
     def __init__(self, parts: Parts, **network: Any) -> None:
         super().__init__(parts, **network)
-        self.jury = Jury(Panel(learners(parts.seed)))
-        self.told = Kept()
-        """What training knew of the target: its fingerprint, and the shares that it assumed."""
+        self.seat(learners(parts.seed))
 
     def survey(self, lesson: Lesson) -> None:
         self._trial = self.consult(self.jury.panel, lesson)
 
-    def _network(self, graph: Graph, domain: Domain) -> np.ndarray:
-        logits = super().logits(graph, domain).detach().cpu().numpy()
-        return centred(logits.astype(float), self.told.kept["shares"])
+    def suited(self, step: Step) -> float:
+        return trust(step.source, step.labels, self.gate)
 
-    def conclude(self, lesson: Lesson) -> Verdict:
-        step, held, prior, pool = (
-            lesson.step,
-            lesson.held_out,
-            self.jury.panel.prior,
-            self.jury.pool,
+
+def _panel(items: str, seed: int) -> dict[str, Learner]:
+    if items == "nodes":
+        return learners(seed)
+    tables: dict[str, Learner] = {
+        "logistic": Logistic(False, degree=False),
+        "trees": Trees(seed=seed),
+    }
+    if items != "graphs":
+        return tables
+    return tables | {
+        "Weisfeiler-Lehman": subtrees.regression(2, "normalised"),
+        "Weisfeiler-Lehman, present": subtrees.regression(2, "binary"),
+        "Weisfeiler-Lehman, trees": subtrees.Subtrees(Trees(seed=seed), 2, "log"),
+    }
+
+
+class AutoItems(Pooled, Headed):
+    """For any other head with one class for each item."""
+
+    def __init__(self, parts: Parts, shares: str, **network: Any) -> None:
+        super().__init__(parts, partial(Plus, **network))
+        self.seat(_panel(parts.recipe.head.items, parts.seed))
+        self.stated, self.gate = stated_shares(shares, parts.names), network["gate"]
+        self.mode, self.classes, self.seed = shares, parts.classes, parts.seed
+
+    def survey(self, lesson: Lesson) -> None:
+        self._trial = self.jury.panel.fit(
+            sides_of(lesson.step), self.classes, lesson.held_out, self.seed, lesson.progress
         )
-        trial, labels = vars(self).pop("_trial"), step.labels.cpu().numpy()
-        self.told.kept = {"shares": prior if self.wanted is None else self.wanted}
-        if step.target is not None:
-            self.told.kept["target"] = step.target.digest
-        if step.known is not None:
-            novel = class_shares(labels, len(prior)) == 0
-            self.told.kept["novel"] = novel * class_shares(step.known, len(prior))
-        network = self._network(step.source, "source")
-        suited = trust(step.source, step.labels, self.gate)
-        pooled = pool.fit(trial, network, step.source, labels, held, prior, suited)
-        logits = pooled[held] + np.log(prior)
-        self.jury.calibrate(trial, held, pooled, logits.argmax(1), labels[held])
-        weights = pool.kept["weights"] / (pool.kept["weights"].sum() or 1)
-        scores = {NETWORK: network, **trial.scores}
-        candidates = {
-            name: (float(weight), (values[held] + np.log(prior)).argmax(1))
-            for (name, values), weight in zip(scores.items(), weights, strict=True)
-        }
-        return Verdict(logits, candidates)
 
-    def expected_shares(self, graph: Graph) -> np.ndarray:
-        """Stated shares, and those of new classes, hold for the target alone."""
-        panel, told = self.jury.panel, self.told.kept
-        is_target = np.array_equal(told.get("target", ()), graph.digest)
-        if self.stated is not None and is_target:
-            return completed(self.stated, panel.prior)
-        shares = panel.prior if self.mode == SOURCE else panel(graph).estimate.shares
-        novel = told["novel"] if "novel" in told and is_target else 0 * shares
-        return completed(np.where(novel > 0, novel, np.nan), shares)
+    def suited(self, step: Step) -> float:
+        seen = self.on_nodes(step) if self.read_out.on_nodes else step
+        return trust(seen.source, seen.labels, self.gate)
 
-    def posterior(self, graph: Graph, domain: Domain = "target") -> np.ndarray:
-        """The pool's log probabilities, before close calls are decided."""
-        network, panel, pool = self._network(graph, domain), self.jury.panel, self.jury.pool
-        if domain == "source":
-            return pool(network, panel.scores(graph), graph, panel.prior, move=0)
-        reading = panel(graph)
-        move = reading.estimate.firmness if self.mode == ESTIMATE else 1
-        return pool(network, reading.scores, graph, self.expected_shares(graph), move)
+    def move(self, graph: Graph) -> float:
+        """Sets of graphs differ in ways that look like a change of shares, and are none."""
+        return float(self.stated is not None)
 
-    def logits(self, graph: Graph, domain: Domain) -> Tensor:
-        if not self.jury.pool.kept:
-            return super().logits(graph, domain)
-        log_p = self.posterior(graph, domain)
-        logits = decide(log_p)
-        if domain == "target":
-            accuracy = self.jury.accuracy(
-                graph, log_p, logits.argmax(1), self.expected_shares(graph)
-            )
-            logits = tempered(logits, accuracy.estimate) if accuracy else logits
-        return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
+
+def method(parts: Parts, shares: str, **network: Any) -> Method:
+    if parts.head is None:
+        return Auto(parts, shares=shares, **network)
+    if parts.recipe.head.exclusive:
+        return AutoItems(parts, shares, **network)
+    if shares not in (ESTIMATE, SOURCE):
+        raise ConfigError(f"the head {parts.recipe.head.name} takes no shares: its labels overlap")
+    return AutoLabels(parts, partial(Plus, **network), network["gate"])

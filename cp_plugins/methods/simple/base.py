@@ -1,14 +1,17 @@
 """The contract of a simple model, and what it sees of a graph."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import nn
 
 from cp_plugins.graph import Graph
+from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.operators import normalise_rows
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import KNOWN_WEIGHT, Domain, Method, Output, Parts, Terms
@@ -21,15 +24,25 @@ class Side:
 
     graph: Graph
     labels: np.ndarray
-    weight: float = 1.0
+    weight: float | np.ndarray = 1.0
+    """One for all rows, or one for each."""
 
     @property
     def rows(self) -> np.ndarray:
-        return np.flatnonzero(self.labels >= 0)
+        return np.flatnonzero(labelled(self.labels))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """For each row."""
+        return np.broadcast_to(np.float32(self.weight), len(self.labels))
 
 
 def sides_of(step: Step) -> list[Side]:
-    sides = [Side(step.source.origin or step.source, step.labels.cpu().numpy())]
+    labels = step.labels.cpu().numpy()
+    weight: Any = np.ones(len(labels)) if step.sources else 1.0
+    for source in step.sources:
+        weight[source.rows] = source.weight / max(labelled(labels[source.rows]).sum(), 1)
+    sides = [Side(step.source.origin or step.source, labels, weight / np.max(weight))]
     if step.target is not None and step.known is not None:
         sides.append(
             Side(step.target.origin or step.target, step.known.cpu().numpy(), KNOWN_WEIGHT)
@@ -67,11 +80,28 @@ class Learner(Kept):
         raise NotImplementedError
 
 
+class PerLabel(Learner):
+    """A learner for each column of a matrix of labels. Its logits are each label's log odds."""
+
+    def __init__(self, learner: Learner, labels: int) -> None:
+        super().__init__()
+        self.each: Any = nn.ModuleList(copy.deepcopy(learner) for _ in range(labels))
+
+    def fit(self, sides: Sequence[Side], classes: int) -> None:
+        for label, learner in enumerate(self.each):
+            learner.fit([replace(side, labels=side.labels[:, label]) for side in sides], 2)
+
+    def forward(self, graph: Graph) -> np.ndarray:
+        return np.hstack([np.diff(learner(graph), axis=1) for learner in self.each])
+
+
 class Simple(Method):
     """A learner as a method. It is fitted at once, so its epochs do nothing."""
 
     def __init__(self, parts: Parts, learner: Learner) -> None:
         super().__init__(parts)
+        if not parts.recipe.head.exclusive:
+            learner = PerLabel(learner, parts.classes)
         self.learner, self.classes, self.align = learner, parts.classes, parts.alignments(1)
 
     def prepare(self, step: Step) -> None:

@@ -43,7 +43,10 @@ class Logistic(Learner):
             "degree": structure(source, directed).mean(0),
         }
         length = (source.matrix**2).sum() / source.num_nodes - mean @ mean
-        penalty, total = max(blocks * length / 10, 1), sum(s.weight * len(s.rows) for s in sides)
+        penalty, total = (
+            max(blocks * length / 10, 1),
+            sum(s.weights[s.rows].sum(dtype=float) for s in sides),
+        )
         extras = [self._extras(side.graph) for side in sides]
         size = source.num_features * blocks * classes
 
@@ -55,13 +58,12 @@ class Logistic(Learner):
             value, slope = penalty * theta @ theta / 2, penalty * theta
             for side, extra in zip(sides, extras, strict=True):
                 graph, rows = side.graph, side.rows
+                weights = side.weights[rows]
                 log_p = log_softmax(self._logits(graph, extra, *unpack(theta))[rows], axis=1)
-                value -= side.weight * log_p[np.arange(len(rows)), side.labels[rows]].sum(
-                    dtype=float
-                )
+                value -= (weights * log_p[np.arange(len(rows)), side.labels[rows]]).sum(dtype=float)
                 g = np.zeros((graph.num_nodes, classes), np.float32)
-                g[rows] = side.weight * np.exp(log_p)
-                g[rows, side.labels[rows]] -= side.weight
+                g[rows] = weights[:, None] * np.exp(log_p)
+                g[rows, side.labels[rows]] -= weights
                 both = self._back(graph, g)
                 slope[:size] += (graph.matrix.T @ both - np.outer(mean, both.sum(0))).ravel()
                 slope[size:] += (extra.T @ g).ravel()

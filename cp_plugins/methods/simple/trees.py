@@ -13,6 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
+from cp_plugins.graph.items import Items
 from cp_plugins.kernels.forest import add_leaves
 from cp_plugins.methods.base import Parts
 from cp_plugins.methods.simple.base import Learner, Side, Simple, averaging, structure
@@ -41,6 +42,8 @@ class Trees(Learner):
         own = np.hstack(
             [dense(graph.matrix[:, self.kept["columns"]]), graph.matrix @ self.kept["axes"]]
         )
+        if isinstance(graph, Items):  # they have no neighbours
+            return own.astype(np.float32)
         parts = [own, averaging(graph) @ own, structure(graph, self.kept["directed"])]
         return np.hstack(parts, dtype=np.float32)
 
@@ -64,7 +67,7 @@ class Trees(Learner):
         rng = np.random.default_rng(self.seed)
         chosen = [(side, np.sort(rng.permutation(side.rows)[:_ROWS])) for side in sides]
         y = np.concatenate([side.labels[rows] for side, rows in chosen])
-        weights = np.concatenate([np.full(len(rows), side.weight) for side, rows in chosen])
+        weights = np.concatenate([side.weights[rows] for side, rows in chosen], dtype=float)
         return HistGradientBoostingClassifier(
             max_iter=self.rounds,
             learning_rate=0.15,
@@ -78,7 +81,7 @@ class Trees(Learner):
         ).fit(
             np.vstack([self.table(side.graph)[rows] for side, rows in chosen]),
             y,
-            weights if len(sides) > 1 else None,
+            weights if np.ptp(weights) else None,
         )
 
     def fit(self, sides: Sequence[Side], classes: int) -> None:

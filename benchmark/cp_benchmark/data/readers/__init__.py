@@ -1,11 +1,12 @@
 """Reads a graph by name or from any supported path. Nothing here unpickles a file."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.readers import folder, matrices, objects, published
+from cp_benchmark.data.readers import folder, matrices, objects, published, tu
 from cp_benchmark.data.readers.classes import settled
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError, unknown
@@ -25,7 +26,13 @@ def load(
     A graph that is an object is called ``role`` in messages.
     """
     options = options or ReadOptions()
-    return settled(_load(graph, options, registry, role), options)
+    dataset = settled(_load(graph, options, registry, role), options)
+    if dataset.items is not None and dataset.items.labels is not None:
+        items = settled(dataset.items, options)
+        dataset = replace(
+            dataset, items=replace(items, notes=[]), notes=dataset.notes + items.notes
+        )
+    return dataset
 
 
 def _load(graph: Any, options: ReadOptions, registry: Registry | None, role: str) -> Dataset:
@@ -48,19 +55,21 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
     if path.is_dir():
         if folder.find(path, "nodes") or folder.find(path, "edges"):
             return folder.read_folder(name, path, options)
-        dataset = published.read_pygda(name, path)
+        dataset = tu.read_folder(name, path) or published.read_pygda(name, path)
         if dataset is None:
             raise InputError(
                 f"{path} holds no graph: expected nodes.csv and edges.csv (or .tsv, .parquet), "
-                "or one of PyGDA's raw layouts"
+                "a TU data set, or one of PyGDA's raw layouts"
             )
         return dataset
     if path.suffix.lower() in (".graphml", ".gexf"):
         return objects.read_xml(name, path, options)
+    if path.suffix.lower() == ".zip":
+        return tu.read_zip(name, path)
     readers = {".mat": matrices.read_mat, ".npz": matrices.read_npz}
     if path.suffix.lower() not in readers:
         raise InputError(
             f"{path} is not a graph: give a folder with nodes.csv and edges.csv, or a .mat, .npz, "
-            ".graphml or .gexf file. Pickled formats such as .pt are never opened"
+            ".graphml, .gexf or TU .zip file. Pickled formats such as .pt are never opened"
         )
-    return readers[path.suffix.lower()](name, path)
+    return readers[path.suffix.lower()](name, path, options.items)

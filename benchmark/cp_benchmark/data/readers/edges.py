@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cp_benchmark.data.dataset import Column
 from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers.nodes import read_classes
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.readers.roles import candidates, column_for, node_positions, required, wanted
+from cp_benchmark.data.readers.roles import (
+    candidates,
+    column_for,
+    node_positions,
+    required,
+    wanted,
+    within_graphs,
+)
 from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, NoHeaderError, Table, read_table, tidy
 from cp_plugins.errors import InputError
@@ -27,6 +36,9 @@ class Edges:
     """The two columns' names."""
     no_header: NoHeaderError | None = None
     """What to raise if the first row turns out not to be an edge."""
+    labels: pd.Categorical | None = None
+    columns: dict[str, Column] | None = None
+    """The edges' own features. They and the labels are read only if edges are classified."""
 
     @property
     def mentioned(self) -> list[pa.Array]:
@@ -61,6 +73,19 @@ def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> 
         raise missing
     table.notes.append(f"{path.name} names no ends, so its first two columns are taken for them")
     return Edges(table, names, missing)
+
+
+def scope(edges: Edges, options: ReadOptions) -> bool:
+    """If the table says which graph an edge is in, its ends become ids within that graph."""
+    table = edges.table
+    if options.items != "graphs" or not (
+        graph := column_for("graph", table, table.columns, options)
+    ):
+        return False
+    for name, role in zip(edges.ends, _ENDS, strict=True):
+        table.columns[name] = within_graphs(table, graph, name, role)
+    del table.columns[graph]
+    return True
 
 
 def _weight_column(edges: Edges, others: list[str], options: ReadOptions) -> str | None:
@@ -122,7 +147,15 @@ def join(
         table.keep(np.asarray(known))
         ends = ends[:, known]
     others = [n for n in table.columns if n not in ("", *edges.ends, *map(tidy, options.ignore))]
+    if options.items == "edges" and (label := column_for("label", table, others, options)):
+        edges.labels = read_classes(table, label)
+        others.remove(label)
     name = _weight_column(edges, others, options)
-    if unused := [other for other in others if other != name]:
+    unused = [other for other in others if other != name]
+    if options.items == "edges":
+        own, unused = [n for n in unused if n != "id"], [n for n in unused if n == "id"]
+        categorical = set(map(tidy, options.categorical))
+        edges.columns = cells.read_columns(table, own, categorical, options.decimal, options)
+    if unused:
         table.notes.append(f"{table.path.name}: ignored the columns {', '.join(unused)}")
     return ends, None if name is None else _weights(table, name, ends, options)

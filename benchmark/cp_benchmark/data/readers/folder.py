@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from cp_benchmark.data.dataset import Dataset, assemble
+from cp_benchmark.data.dataset import Dataset, assemble, table_of
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import MAX_CLASSES as MAX_CLASSES
-from cp_benchmark.data.readers.edges import join, read_edges
+from cp_benchmark.data.readers.edges import join, read_edges, scope
+from cp_benchmark.data.readers.graph_sets import as_set
 from cp_benchmark.data.readers.nodes import read_nodes
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import DOUBTFUL_LABELS
@@ -37,17 +38,33 @@ def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
     if node_file is None or edge_file is None:
         missing = "nodes" if node_file is None else "edges"
         raise InputError(f"{folder} has no {missing}.csv (or .tsv, .txt or .parquet)")
-    return read_tables(name, node_file, edge_file, options)
+    graph_file = find(folder, "graphs")
+    if graph_file and graph_file.is_file() and options.items != "graphs":
+        dataset = read_tables(name, node_file, edge_file, options)
+        dataset.notes.append(f"{graph_file.name} is read only with --head graph")
+        return dataset
+    return read_tables(name, node_file, edge_file, options, graph_file)
 
 
-def read_tables(name: str, node_table: Rows, edge_table: Rows, options: ReadOptions) -> Dataset:
-    (node_file, node_frame), (edge_file, edge_frame) = (
-        (Path(f"{name} {part}"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
-        for part, rows in (("nodes", node_table), ("edges", edge_table))
+def read_tables(
+    name: str,
+    node_table: Rows,
+    edge_table: Rows,
+    options: ReadOptions,
+    graph_table: Rows | None = None,
+) -> Dataset:
+    def place(part: str, rows: Rows) -> tuple[Path, pd.DataFrame | None]:
+        return (Path(f"{name} {part}"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
+
+    edges, (node_file, node_frame) = (
+        read_edges(*place("edges", edge_table), options),
+        place("nodes", node_table),
     )
-    edges = read_edges(edge_file, edge_frame, options)
-    nodes = read_nodes(node_file, node_frame, options, edges.mentioned)
-    dataset = assemble(name, None, len(nodes.ids), *join(edges, nodes.ids, node_file, options))
+    scoped = scope(edges, options)
+    nodes = read_nodes(node_file, node_frame, options, edges.mentioned, scoped)
+    ends, weights = join(edges, nodes.ids, node_file, options)
+    dataset = assemble(name, None, len(nodes.ids), ends, weights)
+    dataset.label_sets = nodes.label_sets
     dataset.ids, dataset.labels = nodes.ids.to_numpy(zero_copy_only=False), nodes.labels
     dataset.columns, dataset.train_mask = nodes.columns, nodes.train_mask
     dataset.notes = nodes.table.notes + edges.table.notes + dataset.notes
@@ -61,4 +78,11 @@ def read_tables(name: str, node_table: Rows, edge_table: Rows, options: ReadOpti
     kinds = edges.table.columns.get("type")
     if kinds is not None and cells.among(cells.as_text(kinds), ["undirected"]).all():  # Gephi's
         dataset.graph.flow = None
+    if options.items == "edges":
+        dataset.items = table_of(name, ends.shape[1], edges.labels, None, edges.columns)
+        dataset.graph = dataset.graph.with_items(pairs=ends)
+    if options.items == "graphs":
+        as_set(
+            dataset, nodes, None if graph_table is None else place("graphs", graph_table), options
+        )
     return dataset

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse as sp
 
-from cp_benchmark.data.dataset import Dataset, assemble, numbered_labels
+from cp_benchmark.data.dataset import Dataset, assemble, named, numbered_labels, table_of
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.text import check_size, reading
@@ -29,20 +29,22 @@ _KEYS = {
     "adjacency": "network adj adjacency adj_matrix a net homo w g graph",
     "weights": "edge_weight edge_weights weights weight",
     "edge features": "edge_feat edge_attr",
+    "edge labels": "edge_label edge_labels edge_y",
     "nodes": "num_nodes num_nodes_list",
     "ids": "node_names node_ids node_id ids",
     "feature names": "attr_names feature_names",
     "class names": "class_names label_names",
     "mask": "train_mask train_masks train_idx idx_train",
 }
+SEVERAL = "nodes have several labels; the first is kept, unless --head is multilabel or edge"
 _SPARE = 10**6  # nodes or features that a file may state without any entry for them
 
 
 class _Arrays:
     """A file's arrays by role, in any letter case. It remembers which were taken."""
 
-    def __init__(self, keys: Iterable[str], get: Callable[[str], Any]) -> None:
-        self.unread, self._get = sorted(keys, reverse=True), get
+    def __init__(self, keys: Iterable[str], get: Callable[[str], Any], items: str) -> None:
+        self.unread, self._get, self.items = sorted(keys, reverse=True), get, items
 
     def _key(self, name: str) -> str | None:
         return next((key for key in self.unread if key.lower() == name), None)
@@ -126,7 +128,10 @@ def _set_labels(dataset: Dataset, y: Any, names: Any) -> None:
     if y.ndim == 2 and len(y) == nodes and y.shape[1] > 1:
         counts = np.count_nonzero(y > 0, axis=1)
         if several := int((counts > 1).sum()):
-            dataset.notes.append(f"{several:,} nodes have several labels; the first is kept")
+            dataset.notes.append(f"{several:,} {SEVERAL}")
+        texts = _texts(names) if np.size(names) == y.shape[1] else map(str, range(y.shape[1]))
+        blank = ~(y >= 0).all(1, keepdims=True)
+        dataset.label_sets = list(map(str, texts)), np.where(blank, -1, y > 0).astype(np.int8)
         y = np.where(counts > 0, np.nan_to_num(y).argmax(1), -1)
     if y.dtype.kind in "USO" and y.size == nodes:
         text = _texts(y)
@@ -140,8 +145,8 @@ def _set_labels(dataset: Dataset, y: Any, names: Any) -> None:
         first = int(numbers.max() == len(names) and not (numbers == 0).any())
         if numbers.max() - first >= len(names):
             raise InputError(f"it has the class {numbers.max()}, and only {len(names)} class names")
-        named = [str(names[int(number) - first]) for number in dataset.classes]
-        dataset.labels = dataset.labels.rename_categories(named)
+        spelt = [str(names[int(number) - first]) for number in dataset.classes]
+        dataset.labels = dataset.labels.rename_categories(spelt)
 
 
 def _from_adjacency(name: str, x: Any, adjacency: Any) -> Dataset:
@@ -176,6 +181,13 @@ def _from_edges(name: str, x: Any, y: Any, ends: np.ndarray, arrays: _Arrays) ->
             notes.append("ignored the edges' features, which are not one positive weight each")
     dataset = assemble(name, x, nodes, ends, None if weights is None else weights.ravel())
     dataset.notes += notes
+    if arrays.items == "edges":
+        labels = arrays.take("edge labels")
+        given = SimpleNamespace(y=labels if labels is None else labels.ravel())
+        if labels is not None:
+            labels = named(*inputs.named_labels(given, ends.shape[1], "the edges"))
+        dataset.graph = dataset.graph.with_items(pairs=ends.astype(np.int64))
+        dataset.items = table_of(name, ends.shape[1], labels)
     return dataset
 
 
@@ -206,7 +218,7 @@ def _read(name: str, arrays: _Arrays) -> Dataset:
     return dataset
 
 
-def read_mat(name: str, path: Path) -> Dataset:
+def read_mat(name: str, path: Path, items: str = "nodes") -> Dataset:
     with reading(path, "MATLAB (up to v7.2)"):
         listed = scipy.io.whosmat(path)
         sizes = (math.prod(shape) for _, shape, kind in listed if kind not in ("sparse", "logical"))
@@ -216,7 +228,7 @@ def read_mat(name: str, path: Path) -> Dataset:
             if value.dtype.names and value.size == 1:
                 content = {field: value[field].item() for field in value.dtype.names} | content
                 del content[key]
-        return _read(name, _Arrays(content, content.__getitem__))
+        return _read(name, _Arrays(content, content.__getitem__, items))
 
 
 def _is_pickled(packed: zipfile.ZipFile, key: str) -> bool:
@@ -224,7 +236,7 @@ def _is_pickled(packed: zipfile.ZipFile, key: str) -> bool:
         return b"|O" in member.read(256).partition(b"\n")[0]
 
 
-def read_npz(name: str, path: Path) -> Dataset:
+def read_npz(name: str, path: Path, items: str = "nodes") -> Dataset:
     """Pickled arrays are never opened. They are refused if they hold the graph itself."""
     with reading(path, ".npz"), zipfile.ZipFile(path) as packed:
         check_size(path, sum(member.file_size for member in packed.infolist()) // 2)
@@ -236,7 +248,7 @@ def read_npz(name: str, path: Path) -> Dataset:
                 f"{wrong[0]} is pickled, and is never opened: save it as numbers or str"
             )
         with np.load(path, allow_pickle=False) as archive:
-            dataset = _read(name, _Arrays(set(keys) - set(pickled), archive.__getitem__))
+            dataset = _read(name, _Arrays(set(keys) - set(pickled), archive.__getitem__, items))
     if pickled:
         dataset.notes.append(f"left unread, since they are pickled: {', '.join(pickled[:20])}")
     return dataset

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.dataset import Column
-from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers import cells, label_sets
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import (
@@ -19,6 +19,7 @@ from cp_benchmark.data.readers.roles import (
     column_for,
     required,
     wanted,
+    within_graphs,
 )
 from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, Table, read_table, tidy
@@ -35,6 +36,9 @@ class Nodes:
     label_name: str | None
     labels: pd.Categorical | None
     train_mask: np.ndarray | None
+    label_sets: label_sets.LabelSets | None = None
+    graphs: pd.Categorical | None = None
+    """In a set of graphs, each node's."""
 
 
 def _drop_index(table: Table, id_name: str) -> None:
@@ -81,7 +85,11 @@ def _label_column(
     for name in (found := candidates("label", free, options)):
         column, others = table.columns[name], [other for other in free if other != name]
         rival = bool(candidates("label", others, options))
-        if _are_names(column, len(table)) and (rival or len(table) >= _MANY):
+        if (
+            options.items != "labels"
+            and _are_names(column, len(table))
+            and (rival or len(table) >= _MANY)
+        ):
             if options.label_column and not rival:
                 raise table.error(None, f"column {name!r} differs in every row, so it is no label")
             cause = "differs in every row"
@@ -96,7 +104,7 @@ def _label_column(
     return column_for("label", table, found, options)
 
 
-def _labels(table: Table, name: str) -> pd.Categorical:
+def read_classes(table: Table, name: str) -> pd.Categorical:
     labels = cells.categories(table.columns[name])
     classes = list(labels.categories)
     if len(classes) > MAX_CLASSES:
@@ -127,9 +135,23 @@ def _index_serves_better(table: Table, id_name: str, options: ReadOptions, ends:
     return cells.has(table.columns[""], end) and not cells.has(table.columns[id_name], end)
 
 
+def _graph_column(table: Table, options: ReadOptions) -> str | None:
+    if options.items != "graphs":
+        return None
+    if (name := column_for("graph", table, table.columns, options)) is None:
+        raise table.error(None, f"a set of graphs needs {wanted('graph', options)}")
+    return name
+
+
 def read_nodes(
-    path: Path, frame: pd.DataFrame | None, options: ReadOptions, mentioned: Sequence[pa.Array]
+    path: Path,
+    frame: pd.DataFrame | None,
+    options: ReadOptions,
+    mentioned: Sequence[pa.Array],
+    scoped: bool = False,
 ) -> Nodes:
+    """With ``scoped``, an id means something only within its graph."""
+
     def is_header(names: list[str]) -> bool:
         indexed = (
             UNNAMED.fullmatch(names[0]) and len(names) > 1 and all(names[1:]) if names else False
@@ -147,20 +169,32 @@ def read_nodes(
     if not id_name and not table.delimiter:
         table.notes.append(f"{path.name}: the index has the ids")
     _drop_index(table, id_name)
+    graph_name = _graph_column(table, options)
+    if graph_name and scoped:
+        table.columns[id_name] = within_graphs(table, graph_name, id_name, "id")
     refuse_stray_rows(table, [id_name], lambda node: any(cells.has(end, node) for end in mentioned))
     ids = cells.keys(required(table, id_name, "id"))
-    ignored = {id_name, *map(tidy, options.ignore)}
+    ignored = {id_name, graph_name, *map(tidy, options.ignore)}
     names = [name for name in table.columns if name not in ignored and not name.endswith(":ignore")]
     reserved = {*options.features, *map(tidy, options.categorical), *("y" if "x" in names else "")}
     free = names if options.label_column else [name for name in names if name not in reserved]
-    label_name = _label_column(table, names, list(free), options)
+    several = options.items == "labels"
+    flags = label_sets.flag_columns(free, options) if several else []
+    flags = flags if len(flags) > 1 else []
+    label_name = None if flags else _label_column(table, names, list(free), options)
     features = [name for name in names if name != label_name]
     categorical = set(map(tidy, options.categorical))
     columns = cells.read_columns(table, features, categorical, options.decimal, options)
     if label_name is not None:
-        columns[label_name] = _labels(table, label_name)
+        columns[label_name] = (
+            cells.categories(table.columns[label_name])
+            if several
+            else read_classes(table, label_name)
+        )
         if label_name != "label":
             table.notes.append(f"{path.name}: column {label_name!r} is the label")
+    if graph_name:
+        columns[graph_name] = cells.categories(required(table, graph_name, "graph"))
     first = _first_rows(table, ids, columns)
     if not first.all():
         ids, columns = (
@@ -168,10 +202,17 @@ def read_nodes(
             {name: column[first] for name, column in columns.items()},
         )
     labels = None if label_name is None else pd.Categorical(columns.pop(label_name))
+    graphs, sets = pd.Categorical(columns.pop(graph_name)) if graph_name else None, None
+    if flags:
+        sets = label_sets.from_flags(
+            table, {k: columns.pop(k) for k in flags}, np.flatnonzero(first)
+        )
+    elif several and labels is not None:
+        sets, labels = label_sets.from_lists(table, labels, options), None
     splits = [name for name in _MASKS if name in columns and name not in options.features]
     masks = {name: columns.pop(name) for name in splits if options.schema > 1}
     if masks:
         table.notes.append(f"{path.name}: {', '.join(masks)} are splits, and not features")
     mask = np.asarray(masks["train_mask"]) == 1 if "train_mask" in masks else None
     labels = labels if labels is not None and len(labels.categories) else None
-    return Nodes(table, ids, columns, label_name, labels, mask)
+    return Nodes(table, ids, columns, label_name, labels, mask, sets, graphs)

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.dataset import Dataset, named, table_of
 from cp_benchmark.data.readers.folder import read_tables
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
+from cp_plugins.graph.items import count_items
+from cp_plugins.heads.multilabel import label_matrix
+from cp_plugins.registry import make_registry
 
 _DRAWING = ("viz", "spells", "shape_type")
 
@@ -63,17 +66,40 @@ def read_xml(name: str, path: Path, options: ReadOptions) -> Dataset:
     return dataset
 
 
+def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
+    """PyG's objects, as the built-in head for these items reads them."""
+    if options.items in ("nodes", "pairs") or isinstance(data, Dataset):
+        return Dataset.from_data(name, data)
+    kind = {"labels": "multilabel", "edges": "edge", "graphs": "graph"}[options.items]
+    head = make_registry().get("head", kind).build()
+    dataset = Dataset(name, head.graph(data, name), train_mask=getattr(data, "train_mask", None))
+    first = data[0] if options.items == "graphs" and not hasattr(data, "graph") else data
+    if options.items != "graphs" and getattr(data, "y", None) is not None:
+        classes, matrix = label_matrix(data, dataset.graph.num_nodes, name)
+        dataset.label_sets = list(map(str, classes)), matrix
+    if options.items != "labels":
+        given = getattr(first, "y" if options.items == "graphs" else "edge_label", None)
+        labels = None if given is None else named(*head.parse(data, name)[1:])
+        dataset.items = table_of(name, count_items(dataset.graph), labels)
+    return dataset
+
+
 def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
     if is_networkx(graph):
         return _read_networkx(name, graph, options)
     if isinstance(graph, pd.DataFrame):
         raise InputError(f"the {name} is one data frame: give a pair, (nodes, edges)")
-    if not isinstance(graph, tuple | list):
-        return Dataset.from_data(name, graph)
-    if len(graph) != 2 or not all(isinstance(part, pd.DataFrame | str | Path) for part in graph):
+    tables = isinstance(graph, tuple | list) and all(
+        isinstance(p, pd.DataFrame | str | Path) for p in graph
+    )
+    if not tables and (options.items == "graphs" or not isinstance(graph, tuple | list)):
+        return _read_data(name, graph, options)
+    if not tables or len(graph) not in (2, 2 + (options.items == "graphs")):
         raise InputError(f"the {name} must be a pair, (nodes, edges), of data frames or paths")
-    nodes, edges = (p if isinstance(p, pd.DataFrame) else Path(p).expanduser() for p in graph)
+    nodes, edges, *more = (
+        p if isinstance(p, pd.DataFrame) else Path(p).expanduser() for p in graph
+    )
     try:
-        return read_tables(name, nodes, edges, options)
+        return read_tables(name, nodes, edges, options, *more)
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from None

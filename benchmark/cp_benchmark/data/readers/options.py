@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry.specs import ITEMS
 
 MERGES = ("max", "min", "mean", "sum")
 
@@ -32,6 +33,9 @@ class ReadOptions:
     """Labels that mean that a node has none."""
     drop_unknown: bool = False
     """Whether an edge to an unknown node is dropped, rather than refused."""
+    graph_column: Sequence[str] = ()
+    items: str = "nodes"
+    """What the labels belong to, as the head's spec has it."""
 
     def __post_init__(self) -> None:
         for key, field in self.__dataclass_fields__.items():
@@ -39,5 +43,7 @@ class ReadOptions:
                 object.__setattr__(self, key, [str(value)])
         if self.dates not in (None, "dmy", "mdy"):
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
+        if self.items not in ITEMS:
+            raise ConfigError(unknown("kind of item", self.items, ITEMS))
         if self.merge not in (None, *MERGES):
             raise ConfigError(unknown("merge rule", self.merge, MERGES))

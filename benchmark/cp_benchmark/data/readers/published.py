@@ -31,7 +31,7 @@ def _with_commas(text: str) -> str:
     return text.replace(",\n", "\n").removesuffix(",")
 
 
-def _read_numbers(
+def read_numbers(
     path: Path, width: int | None = None, header: bool = False, whole: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of numbers, and their lines. Without ``width``, all are as wide as the first.
@@ -68,7 +68,7 @@ def _read_numbers(
 
 
 def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
-    pairs, lines = _read_numbers(path, 2, header=True)
+    pairs, lines = read_numbers(path, 2, header=True)
     ends = pd.Index(ids).get_indexer(pairs.ravel()).reshape(-1, 2)
     for row, side in np.argwhere(ends < 0)[:1]:
         raise InputError(f"{path}, line {lines[row]}: unknown node {pairs[row, side]}")
@@ -76,10 +76,10 @@ def _read_edges(path: Path, ids: np.ndarray) -> np.ndarray:
 
 
 def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
-    x = _read_numbers(docs, whole=False)[0]
+    x = read_numbers(docs, whole=False)[0]
     dataset = assemble(name, x, len(x), _read_edges(edges, np.arange(len(x))))
     if labels.exists():
-        y = _read_numbers(labels, 1)[0].ravel()
+        y = read_numbers(labels, 1)[0].ravel()
         if len(y) != len(x):
             raise InputError(f"{labels} has {len(y)} labels, but {docs.name} has {len(x)} rows")
         dataset.labels = numbered_labels(y)
@@ -89,7 +89,7 @@ def read_citation(name: str, edges: Path, docs: Path, labels: Path) -> Dataset:
 def read_airport(name: str, edges: Path, labels: Path) -> Dataset:
     """Labels as ``node label`` rows, or one per line for nodes 0, 1, …. Features are degrees."""
     paired = "," in _with_commas(read_text(labels)).strip(",\n").rsplit("\n", 1)[-1]
-    rows, lines = _read_numbers(labels, 1 + paired, header=True)
+    rows, lines = read_numbers(labels, 1 + paired, header=True)
     ids = rows[:, 0] if paired else np.arange(len(rows))
     for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:
         raise InputError(f"{labels}, line {lines[row]}: node {ids[row]} is listed twice")

@@ -31,6 +31,7 @@ _USUAL = {
         ("v", "node2", "id2", "end"),
     ),
     "weight": (("weight", "weights", "edgeweight"), ("w",)),
+    "graph": (("graph", "graphid"), ("graphindicator", "gid", "batch")),
 }
 DOUBTFUL_LABELS = _USUAL["label"][-1]
 """Names that a feature may have as well."""
@@ -86,3 +87,9 @@ def node_positions(
         cause = f"unknown node {end[row].as_py()!r}: it is not in {nodes.name}{remedy}"
         raise table.error(row, cause)
     return found.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def within_graphs(table: Table, graph: str, name: str, what: str) -> pa.Array:
+    """Ids as GRAPH/ID."""
+    parts = cells.keys(required(table, graph, "graph")), cells.keys(required(table, name, what))
+    return pc.binary_join_element_wise(*parts, pa.scalar("/", pa.large_string()))

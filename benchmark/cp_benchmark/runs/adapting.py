@@ -1,0 +1,66 @@
+"""Saved models adapted to a graph without their sources, as a result like any other."""
+
+import copy
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data import drift, known
+from cp_benchmark.data.readers import ReadOptions
+from cp_benchmark.data.schema import join_schemas
+from cp_benchmark.data.task import Task, class_numbers
+from cp_benchmark.runs import assessment, runner
+from cp_benchmark.runs.applying import Applied
+from cp_plugins.adapter import GraphAdapter, parents
+from cp_plugins.errors import AdaptationWarning
+from cp_plugins.graph import LabelledGraph
+from cp_plugins.training.stages import Progress
+
+
+def adapt(
+    models: Mapping[str, GraphAdapter],
+    graph: Any,
+    options: ReadOptions,
+    answers: Any = None,
+    progress: Progress | None = None,
+    **choices: Any,
+) -> tuple[Task, runner.Outcome]:
+    """``models`` are by name, and ``choices`` go to ``GraphAdapter.adapt``."""
+    start, (first, *others) = time.perf_counter(), models.values()
+    classes, _, names = parents.joined_classes([first, *others])
+    schema = join_schemas([assessment.schema_of(model) for model in models.values()])
+    reader, names = copy.copy(first), names or list(map(str, classes))
+    reader.metadata_ = first.metadata_ | {"schema": schema, "classes": names}
+    applied = Applied.to(reader, graph, options)
+    dataset, handed = applied.dataset, applied.read(answers, "known")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
+        labels = {node: classes[number] for node, number in handed.items()}
+        model = first.adapt(
+            applied.graph, others, known=labels or None, progress=progress, **choices
+        )
+    none = LabelledGraph(applied.graph, np.full(applied.graph.num_nodes, -1))
+    truth = known.unscored(class_numbers(dataset, names), list(handed))
+    task = Task(
+        (" + ".join(models), dataset.name),
+        none,
+        applied.graph,
+        truth,
+        dataset.node_ids,
+        names,
+        schema,
+        replace(applied.options, features=()),
+        list(dict.fromkeys(applied.notes)) + ([] if handed else known.hint(dataset.name, truth)),
+        drift.check(dataset, schema),
+        handed,
+        sources=dict.fromkeys(models, none) if others else {},
+    )
+    fitted = runner.finished(task, model, start)
+    outcome = runner.conclude(task, fitted, [runner.score(task, fitted)], None)
+    hashes = outcome.result["data_hashes"]
+    outcome.result["data_hashes"] = {k: v for k, v in hashes.items() if not k.startswith("source")}
+    return task, outcome

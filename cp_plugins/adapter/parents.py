@@ -1,0 +1,126 @@
+"""Trained estimators as the parents of a source-free method."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.graph import Graph
+from cp_plugins.graph.labels import UNLABELLED, positions
+from cp_plugins.heads.base import Head
+from cp_plugins.methods.auto.pool import SHIFTED
+from cp_plugins.methods.free.base import Parent
+from cp_plugins.methods.weighing import ranking_skill, weigh
+from cp_plugins.registry.config import Recipe
+from cp_plugins.training import preparing
+from cp_plugins.training.preparing import Prepared
+
+
+def joined_classes(models: Sequence[Any]) -> tuple[np.ndarray, list[np.ndarray], list[str]]:
+    """All classes, each model's places among them, and their names if the models have any."""
+    named = [model.metadata_.get("classes") for model in models]
+    if not any(named):
+        classes = preparing.all_classes([model.classes_ for model in models], "models")
+        return classes, [positions(model.classes_, classes) for model in models], []
+    named = [own or list(map(str, m.classes_)) for own, m in zip(named, models, strict=True)]
+    names = list(dict.fromkeys(name for own in named for name in own))
+    return np.arange(len(names)), [positions(own, names) for own in named], names
+
+
+def parents_of(models: Sequence[Any], features: int, weights: Sequence[float] = ()) -> list[Parent]:
+    """All take the graph's features, or each takes its own, which stand side by side."""
+    widths = [model.n_features_in_ for model in models]
+    if set(widths) != {features} and sum(widths) != features:
+        raise InputError(
+            f"feature widths differ: the graph has {features} features, and the model was trained "
+            f"on {' or '.join(map(str, dict.fromkeys(widths)))}"
+        )
+    stops = widths if set(widths) == {features} else np.cumsum(widths).tolist()
+    classes, places, _ = joined_classes(models)
+    return [
+        Parent(
+            m.config_.method,
+            m.model_,
+            m.encoding_,
+            (stop - m.n_features_in_, stop),
+            own,
+            len(classes),
+            weight,
+        )
+        for m, stop, own, weight in zip(
+            models, stops, places, weights or [1.0] * len(models), strict=True
+        )
+    ]
+
+
+def _informed(parent: Parent, model: Any, graph: Graph) -> Parent:
+    """With what the model remembers of its source. Shares are the source's unless far off."""
+    if (reference := model.reference()) is None:
+        return parent
+    own, estimate = reference.kept["shares"], model.judged(parent.own(graph))[1]
+    shifted = estimate is not None and np.abs(estimate - own).sum() / 2 > SHIFTED
+    shares = np.bincount(parent.places, estimate if shifted else own, parent.classes)
+    return replace(parent, shares=shares, homophily=float(reference.kept["homophily"]))
+
+
+def _skill(model: Any) -> float:
+    """A model that remembers no held-out labels is given the benefit of the doubt."""
+    kept = reference.kept if (reference := model.reference()) else {}
+    return ranking_skill(kept["held"], kept["labels"]) if len(kept.get("labels", ())) else np.nan
+
+
+def prepare(
+    recipe: Recipe, models: Sequence[Any], target: Any, seed: int, device: torch.device, known: Any
+) -> Prepared:
+    if not recipe.method.source_free:
+        others = [
+            n
+            for n in recipe.registry.names("method")
+            if recipe.registry.get("method", n).source_free
+        ]
+        raise ConfigError(f"{recipe.method.name} needs a source. These do not: {', '.join(others)}")
+    for model in models:
+        if not model.recipe().head.native:
+            raise ConfigError(
+                f"{recipe.method.name} cannot take the head {model.head}: {recipe.method.no_head}"
+            )
+    head, graph, classes = Head(), Graph.of(target, "target").to(device), joined_classes(models)[0]
+    wider, known = preparing.read_known(recipe, known, graph, classes)
+    if new := np.setdiff1d(wider, classes).tolist():
+        raise InputError(f"known has the new class {new[0]!r}, which only training can add")
+    parents = [
+        _informed(*pair, graph)
+        for pair in zip(parents_of(models, graph.num_features), models, strict=True)
+    ]
+    weights: list[float] = []
+    doubts: list[str] = []
+    if len(parents) > 1:
+        skills = np.array([_skill(model) for model in models])
+        skills[np.isnan(skills)] = np.nan_to_num(skills).max()
+        opinions = [parent.scores(graph).exp().cpu().numpy() for parent in parents]
+        found, doubts = weigh(skills.tolist(), opinions, [1] * len(parents))
+        weights = found.tolist()
+        parents = [replace(p, weight=w) for p, w in zip(parents, weights, strict=True)]
+    truth = preparing.oracle_labels(target, head, classes)[1] if recipe.oracle else None
+    rule = recipe.epoch_rule(has_target=True, can_validate=False)
+    parts = preparing.parts_of(recipe, graph.num_features, classes, True, seed, head)
+    parts = replace(parts, parents=tuple(parents))
+    encoding, encoded = preparing.encode(parts, [graph])
+    blank = np.full(graph.num_nodes, UNLABELLED), np.zeros(0, int)
+    return Prepared(
+        parts,
+        classes,
+        encoding,
+        encoded * 2,
+        *blank,
+        rule,
+        truth,
+        [graph] * 2,
+        known,
+        doubts,
+        head,
+        weights=weights,
+    )

@@ -1,0 +1,1 @@
+"""Methods that adapt trained models to a graph, without their sources."""

@@ -1,0 +1,104 @@
+"""``cp-free``: CP on a trained model's scores, and a correction that infomax learns.
+
+The correction is linear in the target's own smooth basis, so it can move clusters and not nodes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from cp_plugins.graph import Graph
+from cp_plugins.graph.homophily import adjusted_homophily
+from cp_plugins.graph.labels import class_shares
+from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
+from cp_plugins.methods.free.base import Latest, SourceFree
+from cp_plugins.methods.plus import safe_cascades
+from cp_plugins.nn.kept import Kept
+
+_ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
+_FEWEST = 100
+UNCHANGED = "the model's labels were left as they are"
+
+
+class Correction(SourceFree):
+    """It assumes that classes are clusters. Where they do not seem to be, it changes nothing."""
+
+    def __init__(self, parts: Parts, gate: float) -> None:
+        super().__init__(parts)
+        self.backbone, self.single = (
+            parts.backbone(parts.classes + parts.features),
+            parts.backbone(parts.features, False),
+        )
+        self.weight = nn.Parameter(torch.zeros(parts.features, parts.classes))
+        self.gate, self.state, self._scores, self._smooth = gate, Kept(), Latest(), Latest()
+        self.state.kept = {"active": np.array(True)}
+        self._doubt = ""
+
+    def _unsuited(self, graph: Graph, predicted: Tensor) -> str:
+        """Smoothing makes any labels homophilous, so those without the edges are checked too."""
+        given = graph.given or graph
+        alone = self.unadapted(given.with_links(sp.csr_array(given.links.shape))).argmax(1)
+        found = [adjusted_homophily(graph, predicted), _ALONE * adjusted_homophily(graph, alone)]
+        found += [p.homophily for p in self.parents if p.homophily is not None]
+        if min(found) < self.gate:
+            return "linked nodes do not seem to share their class"
+        if graph.num_nodes < _FEWEST or not safe_cascades(graph, 1):
+            return "the graph is too small or too dense for deeper propagation"
+        return ""
+
+    def ready(self, step: Step) -> None:
+        graph, before = step.source, self.unadapted(step.source)
+        self._doubt = self._unsuited(graph, before.argmax(1)) if self.gate else ""
+        self.state.kept = {"active": np.array(not self._doubt)}
+        self._scores, self._smooth = Latest(), Latest()
+        super().ready(replace(step, labels=before.argmax(1)))
+        if self._doubt:
+            return
+        with torch.no_grad():
+            logits = self(graph, "target").logits
+        guessed = (class_shares(logits.argmax(1), logits.shape[1]) + 1 / logits.shape[1]) / 2
+        shares = sum(p.weight * (guessed if p.shares is None else p.shares) for p in self.parents)
+        counts = np.maximum(np.round(graph.num_nodes * np.asarray(shares) / 2), 1).astype(int)
+        surest = logits.log_softmax(1).argsort(0, descending=True)
+        # The surest nodes of each class, in these shares, stand in for the source.
+        self._rows = torch.cat([surest[:count, k] for k, count in enumerate(counts)])
+        self._labels = torch.as_tensor(np.arange(len(counts)).repeat(counts), device=graph.device)
+
+    def _propagated(self, graph: Graph) -> tuple[Tensor, Tensor]:
+        each = self._scores(graph, lambda: [p.scores(graph, "source") for p in self.parents])
+        scores = self.mixed(each)
+        scores = scores - scores.mean(1, keepdim=True)
+        x = graph.x if isinstance(graph.x, Tensor) else graph.place(graph.matrix.toarray())
+        h = self.backbone(torch.cat([scores - scores.mean(0), self.single(x, graph)], 1), graph)
+        scores, basis = h.split([scores.shape[1], x.shape[1]], 1)
+        lengths = basis.norm(dim=1, keepdim=True).clamp(min=1e-9)
+        scores = scores / lengths
+        return scores / scores.std().clamp(min=1e-9), normalize(basis)
+
+    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+        if not self.state.kept["active"]:
+            logits = self.unadapted(graph)
+            return Output(logits, logits)
+        if any(p.requires_grad for p in self.backbone.parameters()):
+            scores, basis = self._propagated(graph)
+        else:
+            scores, basis = self._smooth(graph, lambda: self._propagated(graph))
+        logits = scores + basis @ self.weight
+        return Output(basis, logits, aligned=logits)
+
+    def objective(self, output: Output, step: Step) -> Terms:
+        logits = output.logits.index_select(0, self._rows)
+        return self.align(Output(logits, logits), output, replace(step, labels=self._labels))
+
+    def losses(self, step: Step) -> Iterator[Terms]:
+        terms = super().losses(step) if self.state.kept["active"] else ()
+        return (each for each in terms if each)
+
+    def review(self, source: Tensor, target: Tensor) -> list[str]:
+        advice = "Known labels can still correct them, and cpgda label can use the source"
+        return [f"{UNCHANGED}: {self._doubt}. {advice}"] if self._doubt else []
