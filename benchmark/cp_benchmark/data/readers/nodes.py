@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.dataset import Column
-from cp_benchmark.data.readers import cells, label_sets
+from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import MAX_CLASSES
+from cp_benchmark.data.readers.label_sets import LabelSets, flag_columns, from_flags, from_lists
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import (
     DOUBTFUL_LABELS,
@@ -36,7 +37,7 @@ class Nodes:
     label_name: str | None
     labels: pd.Categorical | None
     train_mask: np.ndarray | None
-    label_sets: label_sets.LabelSets | None = None
+    label_sets: LabelSets | None = None
     graphs: pd.Categorical | None = None
     """In a set of graphs, each node's."""
 
@@ -179,7 +180,7 @@ def read_nodes(
     reserved = {*options.features, *map(tidy, options.categorical), *("y" if "x" in names else "")}
     free = names if options.label_column else [name for name in names if name not in reserved]
     several = options.items == "labels"
-    flags = label_sets.flag_columns(free, options) if several else []
+    flags = flag_columns(free, options) if several else []
     flags = flags if len(flags) > 1 else []
     label_name = None if flags else _label_column(table, names, list(free), options)
     features = [name for name in names if name != label_name]
@@ -204,11 +205,9 @@ def read_nodes(
     labels = None if label_name is None else pd.Categorical(columns.pop(label_name))
     graphs, sets = pd.Categorical(columns.pop(graph_name)) if graph_name else None, None
     if flags:
-        sets = label_sets.from_flags(
-            table, {k: columns.pop(k) for k in flags}, np.flatnonzero(first)
-        )
+        sets = from_flags(table, {k: columns.pop(k) for k in flags}, np.flatnonzero(first))
     elif several and labels is not None:
-        sets, labels = label_sets.from_lists(table, labels, options), None
+        sets, labels = from_lists(table, labels, options), None
     splits = [name for name in _MASKS if name in columns and name not in options.features]
     masks = {name: columns.pop(name) for name in splits if options.schema > 1}
     if masks:
