@@ -64,7 +64,7 @@ class Pooling(ReadOut):
 
     def pool(self, embedding: Tensor, items: Graph) -> Tensor:
         graph = nodes_of(items)
-        return graph.operator("mean", lambda: normalise_rows(membership(graph))) @ embedding
+        return graph.operator("pooling", lambda: normalise_rows(membership(graph))) @ embedding
 
     def forward(self, outputs: Tensor, items: Graph) -> Tensor:
         return self.classify(self.pool(outputs.relu(), items))

@@ -69,9 +69,9 @@ def source_weights(
     """From a logistic regression on each source."""
     skills, opinions = [], []
     for side in sides:
-        panel = Panel({"": Logistic(degree=False)})
+        panel = Panel({"one": Logistic(degree=False)})
         trial = panel.fit([side], classes, hold_out(side.labels, 0.2, seed), seed)
-        skills.append(ranking_skill(trial.scores[""][trial.rows], side.labels[trial.rows]))
+        skills.append(ranking_skill(trial.scores["one"][trial.rows], side.labels[trial.rows]))
         seen = np.isin(np.arange(classes), side.labels)
-        opinions.append(panel.scores(target)[""] * seen)
+        opinions.append(panel.scores(target)["one"] * seen)
     return weigh(skills, opinions, [len(side.rows) for side in sides])
