@@ -124,8 +124,8 @@ def cp_methods() -> list[MethodSpec]:
             defaults={
                 "features": "basis",
                 "epochs": 100,
-                "lr": 0.1,
-                "weight_decay": 3e-3,
+                "lr": 0.03,
+                "weight_decay": 6e-3,
                 "warmup": 0,
                 "burn_in": 1.0,
                 "infomax.weight": 1.0,
@@ -274,7 +274,12 @@ def cp_encodings() -> list[EncodingSpec]:
         EncodingSpec("shared", f"{home}.shared_basis:Shared", summary, params),
         EncodingSpec("tamed", f"{home}.tamed:Tamed", "Measurements standardised within bounds"),
         EncodingSpec("robust", f"{home}.tamed:Robust", "tamed, and then shared", params),
-        EncodingSpec("basis", f"{home}.tamed:Basis", "robust's low-rank part alone", params[:1]),
+        EncodingSpec(
+            "basis",
+            f"{home}.tamed:Basis",
+            "robust's low-rank part alone",
+            (replace(params[0], default=128),),
+        ),
     ]
 
 

@@ -76,7 +76,9 @@ class PairAlign(Method):
         return Output(h, self.head(h))
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
-        return self._sage(graph, graph.operator("unlooped-mean", lambda: normalise_rows(graph.links)))
+        return self._sage(
+            graph, graph.operator("unlooped-mean", lambda: normalise_rows(graph.links))
+        )
 
     @torch.no_grad()
     def _estimate(self, step: Step, target: Graph, logits: Tensor) -> tuple[Tensor, Operator]:

@@ -10,23 +10,26 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import cross_entropy, normalize
 
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
-from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.labels import class_counts, class_shares
 from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
 from cp_plugins.methods.free.base import Latest, SourceFree
 from cp_plugins.methods.plus import safe_cascades
+from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.nn.kept import Kept
 
 _ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
-_FEWEST = 100
+_FEWEST, _SHARP, _SUREST = 100, 4.0, 0.2
 UNCHANGED = "the model's labels were left as they are"
 
 
 class Correction(SourceFree):
     """It assumes that classes are clusters. Where they do not seem to be, it changes nothing."""
+
+    bias: Tensor
 
     def __init__(self, parts: Parts, gate: float) -> None:
         super().__init__(parts)
@@ -35,6 +38,7 @@ class Correction(SourceFree):
             parts.backbone(parts.features, False),
         )
         self.weight = nn.Parameter(torch.zeros(parts.features, parts.classes))
+        self.register_buffer("bias", torch.zeros(parts.classes))
         self.gate, self.state, self._scores, self._smooth = gate, Kept(), Latest(), Latest()
         self.state.kept = {"active": np.array(True)}
         self._doubt = ""
@@ -63,8 +67,11 @@ class Correction(SourceFree):
             logits = self(graph, "target").logits
         guessed = (class_shares(logits.argmax(1), logits.shape[1]) + 1 / logits.shape[1]) / 2
         shares = sum(p.weight * (guessed if p.shares is None else p.shares) for p in self.parents)
+        # A small class has weak scores, and infomax would fill it with another's cluster.
+        scores = _SHARP * logits.cpu().numpy().astype(float)
+        self.bias += graph.place(offsets(scores, np.asarray(shares)) / _SHARP)
         counts = np.maximum(np.round(graph.num_nodes * np.asarray(shares) / 2), 1).astype(int)
-        surest = logits.log_softmax(1).argsort(0, descending=True)
+        surest = (logits + self.bias).log_softmax(1).argsort(0, descending=True)
         # The surest nodes of each class, in these shares, stand in for the source.
         self._rows = torch.cat([surest[:count, k] for k, count in enumerate(counts)])
         self._labels = torch.as_tensor(np.arange(len(counts)).repeat(counts), device=graph.device)
@@ -88,16 +95,17 @@ class Correction(SourceFree):
             scores, basis = self._propagated(graph)
         else:
             scores, basis = self._smooth(graph, lambda: self._propagated(graph))
-        logits = scores + basis @ self.weight
+        logits = scores + basis @ self.weight + self.bias
         return Output(basis, logits, aligned=logits)
 
     def objective(self, output: Output, step: Step) -> Terms:
         logits = output.logits.index_select(0, self._rows)
-        return self.align(Output(logits, logits), output, replace(step, labels=self._labels))
+        terms = self.align(Output(logits, logits), output, replace(step, labels=self._labels))
+        weights = 1 / class_counts(self._labels, logits.shape[1]).to(logits.dtype)
+        return terms | {"surest": _SUREST * cross_entropy(logits, self._labels, weights)}
 
     def losses(self, step: Step) -> Iterator[Terms]:
-        terms = super().losses(step) if self.state.kept["active"] else ()
-        return (each for each in terms if each)
+        return super().losses(step) if self.state.kept["active"] else iter(())
 
     def review(self, source: Tensor, target: Tensor) -> list[str]:
         advice = "Known labels can still correct them, and cpgda label can use the source"
