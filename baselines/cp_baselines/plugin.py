@@ -368,7 +368,7 @@ METHODS = [
         "Matcha",
         "GPRGNN's hop weights, for compact classes",
         "plain:gprgnn",
-        {"optimiser": "sgd", "momentum": 0.0, "lr": 1.0, "epochs": 50},
+        {"optimiser": "sgd", "momentum": 0.0, "lr": 0.1, "epochs": 50},
     ),
     _only_for(
         "graphs",

@@ -314,6 +314,8 @@ def cp_heads() -> list[HeadSpec]:
             "One class for each graph of a set",
             (Param("codes", 32, codes, low=1), Param("batch", 256, "graphs in a step", low=1)),
             items="graphs",
+            # Means of small graphs differ so little that the nodes' settings flatten them.
+            defaults={"xi": 0.1, "weight_decay": 1e-4, "hidden": 32, "epochs": 60, "lr": 0.02},
         ),
     ]
 

@@ -159,6 +159,7 @@ class Recipe:
             **method.defaults,
             **{name: v for key in lists for name, v in method.align_defaults[key].items()},
             **(method.backbone_defaults if self.backbone else {}),
+            **self.head.defaults,
         }
 
     def _check_defaults(self) -> None:

@@ -146,6 +146,8 @@ class HeadSpec(Spec):
     """One of ``ITEMS``. It tells the readers where the labels are."""
     native: bool = False
     """Set if it changes nothing, so that a method keeps its own loss and training steps."""
+    defaults: Mapping[str, Value] = field(default_factory=dict)
+    """For parameters that others declare. They replace the method's, which are for nodes."""
 
     def __post_init__(self) -> None:
         if self.items not in ITEMS:

@@ -44,6 +44,7 @@ def _panel(items: str, seed: int) -> dict[str, Learner]:
         return tables
     return tables | {
         "Weisfeiler-Lehman": subtrees.regression(2, "normalised"),
+        "Weisfeiler-Lehman, deeper": subtrees.regression(3, "normalised"),
         "Weisfeiler-Lehman, present": subtrees.regression(2, "binary"),
         "Weisfeiler-Lehman, trees": subtrees.Subtrees(Trees(seed=seed), 2, "log"),
     }
