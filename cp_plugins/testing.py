@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from torch import Tensor
 
 from cp_plugins.adapter import GraphAdapter
@@ -19,7 +20,7 @@ from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph, LabelledGraph
-from cp_plugins.graph.synthetic import generate, shifted_pair
+from cp_plugins.graph.synthetic import generate, pair_for
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.specs import Spec
 from cp_plugins.training.devices import seeded
@@ -131,25 +132,66 @@ def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **par
         )
 
 
-def check_method(method: str, plugins: Sequence[object] = (), **params: Any) -> None:
+def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
     """It repeats by seed, ignores target labels, and survives saving and loading."""
-    source, target = shifted_pair(80, 8, 3)
-
-    def fit(target: LabelledGraph) -> GraphAdapter:
-        settings = {"epochs": 4, "hidden": 8, **params}
-        return GraphAdapter(method, params=settings, device="cpu", plugins=plugins).fit(
-            source, target
-        )
-
-    model = fit(target)
-    expected = model.predict_proba(target)
-    _require(expected.shape == (target.graph.num_nodes, 3), "it must score each node and class")
-    _require(np.allclose(expected.sum(1), 1, atol=1e-5), "its probabilities do not sum to 1")
+    source, target = pair_for(items)
+    model = clone(model).fit(source, target)
+    expected, shape = (
+        model.predict_proba(target),
+        (model.items(target).num_nodes, len(model.classes_)),
+    )
+    _require(expected.shape == shape, "it must score each item and class")
+    _require(((expected >= 0) & (expected <= 1)).all(), "its probabilities are not from 0 to 1")
+    _require(
+        items == "labels" or np.allclose(expected.sum(1), 1, atol=1e-5),
+        "its probabilities do not sum to 1",
+    )
     _require(np.array_equal(expected, model.predict_proba(target)), "two predictions differ")
-    for labels in (target.labels[::-1], None):
-        again = fit(LabelledGraph(target.graph, labels)).predict_proba(target)
+    for labels in (np.roll(np.asarray(target.y), 1, axis=0), None):
+        again = clone(model).fit(source, LabelledGraph(target.graph, labels)).predict_proba(target)
         _require(np.array_equal(expected, again), "a second fit with the same seed differs")
     with TemporaryDirectory() as folder:
         model.save(f"{folder}/model.pt")
-        loaded = GraphAdapter.load(f"{folder}/model.pt", "cpu", plugins)
+        loaded = GraphAdapter.load(f"{folder}/model.pt", "cpu", model.plugins)
     _require(np.array_equal(expected, loaded.predict_proba(target)), "it changes when reloaded")
+    return model
+
+
+def check_method(method: str, plugins: Sequence[object] = (), **params: Any) -> None:
+    """It repeats by seed, ignores target labels, and survives saving and loading."""
+    registry = make_registry(plugins)
+    spec, heads = (
+        registry.get("method", method),
+        [registry.get("head", n) for n in registry.names("head")],
+    )
+    head = next(head for head in heads if head.items in (spec.items or ["nodes"]))
+    settings = {
+        "epochs": 4,
+        "hidden": 8,
+        **({"base_epochs": 4} if spec.source_free else {}),
+        **params,
+    }
+    _check_fit(
+        GraphAdapter(method, params=settings, device="cpu", plugins=plugins, head=head.name),
+        head.items,
+    )
+
+
+def check_head(head: str, plugins: Sequence[object] = (), **params: Any) -> None:
+    """The checks of a method; a loss that skips unlabelled rows; and the metrics that it lists."""
+    items, settings = _spec("head", head, plugins).items, {"epochs": 4, "hidden": 8, **params}
+    model = _check_fit(
+        GraphAdapter(params=settings, device="cpu", plugins=plugins, head=head), items
+    )
+    graph, own, truth = model.head_.parse(pair_for(items)[1], "the target")
+    truth = model.head_.translate(truth, own, model.classes_)
+    found = model.head_.metrics(truth, model.predict_proba(graph))
+    _require(set(found) == set(model.head_.reported), "its metrics are not those in reported")
+    logits, labels = (
+        torch.tensor(model.decision_function(graph), requires_grad=True),
+        torch.tensor(truth),
+    )
+    labels[::2] = -1
+    (slope,) = torch.autograd.grad(model.head_.loss(logits, labels), logits)
+    _require(slope.isfinite().all() and slope[1::2].any(), "its loss has no finite gradient")
+    _require(not slope[::2].any(), "its loss counts the rows whose label is -1")

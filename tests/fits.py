@@ -4,14 +4,19 @@ from cp_plugins import GraphAdapter, make_registry
 from cp_plugins.graph.synthetic import shifted_pair
 
 REGISTRY = make_registry()
-METHODS = [name for name in REGISTRY.names("method") if not name.startswith("pygda:")]
+SPECS = {n: REGISTRY.get("method", n) for n in REGISTRY.names("method") if "pygda:" not in n}
+METHODS = [name for name, spec in SPECS.items() if not spec.items and not spec.source_free]
+SOURCE_FREE = [name for name, spec in SPECS.items() if spec.source_free]
 TINY = shifted_pair(40, 6, 2)
 
 
-def tiny(method, backbone="auto", cascade="auto", align="auto", device="cpu", **params):
-    model = GraphAdapter(method, backbone, cascade, align, device=device)
+def tiny(
+    method, backbone="auto", cascade="auto", align="auto", device="cpu", head="node", **params
+):
+    model = GraphAdapter(method, backbone, cascade, align, device=device, head=head)
     small = {
         "epochs": 2,
+        "base_epochs": 2,
         "hidden": 8,
         "steps": 2,
         "wasserstein.critic_steps": 1,

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from fits import METHODS, REGISTRY, TINY, gradient_of, tiny
+from fits import METHODS, REGISTRY, SOURCE_FREE, TINY, gradient_of, tiny
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -19,6 +19,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from cp_plugins import GraphAdapter
 from cp_plugins.adapter import estimator
+from cp_plugins.graph.synthetic import pair_for
 
 _setup_privateuseone_for_python_backend("sim")
 DEVICE = torch.device("sim", 0)
@@ -124,6 +125,15 @@ def use(model):
     )
 
 
+def use_in_setting(model, copies=1):
+    source, target = pair_for(model.recipe().head.items, 120)
+    model.set_params(device="sim").fit([source] * copies, target)
+    with TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.pt")
+        here = GraphAdapter.load(f"{folder}/model.pt", "cpu")
+    np.testing.assert_allclose(here.predict_proba(target), model.predict_proba(target), atol=1e-3)
+
+
 def cases():
     names = REGISTRY.names
     yield from ((name, use, tiny(name)) for name in METHODS)
@@ -132,6 +142,9 @@ def cases():
     yield from ((name, use, tiny("plain", features=name)) for name in names("encoding"))
     for key, kind in (("select", "rule"), ("transform", "transform")):
         yield from ((name, use, tiny("plain").set_params(**{key: name})) for name in names(kind))
+    yield from ((name, use_in_setting, tiny(name, gate=0)) for name in SOURCE_FREE)
+    yield from ((name, use_in_setting, tiny("auto", head=name)) for name in names("head"))
+    yield "sources", lambda model: use_in_setting(model, 2), tiny("plain")
     yield "misplaced", lambda _: torch.ones(2, device=DEVICE) + torch.ones(2), None
 
 

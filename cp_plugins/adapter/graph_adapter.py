@@ -114,12 +114,15 @@ class GraphAdapter(Estimator):
             raise InputError("every node's label is known already")
         return ask(self.predict_proba(graph), self.embed(graph), count, open_nodes, self.seed_)
 
-    def explain(self, graph: Any, node: int) -> Explanation:
-        """The features and the nodes behind one node's label."""
+    def check_explains(self) -> None:
         if self.parents_:
             raise ConfigError("an adapted model cannot be explained: explain the one it came from")
         if not self.recipe().head.native:
             raise ConfigError(f"the head {self.head} has no explanations")
+
+    def explain(self, graph: Any, node: int) -> Explanation:
+        """The features and the nodes behind one node's label."""
+        self.check_explains()
         graph = self.items(graph)
         node = int(Param("node", 0, low=0, high=graph.num_nodes - 1).parse(node))
         logits = self.decision_function(graph)[node]

@@ -19,7 +19,7 @@ from cp_plugins.nn.kept import Kept
 
 _DOUBTED, _CANDIDATES = 0.3, 20_000
 _CENTRES, _CHUNK = 1000, 20_000
-_REACH, _PENALTY = 2.0, 0.05
+_REACH, _PENALTY, _FEW = 2.0, 0.05, 3.0
 _LINEAR = 0.15  # the share of each linear kernel
 _CERTAIN = 30.0
 
@@ -63,10 +63,11 @@ def correction(
     which corrects what is wrong throughout the graph.
 
     Where the features said little about the source's classes, one label says little about its
-    surroundings. So the penalty grows as ``skill`` falls from 1.
+    surroundings. So the penalty grows as ``skill`` falls from 1. It is high for a handful of
+    labels too, or one mistake would overturn a whole class.
     """
-    penalty = _PENALTY / max(skill, 0.1) ** 2
     rows = np.flatnonzero(known >= 0)
+    penalty = max(_PENALTY / max(skill, 0.1) ** 2, _FEW / len(rows))
     centres = points[rows[:: 1 + len(rows) // _CENTRES]]
     sizes, axes = np.linalg.eigh(rbf_kernel(centres, gamma=_REACH))
     whiten = np.sqrt(1 - 2 * _LINEAR) * axes / np.sqrt(sizes.clip(1e-4))

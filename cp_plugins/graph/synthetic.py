@@ -52,3 +52,28 @@ def shifted_pair(
         nodes * 6 // 5, features, classes, degree=9, homophily=0.8, shift=shift, seed=1, world=seed
     )
     return source, target
+
+
+def graph_set(count: int = 40, seed: int = 0) -> LabelledGraph:
+    """Paths (class 0) and rings (class 1) of 4 to 9 nodes, which have one of three types."""
+    rng = np.random.default_rng(seed)
+    sizes, y = rng.integers(4, 10, count), np.arange(count) % 2
+    members, stops = np.arange(count).repeat(sizes), np.cumsum(sizes)
+    inner = np.flatnonzero(members[:-1] == members[1:])
+    ends = np.hstack([[inner, inner + 1], np.array([stops - sizes, stops - 1])[:, y == 1]])
+    graph = Graph(np.eye(3)[rng.integers(3, size=len(members))], ends)
+    return LabelledGraph(graph.with_items(members=members), y)
+
+
+def pair_for(items: str, nodes: int = 80) -> tuple[LabelledGraph, LabelledGraph]:
+    """A small source and target with the labels that a head for these items needs."""
+    if items == "graphs":
+        return graph_set(nodes // 2), graph_set(nodes // 2, seed=1)
+
+    def several(data: LabelledGraph) -> LabelledGraph:
+        first = data.graph.matrix[:, 0]
+        y = np.column_stack([np.eye(3)[data.labels], first > np.median(first)])
+        return LabelledGraph(data.graph, y.astype(int))
+
+    source, target = shifted_pair(nodes, 8, 3)
+    return (several(source), several(target)) if items == "labels" else (source, target)

@@ -92,7 +92,7 @@ class GraphHead(Tabled):
         graph = self.graph(data, role)
         if not _is_one(data):
             cells: list[Any] = [getattr(one, "y", None) for one in data]
-            if any(np.size(cell) != 1 for cell in cells):
+            if any(np.prod(np.shape(cell)) != 1 for cell in cells):
                 raise InputError(f"{role}: each graph's y must be one label")
             data = SimpleNamespace(y=[c.item() if hasattr(c, "item") else c for c in cells])
         return graph, *inputs.named_labels(data, count_items(graph), role)

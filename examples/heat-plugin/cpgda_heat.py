@@ -1,7 +1,8 @@
-"""An example plugin: a backbone, ``heat``, and an alignment loss, ``energy-distance``."""
+"""An example plugin: the backbone ``heat``, the loss ``energy-distance`` and the head ``focal``."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from cp_plugins import (
     Alignment,
@@ -10,6 +11,8 @@ from cp_plugins import (
     BackboneSpec,
     Context,
     Graph,
+    Head,
+    HeadSpec,
     Param,
     Range,
     hookimpl,
@@ -49,6 +52,25 @@ class EnergyDistance(Alignment):
             for h in (source, target)
         )
         return 2 * torch.cdist(s, t).mean() - torch.cdist(s, s).mean() - torch.cdist(t, t).mean()
+
+
+class Focal(Head):
+    """One class for each node, with a loss that plays down the nodes that are already right."""
+
+    def __init__(self, focus: float) -> None:
+        super().__init__()
+        self.focus = focus
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        each = cross_entropy(logits, labels, ignore_index=-1, reduction="none")
+        return (each * (1 - (-each).exp()) ** self.focus).sum() / (labels >= 0).sum().clamp(min=1)
+
+
+@hookimpl
+def cp_heads() -> list[HeadSpec]:
+    return [
+        HeadSpec("focal", Focal, "Focal loss", (Param("focus", 2.0, low=1, search=(1.0, 2.0)),))
+    ]
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """A source and a target with matched features and one numbering of their classes."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -120,7 +121,8 @@ def _source_classes(source: Dataset, target: Dataset, items: str) -> list[str]:
     if not (classes := class_names(source, items)):
         raise InputError(
             f"the source {source.name} has no labels. If they are in a column with an unusual "
-            "name, pass --label-column" + "".join(f". {n}" for n in source.notes if "label" in n)
+            "name, pass --label-column; if they are those of edges or of whole graphs, --head"
+            + "".join(f". {n}" for n in source.notes if "label" in n)
         )
     alone = [name for name in source.columns or {} if name not in (target.columns or {})]
     if alone and source.guessed_label and source.guessed_label == target.guessed_label:
@@ -138,6 +140,9 @@ def _classes(sources: list[Dataset], target: Dataset, items: str, notes: list[st
         raise InputError(
             f"the source {sources[0].name} has only one class, {classes[0]!r}: it needs two"
         )
+    parts = [part.strip() for name in classes for part in re.split("[;|]", name)]
+    if items == "nodes" and len(set(parts)) < len(classes):
+        notes.append("the labels look like lists. To predict each part, pass --head multilabel")
     for source, own in zip(sources, each, strict=True):
         if lacking := [name for name in classes if name not in own]:
             notes.append(f"{source.name} lacks the classes {', '.join(lacking[:8])}")

@@ -130,6 +130,7 @@ class Applied:
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
         ids, model = self.dataset.rows.node_ids, self.model
+        model.check_explains()
         if not (places := np.flatnonzero(ids == node_id)).size:
             raise InputError(f"{self.dataset.name} has no node {node_id!r}")
         node = int(places[0])

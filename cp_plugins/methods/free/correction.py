@@ -22,6 +22,7 @@ from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.nn.kept import Kept
 
 _ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
+_SEEN = 0.8
 _FEWEST, _SHARP, _SUREST = 100, 4.0, 0.2
 UNCHANGED = "the model's labels were left as they are"
 
@@ -43,12 +44,27 @@ class Correction(SourceFree):
         self.state.kept = {"active": np.array(True)}
         self._doubt = ""
 
-    def _unsuited(self, graph: Graph, predicted: Tensor) -> str:
-        """Smoothing makes any labels homophilous, so those without the edges are checked too."""
+    def _homophily(self, graph: Graph, seen: float) -> float:
+        """Of labels predicted with a share of the edges, on the others.
+
+        On the edges that it has smoothed along, any model's labels are homophilous.
+        """
         given = graph.given or graph
-        alone = self.unadapted(given.with_links(sp.csr_array(given.links.shape))).argmax(1)
-        found = [adjusted_homophily(graph, predicted), _ALONE * adjusted_homophily(graph, alone)]
-        found += [p.homophily for p in self.parents if p.homophily is not None]
+        upper = sp.coo_array(sp.triu(given.links))
+        chosen = np.random.default_rng(0).random(upper.nnz) < seen
+        parts = [
+            sp.coo_array((upper.data[k], (upper.row[k], upper.col[k])), upper.shape)
+            for k in (chosen, ~chosen)
+        ]
+        used, others = (given.with_links(sp.csr_array(part + part.T)) for part in parts)
+        scores = self.unadapted(used)  # centred, since a shift may have tipped all into one class
+        return adjusted_homophily(others, (scores - scores.mean(0)).argmax(1))
+
+    def _unsuited(self, graph: Graph) -> str:
+        found = [p.homophily for p in self.parents if p.homophily is not None]
+        if len(found) < len(self.parents):  # clusters that are no classes would pass the next test
+            found.append(_ALONE * self._homophily(graph, 0))
+        found.append(self._homophily(graph, _SEEN) / _SEEN)
         if min(found) < self.gate:
             return "linked nodes do not seem to share their class"
         if graph.num_nodes < _FEWEST or not safe_cascades(graph, 1):
@@ -57,7 +73,7 @@ class Correction(SourceFree):
 
     def ready(self, step: Step) -> None:
         graph, before = step.source, self.unadapted(step.source)
-        self._doubt = self._unsuited(graph, before.argmax(1)) if self.gate else ""
+        self._doubt = self._unsuited(graph) if self.gate else ""
         self.state.kept = {"active": np.array(not self._doubt)}
         self._scores, self._smooth = Latest(), Latest()
         super().ready(replace(step, labels=before.argmax(1)))
