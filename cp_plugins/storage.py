@@ -23,6 +23,7 @@ VERSIONS = {
     "run": 1,
     "benchmark": 1,
     "presets": 1,
+    "checkpoint": 1,
 }
 """The version that each stored format is written in."""
 

@@ -144,6 +144,8 @@ def cases():
         yield from ((name, use, tiny("plain").set_params(**{key: name})) for name in names(kind))
     yield from ((name, use_in_setting, tiny(name, gate=0)) for name in SOURCE_FREE)
     yield from ((name, use_in_setting, tiny("auto", head=name)) for name in names("head"))
+    yield "walks", use, tiny("auto", "gprgnn", sampling="batches")
+    yield "subgraphs", use, tiny("gcn", sampling="batches")
     yield "sources", lambda model: use_in_setting(model, 2), tiny("plain")
     yield "misplaced", lambda _: torch.ones(2, device=DEVICE) + torch.ones(2), None
 

@@ -67,6 +67,7 @@ def _walk_embedding(name: str, summary: str, *params: Param) -> MethodSpec:
         (*_WALKS, *params),
         no_backbone=_NOTHING_TO_TRAIN,
         no_align=_NOTHING_TO_TRAIN,
+        no_batches=_NOTHING_TO_TRAIN,
         no_head="its embeddings of two graphs have nothing in common",
         defaults={"lr": 0.02},
     )
@@ -93,6 +94,7 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         no_backbone=_NO_NETWORK,
         no_align=_NO_NETWORK,
         defaults={"features": "tamed", "epochs": 1, "refit": 1.0},
+        no_batches=_NO_NETWORK,
         arrays=1,
         own_head=True,
     )
@@ -335,6 +337,7 @@ METHODS = [
         ),
         no_backbone=_OWN_PROPAGATION,
         no_head=_OWN_STEPS,
+        no_batches="it weights the messages of one fixed graph",
         defaults={"lr": 0.01, "weight_decay": 5e-3, "hidden": 64, "dropout": 0.2, "burn_in": 0.5},
         arrays=14,
     ),
@@ -429,6 +432,7 @@ def _bridged(name: str) -> MethodSpec:
         no_align=closed,
         no_known="it is PyGDA's own code, which has no place for them",
         no_sources="it is PyGDA's own code, which has no place for more",
+        no_batches="it is PyGDA's own code, with its own loop",
         no_head="PyGDA's own models run here only on nodes",
         defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},
     )

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,14 +24,16 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.items import Items
 from cp_plugins.graph.labels import labelled, single
+from cp_plugins.graph.large import is_large
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Domain, Method, Parts
+from cp_plugins.nn.kept import Latest
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER, DEFAULT_HEAD, DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.registry.files import Portable
 from cp_plugins.registry.specs import Param
-from cp_plugins.training import preparing, stages
+from cp_plugins.training import preparing, processes, stages
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback, History
 
@@ -101,16 +104,19 @@ class Estimator(BaseEstimator):
         *,
         known: Mapping[int, Any] | None = None,
         progress: stages.Progress | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train. The target's labels are not read unless ``select`` is ``"oracle"``.
 
         ``source`` may be a list. ``known`` maps target nodes to labels, which are trained on and
-        then never scored.
+        then never scored. A batched fit saves its state to ``checkpoint``, and resumes from it.
         """
         recipe, device, seed = self.recipe(), resolve_device(self.device), _SEED.parse(self.seed)
         if not recipe.method.source_free:
             data = preparing.prepare(recipe, source, target, int(seed), device, known)
-            return self._train(data, [], callbacks, progress)
+            return self._train(
+                data, [], callbacks, progress, Path(checkpoint) if checkpoint else None
+            )
         if target is None:
             raise ConfigError(f"{self.method} needs a target graph")
         models = [self._base(recipe, one, progress) for one in Head().several(source)]
@@ -165,10 +171,13 @@ class Estimator(BaseEstimator):
         models: list[Self],
         callbacks: Sequence[Callback],
         progress: stages.Progress | None,
+        checkpoint: Path | None = None,
     ) -> Self:
         with seeded(data.parts.seed, data.graphs[0].device):
             model = stages.build(data.parts, data.encoding)
-            history, held_logits = stages.train(model, data, callbacks, progress)
+            history, held_logits = stages.train(model, data, callbacks, progress, checkpoint)
+        if checkpoint and history.sampling != "full" and processes.rank() == 0:
+            checkpoint.unlink(missing_ok=True)
         self._adopt(model, data.parts, data.classes, history, {}, models)
         self.encoding_, self._source = data.encoding, None if models else (data, held_logits)
         if models and (names := parents.joined_classes(models)[2]):
@@ -238,7 +247,7 @@ class Estimator(BaseEstimator):
         self.head_, self.parents_ = parts.head or Head(), models
         self.n_features_in_, self.adapted_, self.seed_ = parts.features, parts.adapts, parts.seed
         self.answers_, self._reference, self._source = Answers(), None, None
-        self.metadata_ = metadata
+        self.metadata_, self._latest = metadata, Latest()
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):
@@ -250,7 +259,7 @@ class Estimator(BaseEstimator):
         if isinstance(state.get("plugins"), Portable):
             state = state | {"plugins": state["plugins"].plugins}
         later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
-        later |= {"head_": Head(), "parents_": []}
+        later |= {"head_": Head(), "parents_": [], "_latest": Latest()}
         super().__setstate__({"head": DEFAULT_HEAD} | (later if "model_" in state else {}) | state)
         if "model_" in state:
             self.history_ = History(**vars(self.history_))  # fills in later fields
@@ -294,7 +303,10 @@ class Estimator(BaseEstimator):
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
         graph = self.items(graph)
-        logits = self._apply(graph, domain).numpy()
+        if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
+            logits = self._latest(graph, lambda: self._apply(graph, domain)).numpy().copy()
+        else:
+            logits = self._apply(graph, domain).numpy()
         return self.answers_(graph, logits)
 
     def predict_proba(self, graph: Any, domain: Domain = "target") -> np.ndarray:

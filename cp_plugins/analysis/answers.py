@@ -3,7 +3,6 @@
 import warnings
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.cluster import KMeans
@@ -15,6 +14,7 @@ from sklearn.preprocessing import normalize
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_symmetric
+from cp_plugins.graph.sampling import sample
 from cp_plugins.nn.kept import Kept
 
 _DOUBTED, _CANDIDATES = 0.3, 20_000
@@ -44,9 +44,8 @@ def ask(
 def likeness(tamed: Graph, homophily: float) -> np.ndarray:
     """Points that are close for nodes with like features and, if edges tell, neighbours."""
     shared = Shared(tamed.num_features)
-    shared.fit([tamed])
-    x = shared.forward(tamed)[:, tamed.num_features :]
-    x = x.toarray() if sp.issparse(x) else x
+    shared.fit([sample(tamed)])
+    x = shared.emphasis * shared.coordinates(tamed)
     x = smooth = x - x.mean(0)
     alpha, operator = max((1 - max(homophily, 0)) ** 4, 0.1), normalise_symmetric(tamed.looped)
     for _ in range(8):

@@ -64,11 +64,11 @@ def review(model: Method, step: Step) -> list[str]:
     if not model.scores_source:
         found = doubts(labelled, predicted, labelled, aligned=False) if labelled.any() else []
         return found + model.review(target, target)
-    source = model.logits(step.source, "source")
+    expected, reviews = model.expected_shares(step.target), type(model).review is not Method.review
+    source = model.logits(step.source, "source") if expected is None or reviews else target
+    if expected is not None:
+        found = doubts(expected, predicted, expected, False, "stating its --shares")
+        return found + model.review(source, target)
     seen = class_shares(source.argmax(1), source.shape[1])
-    if (expected := model.expected_shares(step.target)) is not None:
-        return doubts(expected, predicted, expected, False, "stating its --shares") + model.review(
-            source, target
-        )
     aligned = hasattr(model, "align") and any(model.align.weights.values())
     return doubts(seen, predicted, labelled, aligned) + model.review(source, target)

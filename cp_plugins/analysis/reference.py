@@ -12,6 +12,7 @@ from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily, trust
 from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.sampling import sample
 from cp_plugins.methods.auto.jury import Accuracy, Jury
 from cp_plugins.methods.auto.pool import SHIFTED
 from cp_plugins.methods.auto.pooled import Pooled
@@ -43,7 +44,7 @@ class Reference(Kept):
         held_logits: np.ndarray,
         source_logits: np.ndarray | None,
     ) -> None:
-        self.tamed.fit(graphs)
+        self.tamed.fit(list(map(sample, graphs)))
         source, classes = self.tamed.encoded(graphs[0]), held_logits.shape[1]
         self.summary.fit(graphs[0], source)
         on_host, some = (

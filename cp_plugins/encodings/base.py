@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import scipy.sparse as sp
 from torch import nn
 
 from cp_plugins.graph import Graph
+from cp_plugins.graph.deferred import Deferred
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import has_many_nodes
 
 
 class Encoding(nn.Module):
@@ -17,6 +21,9 @@ class Encoding(nn.Module):
     width: int
     """The number of features that ``forward`` returns."""
 
+    by_rows = False
+    """Set if a node's dense features give its dense new ones, which then need not be stored."""
+
     def fit(self, graphs: Sequence[Graph]) -> None:
         """Learn from the source and, if there is one, the target. Neither has labels."""
 
@@ -26,7 +33,17 @@ class Encoding(nn.Module):
 
     def encoded(self, graph: Graph) -> Graph:
         """The graph as a method gets it."""
-        return graph.with_features(self(graph))
+        if not is_large(graph.num_nodes):
+            return graph.with_features(self(graph))
+        # A large graph keeps the result, for as long as an encoding of this kind is the same.
+        settings = [v for v in vars(self).values() if isinstance(v, int | float | str)]
+        state = [value.numpy().tobytes() for value in self.state_dict().values()]
+        kept: dict[Any, Graph] = graph.cached(("encoded", type(self).__qualname__), dict)
+        if (key := (*settings[1:], *state)) not in kept:  # the first setting is ``training``
+            kept.clear()
+            deferred = self.by_rows and not sp.issparse(graph.matrix) and has_many_nodes(graph)
+            kept[key] = Deferred(graph, self) if deferred else graph.with_features(self(graph))
+        return kept[key]
 
     def unfold(self, graph: Graph, weight: Any) -> tuple[Any, Any]:
         """X and W with X W = encoded features @ ``weight``, over the given features if it can."""

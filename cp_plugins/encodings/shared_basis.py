@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
+from scipy.linalg import lu
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
@@ -19,6 +20,7 @@ _DEFAULT = defaults(cp_encodings(), "shared")
 
 LENGTH = 5.5
 """The mean length of a row, so that one weight decay suits all data. It is that of 30 words."""
+_TALL = 50
 _ITERATIONS = 12  # with few, the random start moves target scores by a point
 
 
@@ -37,9 +39,12 @@ def smooth_basis(
     """
     operators = [normalise_symmetric(graph.looped).astype(np.float32) for graph in graphs]
     basis = np.random.default_rng(0).normal(size=(features[0].shape[1], rank)).astype(np.float32)
-    for _ in range(iterations):
+    for left in reversed(range(iterations)):
         images = [x.T @ (a @ (a @ (x @ basis))) for x, a in zip(features, operators, strict=True)]
-        basis = np.linalg.qr(np.sum(images, axis=0))[0]
+        basis = np.sum(images, axis=0)
+        # LU keeps the same nested spans as QR, at a fraction of its cost.
+        tall = left and len(basis) > _TALL * rank
+        basis = lu(basis, permute_l=True)[0] if tall else np.linalg.qr(basis)[0]
     return basis
 
 
@@ -90,6 +95,10 @@ class Shared(Encoding):
     def coordinates(self, graph: Graph) -> np.ndarray:
         """X V."""
         return self._weighted(graph) @ self.basis.numpy()
+
+    @property
+    def by_rows(self) -> bool:  # type: ignore[override]
+        return not self.words
 
     def forward(self, graph: Graph) -> Any:
         x = self._weighted(graph)

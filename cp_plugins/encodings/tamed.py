@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
+from cp_plugins.graph.large import in_chunks
 from cp_plugins.nn.kept import Kept
 
 _ROWS = 20_000  # of each graph, which is plenty for quantiles
@@ -51,7 +52,12 @@ class Tamed(Kept, Encoding):
         }
 
     def forward(self, graph: Graph) -> Any:
-        kept, x = self.kept, graph.matrix
+        if sp.issparse(x := graph.matrix):
+            return self._rows(x)
+        return in_chunks(graph.num_nodes, lambda rows: self._rows(x[rows]))
+
+    def _rows(self, x: Any) -> Any:
+        kept = self.kept
         columns, factors, limit = kept["columns"], kept["factors"].copy(), kept["limit"]
         measured = (dense(x[:, columns]).clip(*kept["bounds"]) - kept["centre"]) / kept["spread"]
         factors[columns] = 0

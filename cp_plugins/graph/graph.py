@@ -96,6 +96,18 @@ class Graph:
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
 
+    def _some(self, nodes: np.ndarray | slice) -> Any:
+        return self.matrix[nodes]
+
+    def rows(self, nodes: np.ndarray | slice) -> "Graph":
+        """These nodes' features, and no edges."""
+        other = copy.copy(self)
+        other.matrix = self._some(nodes)
+        other.num_nodes, other.num_edges = other.matrix.shape[0], 0
+        other.links = sp.csr_array((other.num_nodes,) * 2)
+        other.origin, other.flow, other._store = None, None, {}
+        return other
+
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Build something once for this graph, device and type."""
         key = (key, self.device, self.dtype)
@@ -121,9 +133,18 @@ class Graph:
         return self.cached("x", lambda: self.place(self.matrix))
 
     @property
+    def edge_index(self) -> Tensor:
+        """Both directions of each edge, on the device, as PyG's layers take them."""
+
+        def build() -> Tensor:
+            return torch.as_tensor(np.array(self.links.nonzero(), np.int64), device=self.device)
+
+        return self.cached("edge-index", build)
+
+    @property
     def looped(self) -> sp.csr_array:
         """A + I, on the host."""
-        return self.links + sp.eye_array(self.num_nodes, format="csr")
+        return self.links + sp.eye_array(self.num_nodes, dtype=self.links.dtype, format="csr")
 
     @property
     def adjacency(self) -> Operator:
@@ -173,8 +194,8 @@ class Graph:
         own = [] if self.item_features is None else [self.item_features]
         for part in (self.matrix, self.links, *own):
             if sp.issparse(part):
-                digest.update(part.indptr.astype("<i8").data)
-                digest.update(part.indices.astype("<i8").data)
+                for places in (part.indptr, *np.array_split(part.indices, 16)):
+                    digest.update(places.astype("<i8").data)
             digest.update(
                 np.ascontiguousarray(part.data if sp.issparse(part) else part, "<f4").data
             )

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from torch import Tensor
 
 from cp_plugins.graph import Graph
+from cp_plugins.graph.large import is_large, some
 
 
 def mixing(links: Any, labels: np.ndarray) -> np.ndarray:
@@ -28,7 +29,14 @@ def adjusted_homophily(graph: Graph, labels: Tensor) -> float:
 
     Only edges between labelled nodes count, and without any the answer is 0.
     """
-    between = mixing(graph.links, labels.cpu().numpy())
+    links, y = graph.links, labels.cpu().numpy()
+    if is_large(len(y)):  # the edges of a sample of the labelled nodes
+        rows, classes = some(np.flatnonzero(y >= 0)), max(int(y.max()), 0) + 1
+        edges = links[rows].tocoo()
+        entries = edges.data * (y[edges.col] >= 0), (y[rows][edges.row], y[edges.col].clip(0))
+        between = sp.coo_array(entries, (classes, classes), dtype=float).toarray()
+    else:
+        between = mixing(links, y)
     total, chance = between.sum(), (between.sum(axis=0) ** 2).sum()
     return (
         float((total * between.trace() - chance) / (total**2 - chance))

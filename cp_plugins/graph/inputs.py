@@ -10,6 +10,7 @@ import torch
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph.labels import UNLABELLED, classes_of, positions, renumber, translate
+from cp_plugins.graph.large import is_large
 
 SPARSE_BELOW = 0.1
 """Features with a smaller share of non-zeros are stored as CSR."""
@@ -48,7 +49,8 @@ def features(x: Any) -> Any:
         x.eliminate_zeros()
     else:
         x = np.require(x.toarray() if sp.issparse(x) else x, requirements=["C", "W"])
-    if not np.isfinite(x.data if sp.issparse(x) else x).all():
+    values = x.data if sp.issparse(x) else x
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
         entries = sp.coo_array(x)
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
         what = "NaN" if np.isnan(entries.data[bad]) else "an infinite value"
@@ -56,6 +58,14 @@ def features(x: Any) -> Any:
             f"features contain {what}, first at node {entries.row[bad]}, feature {entries.col[bad]}"
         )
     return x
+
+
+def _unweighted(ends: np.ndarray, nodes: int) -> sp.csr_array:
+    """In 32 bits throughout."""
+    listed = sp.csr_array((ends[0] != ends[1], tuple(ends)), (nodes, nodes))
+    both = sp.csr_array(listed + listed.T)  # which leaves out the self-loops' zeros
+    both.sort_indices()
+    return sp.csr_array((np.ones(both.nnz, np.float32), both.indices, both.indptr), both.shape)
 
 
 def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
@@ -75,6 +85,8 @@ def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
             f"but the nodes are 0 to {nodes - 1}"
         )
     count = ends.shape[1]
+    if edge_weight is None and is_large(nodes) and nodes < 2**31:
+        return _unweighted(ends.astype(np.int32, copy=False), nodes)
     weights = np.ones(count) if edge_weight is None else on_host(edge_weight).astype(np.float64)
     weights = weights.ravel() if weights.shape == (count, 1) else weights
     if weights.shape != (count,):

@@ -82,7 +82,7 @@ def union(graphs: Sequence[Graph]) -> Graph:
 
 def induced(graph: Graph, nodes: np.ndarray, rows: np.ndarray | None = None) -> Graph:
     """These nodes, the edges among them, and these items on them. Both lists are ascending."""
-    result = graph.with_links(graph.links[nodes][:, nodes], graph.matrix[nodes])
+    result = graph.with_links(graph.links[nodes][:, nodes], graph.rows(nodes).matrix)
     result.flow, result.given = None if graph.flow is None else graph.flow[nodes], None
     result.origin = None if graph.origin is None else induced(graph.origin, nodes, rows)
     if graph.members is not None and rows is not None:

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from cp_plugins.graph.large import is_large
 from cp_plugins.kernels import sparse, tiles
 from cp_plugins.kernels.buffers import scratch
 from cp_plugins.kernels.runtime import fused, in_reference
@@ -159,5 +160,11 @@ def normalise_rows(matrix: Any) -> sp.csr_array:
 
 def normalise_symmetric(matrix: Any) -> sp.csr_array:
     """D^(-1/2) M D^(-1/2), with D the row sums."""
-    scale = sp.diags_array(inverse(np.sqrt(matrix.sum(axis=1))))
+    factors = inverse(np.sqrt(matrix.sum(axis=1)))
+    if is_large(matrix.shape[0]):
+        matrix, factors = sp.csr_array(matrix), factors.astype(np.float32)
+        values = factors[matrix.indices] * matrix.data
+        values *= factors.repeat(np.diff(matrix.indptr))
+        return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+    scale = sp.diags_array(factors)
     return sp.csr_array(scale @ matrix @ scale)

@@ -142,6 +142,8 @@ class Method(nn.Module):
     """What is left to do to the features, which arrive encoded."""
     scores_source = True
     """Cleared by a model that can answer only for the target."""
+    walked = False
+    """Set if it propagates only by ``propagated(self.backbone, ...)``, which takes walks."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,6 +45,14 @@ class Headed(Method):
     @property
     def align(self) -> Alignments:  # type: ignore[override]
         return self.network.align
+
+    @property
+    def walked(self) -> bool:  # type: ignore[override]
+        return self.network.walked
+
+    @property
+    def backbone(self) -> Any:
+        return self.network.backbone
 
     def _node_labels(self, step: Step) -> Tensor:
         return self.task.of_nodes(step.source, step.labels, step.node_labels)

@@ -2,12 +2,15 @@
 
 from torch import Tensor
 
+from cp_plugins.backbones.walked import propagated
 from cp_plugins.graph import Graph
 from cp_plugins.methods.base import Domain, Method, Output, Parts
 from cp_plugins.nn.layers import Dropout, Linear
 
 
 class Plain(Method):
+    walked = True
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.encoder = Linear(parts.features, parts.hidden)
@@ -20,14 +23,15 @@ class Plain(Method):
         return self.drop(self.encoder(self.inputs(graph)).relu_())
 
     def forward(self, graph: Graph, domain: Domain = "target") -> Output:
-        h = self.backbone(self.encode(graph), graph)
+        h = propagated(self.backbone, self.encode, graph)
         return Output(h, self.head(h))
 
     def logits(self, graph: Graph, domain: Domain) -> Tensor:
         if not self.backbone.linear:
             return super().logits(graph, domain)
         # A linear backbone commutes with the head, so only a column per class is propagated.
-        return self.backbone(self.encode(graph) @ self.head.weight, graph) + self.head.bias
+        scores = propagated(self.backbone, lambda g: self.encode(g) @ self.head.weight, graph)
+        return scores + self.head.bias
 
     def energy(self, graph: Graph) -> Tensor:
         """The lower-level objective that the last pass reaches on this graph."""

@@ -9,10 +9,13 @@ from torch.nn.functional import cross_entropy
 
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.backbones.cascade import Cascade
+from cp_plugins.backbones.walked import propagated
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms, Verdict
 from cp_plugins.methods.shares.offsets import offsets
 from cp_plugins.methods.shares.panel import Panel, Trial, learners, prior_of
@@ -30,8 +33,10 @@ def safe_cascades(graph: Graph, most: int) -> int:
     """
 
     def count() -> int:
-        level = np.sqrt(graph.looped.sum(axis=1))[:, None]  # what Â never changes
-        x = np.random.default_rng(0).normal(size=(graph.num_nodes, 16))
+        level = np.sqrt(graph.links.sum(axis=1, dtype=float) + 1)[:, None]  # what Â never changes
+        x = np.random.default_rng(0).normal(
+            size=(graph.num_nodes, 1 if is_large(graph.num_nodes) else 16)
+        )
         h, sizes = graph.place(x - level @ (level.T @ x) / (level.T @ level)), []
         for _ in range(most + 1):
             h = APPNP()(h, graph)
@@ -49,6 +54,7 @@ class Plus(Method):
     are there for classes that need them.
     """
 
+    walked = True
     floor: Tensor
     _ratios: Tensor | None = None
     wanted: np.ndarray | None = None
@@ -116,11 +122,24 @@ class Plus(Method):
     def set_extra_state(self, state: Tensor) -> None:
         self.cascade = int(state)
 
+    def encode(self, graph: Graph) -> Tensor:
+        return self.drop(self.encoder(self.inputs(graph)).maximum(self.floor))
+
+    def _passes(self, graph: Graph, domain: Domain) -> Cascade:
+        whole = graph.whole if isinstance(graph, Roots) else graph
+        return Cascade(
+            self.backbone, safe_cascades(whole, self.cascade) if domain == "target" else 0
+        )
+
     def forward(self, graph: Graph, domain: Domain = "target") -> Output:
-        x = self.drop(self.encoder(self.inputs(graph)).maximum(self.floor))
-        passes = safe_cascades(graph, self.cascade) if domain == "target" else 0
-        h = Cascade(self.backbone, passes)(x, graph)
+        h = propagated(self._passes(graph, domain), self.encode, graph)
         return Output(h, self.head(h))
+
+    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+        if not self.backbone.linear:
+            return super().logits(graph, domain)
+        passes, head = self._passes(graph, domain), self.head
+        return propagated(passes, lambda g: self.encode(g) @ head.weight, graph) + head.bias
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
         """Classes are weighted by their size to the power of -``balance``.

@@ -1,10 +1,13 @@
 """State that is fitted on the host, outside gradient descent, and saved with the weights."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+
+from cp_plugins.graph import Graph
 
 _SUFFIX = "_extra_state"  # torch's mark for state that is no parameter, and stays where it is
 
@@ -27,3 +30,18 @@ class Kept(nn.Module):
         self.kept = {
             k.removesuffix(_SUFFIX): v.cpu().numpy() for k, v in own.items() if "." not in k
         }
+
+
+class Latest:
+    """Remembers one value, for the graph that it was last asked about. A copy is empty."""
+
+    _entry: tuple[Any, Any] = (None, None)
+
+    def __call__(self, graph: Graph, build: Callable[[], Any]) -> Any:
+        key, entry = (graph.fingerprint, graph.device, graph.dtype), self._entry
+        if entry[0] != key:
+            entry = self._entry = key, build()
+        return entry[1]
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Latest, ()

@@ -89,6 +89,14 @@ class Recipe:
         self._check_defaults()
         self._unchosen = self._fill({})
         self.values = self._fill(config.params)
+        if self.no_batches and self.values["sampling"] not in (AUTO, "full"):
+            raise ConfigError(f"{self.method.name} cannot train in batches: {self.no_batches}")
+
+    @property
+    def no_batches(self) -> str:
+        """Why training cannot be on samples of nodes; empty if it can."""
+        on_nodes = self.head.items in ("nodes", "labels")
+        return self.method.no_batches if on_nodes else f"the head {self.head.name} is not on nodes"
 
     def _choose_head(self, config: Config) -> HeadSpec:
         head, method = self.registry.get("head", config.head), self.method

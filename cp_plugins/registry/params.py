@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cp_plugins.registry.specs import Param, Range
 
+SAMPLINGS = ("auto", "full", "batches", "subgraphs")
 _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 _FIRST = (
     "epochs lr weight_decay optimiser momentum lr_schedule hidden dropout features validation "
@@ -25,6 +26,9 @@ TRAINING = (
     Param("burn_in", 0.0, "share of the epochs that are never candidates", low=0, high=1),
     Param("refit", 0.0, "further epochs on all source labels, as a share of epochs", low=0),
     Param("train_mask", False, "train only on the labels in the source's train_mask"),
+    Param("sampling", "auto", "what a training step sees", choices=SAMPLINGS),
+    Param("batch_nodes", 2048, "nodes from each graph in a sampled step", low=8),
+    Param("batch_walks", 32, "random walks from each of them", low=1),
     Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
 )
 """Parameters of every method."""

@@ -184,6 +184,8 @@ class MethodSpec(Spec):
     """Why it cannot train on known target labels; empty if it can."""
     no_sources: str = ""
     """Why it cannot train on several sources; empty if it can."""
+    no_batches: str = ""
+    """Why it cannot train on samples of a graph; empty if it can."""
     no_head: str = ""
     """Why it takes only the node head or, if ``items`` lists some, only heads for those."""
     items: Sequence[str] = ()

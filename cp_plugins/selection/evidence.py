@@ -1,5 +1,7 @@
 """What a selection rule may look at, and the keeping of the best epoch."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -66,6 +68,14 @@ class BestState:
         self._state = {k: value.clone() for k, value in tensors if not k.endswith("_extra_state")}
         self.score = torch.full((), -torch.inf, device=device)
         self.epoch = torch.zeros((), dtype=torch.long, device=device)
+
+    @property
+    def kept(self) -> Any:
+        return self._state, self.score, self.epoch
+
+    @kept.setter
+    def kept(self, values: Any) -> None:
+        self._state, self.score, self.epoch = values
 
     def offer(self, score: Tensor, epoch: int) -> None:
         better = score >= self.score

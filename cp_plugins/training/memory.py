@@ -1,7 +1,7 @@
 """Estimates a job's memory before training, and refuses one that cannot fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
@@ -55,14 +55,29 @@ def estimate(parts: Parts, graphs: Sequence[Graph], limit: float = math.inf) -> 
     return _BYTES * numbers
 
 
-def check_fits(parts: Parts, graphs: Sequence[Graph]) -> None:
-    device = graphs[0].device
+def _check(parts: Parts, device: torch.device, need: Callable[[float], int]) -> None:
     limit = parts.recipe.values["memory_gb"] * 1e9 or free_memory(device)
-    needed = estimate(parts, graphs, limit)
-    if needed > limit:
+    if (needed := need(limit)) > limit:
         raise TooLargeError(
             f"this job needs about {needed / 1e9:.2f} GB of memory on {device}, and "
             f"{limit / 1e9:.2f} GB is available. Lower hidden (now {parts.hidden}), use the plain "
             "method with the appnp backbone, or use a larger machine. To try regardless, set "
             "memory_gb above the estimate"
         )
+
+
+def check_fits(parts: Parts, graphs: Sequence[Graph]) -> None:
+    _check(parts, graphs[0].device, lambda limit: estimate(parts, graphs, limit))
+
+
+def check_prediction(parts: Parts, graphs: Sequence[Graph], chunked: bool) -> None:
+    """A batched fit ends with exact predictions, which hold a row for each node."""
+    graph, width = (
+        max(graphs, key=lambda g: g.num_nodes),
+        parts.classes if chunked else parts.hidden,
+    )
+    with torch.device("cpu"):
+        backbone = parts.backbone(width)
+    brief = backbone.memory(graph, width)[1] if backbone is not None else 0
+    numbers = 4 * graph.num_nodes * width + 4 * graph.num_edges + brief
+    _check(parts, graph.device, lambda _: _BYTES * numbers)

@@ -15,6 +15,8 @@ from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.items import count_items, nodes_of, part, union
 from cp_plugins.graph.labels import UNLABELLED, labelled, single
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import sample
 from cp_plugins.graph.step import Source
 from cp_plugins.heads.base import Head
 from cp_plugins.heads.multilabel import Multilabel
@@ -23,8 +25,10 @@ from cp_plugins.methods.simple.base import Side
 from cp_plugins.methods.weighing import source_weights
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import RuleSpec
-from cp_plugins.training import memory
+from cp_plugins.training import batches, memory
 from cp_plugins.training.devices import seeded
+
+_HELD = 20_000  # labels of a large graph, which are plenty to judge by
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,11 @@ def build_encoding(parts: Parts) -> Encoding:
 
 def encode(parts: Parts, graphs: list[Graph]) -> tuple[Encoding, list[Graph]]:
     with seeded(parts.seed, graphs[0].device):
-        memory.check_fits(parts, [nodes_of(graph) for graph in graphs])
+        samples = list(map(sample, graphs))
+        trained = samples if batches.wanted(parts.recipe, graphs) else graphs
+        memory.check_fits(parts, [nodes_of(graph) for graph in trained])
         encoding = build_encoding(parts)
-        encoding.fit(graphs)
+        encoding.fit(samples)
         return encoding, [encoding.encoded(graph) for graph in graphs]
 
 
@@ -209,6 +215,8 @@ def prepare(
         other, truth = oracle_labels(target, head, classes)
     graphs = [head.items(graph.to(device)) for graph in (whole, other) if graph is not None]
     held = head.split(graphs[0], labels, recipe.values["validation"], seed)
+    if is_large(len(labels)) and len(held) > _HELD and whole.pairs is None:
+        held = np.sort(np.random.default_rng(seed).choice(held, _HELD, replace=False))
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
     parts = parts_of(recipe, features, classes, target is not None, seed, head)
     encoding, encoded = encode(parts, graphs)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from cp_plugins.methods.headed import Headed
 from cp_plugins.registry.builtin import BASE
 from cp_plugins.registry.config import Recipe
 from cp_plugins.selection.rules import last_epoch
-from cp_plugins.training import trainer
+from cp_plugins.training import batches, memory, trainer
+from cp_plugins.training.checkpoint import Checkpoint
 from cp_plugins.training.devices import paused
 from cp_plugins.training.preparing import Prepared
-from cp_plugins.training.trainer import Callback, Epoch, History
+from cp_plugins.training.trainer import Callback, Epoch, History, Sampled
 
 _REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
 Progress = Callable[[str, int, int], None]
@@ -46,6 +48,7 @@ def train(
     data: Prepared,
     callbacks: Sequence[Callback] = (),
     progress: Progress | None = None,
+    checkpoint: Path | None = None,
 ) -> tuple[History, np.ndarray]:
     """The history, and the logits of the held-out nodes from before any refit saw their labels."""
     recipe, source, held = data.parts.recipe, data.graphs[0], data.held_out
@@ -68,18 +71,26 @@ def train(
                 callback(replace(epoch, evidence=None, score=None) if before else epoch)
             report("Epochs", epoch.number, epoch.total)
 
-    truth: dict[str, Any] = {} if data.truth is None else {"target_labels": on_device(data.truth)}
-    rule = partial(data.rule.build, **recipe.params_of(data.rule), **truth)
-    validation = on_device(held), on_device(data.labels[held])
     model.to(source.device).survey(lesson)
-    history = trainer.train(model, step, validation, recipe, rule, [relay], data.head)
+    validation, answers, sampled = (on_device(held), on_device(data.labels[held])), data.truth, None
+    if batches.wanted(recipe, data.graphs):
+        drawing = batches.Batches(model, data.parts, source)
+        memory.check_prediction(data.parts, data.graphs, chunked=drawing.kind == batches.WALKS)
+        graphs, some, places, others = drawing.evidence(step, held)
+        validation = on_device(places), on_device(data.labels[some])
+        answers = None if answers is None else answers[others]
+        sampled = Sampled(drawing, graphs, Checkpoint(checkpoint, data) if checkpoint else None)
+    truth: dict[str, Any] = {} if answers is None else {"target_labels": on_device(answers)}
+    rule = partial(data.rule.build, **recipe.params_of(data.rule), **truth)
+    history = trainer.train(model, step, validation, recipe, rule, [relay], data.head, sampled)
     with torch.no_grad():
         verdict = model.eval().conclude(lesson) or _alone(model, data)
     losses, scores = history.losses, held_out_scores(verdict, data.labels, held, data.head)
     if extra:
         later = [partial(relay, before=epochs)]
+        rest = data.head, sampled and replace(sampled, checkpoint=None)
         more = trainer.train(
-            model, whole, validation, _refit(recipe, extra), last_epoch, later, data.head
+            model, whole, validation, _refit(recipe, extra), last_epoch, later, *rest
         ).losses
         losses = {
             k: losses.get(k, [0.0] * epochs) + more.get(k, [0.0] * extra) for k in losses | more

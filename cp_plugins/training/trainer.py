@@ -1,8 +1,10 @@
 """The one training loop that serves all methods."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +16,10 @@ from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Domain, Method, Step, Terms
 from cp_plugins.registry.config import NO_VALIDATION, Recipe
 from cp_plugins.selection import BestState, Evidence
+from cp_plugins.training import processes
+from cp_plugins.training.batches import Batches
+from cp_plugins.training.checkpoint import Checkpoint
+from cp_plugins.training.optimiser import Optimiser
 
 _CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
 _SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -60,35 +66,47 @@ class History:
     model, of each candidate that it pools, and of the majority class."""
     source_weights: list[float] = field(default_factory=list)
     """If there were several sources or models, each one's share."""
+    sampling: str = "full"
+    """What a step saw: the ``full`` graphs, or a batch's ``walks`` or ``subgraphs``."""
+    processes: int = 1
 
 
-def _optimiser(model: Method, recipe: Recipe) -> torch.optim.Optimizer:
-    groups, lr = model.parameter_groups(recipe.values["weight_decay"]), recipe.values["lr"]
-    if recipe.values["optimiser"] == "sgd":
-        return torch.optim.SGD(groups, lr, momentum=recipe.values["momentum"])
-    return torch.optim.Adam(groups, lr, betas=(recipe.values["momentum"], 0.999), fused=True)
+@dataclass(frozen=True)
+class Sampled:
+    """What takes the place of the whole graphs in a batched fit."""
+
+    batches: Batches
+    graphs: dict[Domain, Graph]
+    """What the rule looks at."""
+    checkpoint: Checkpoint | None = None
 
 
-def _run_epoch(model: Method, optimiser: torch.optim.Optimizer, step: Step) -> Terms:
+def _run_epoch(
+    model: Method,
+    optimiser: Optimiser,
+    rate: float,
+    steps: list[tuple[float, Step]],
+    advance: Callable[[Iterator[Terms]], Terms | None],
+) -> Terms:
     model.train()
     totals: Terms = {}
     count = 0
-    streams = [(weight, iter(model.losses(alone))) for weight, alone in step.by_source()]
+    streams = [(weight, iter(model.losses(alone))) for weight, alone in steps]
     while True:  # each source gives its terms in turn, and one step follows
         stepped = False
         for weight, stream in streams:
-            if (terms := next(stream, None)) is not None:
+            if (terms := advance(stream)) is not None:
                 if not stepped:
                     optimiser.zero_grad()
                 terms = (
-                    {name: weight * term for name, term in terms.items()} if step.sources else terms
+                    {name: weight * term for name, term in terms.items()} if steps[1:] else terms
                 )
                 torch.stack(list(terms.values())).sum().backward()
                 totals |= {k: totals.get(k, 0) + term.detach() for k, term in terms.items()}
                 stepped = True
         if not stepped:
             return {name: total / count for name, total in totals.items()}
-        optimiser.step()
+        optimiser.step(rate)
         count += 1
 
 
@@ -115,12 +133,13 @@ def train(
     rule: Rule,
     callbacks: Sequence[Callback] = (),
     head: Head | None = None,
+    sampled: Sampled | None = None,
 ) -> History:
     """Train, and leave the model at the candidate epoch that the rule scores highest.
 
     Epochs within the warm-up are not candidates: the source scores well before it is aligned.
     """
-    epochs, lr, every = (recipe.values[key] for key in ("epochs", "lr", "eval_every"))
+    epochs, every = recipe.values["epochs"], recipe.values["eval_every"]
     warmup = recipe.warmup if step.target is not None else 0
     earliest = max(warmup, recipe.values["burn_in"] * epochs)
     device, schedule = step.source.device, _SCHEDULES[recipe.values["lr_schedule"]]
@@ -128,15 +147,27 @@ def train(
     if step.target is not None:
         graphs["target"] = step.target
     model.ready(step)
-    optimiser = _optimiser(model, recipe)
-    best = BestState(model, device)
+    optimiser, best = Optimiser(model, recipe), BestState(model, device)
     curve: list[Terms] = []
     scores: dict[int, Tensor] = {}
-    for epoch in range(1, epochs + 1):
-        for group in optimiser.param_groups:
-            group["lr"] = lr * group.get("lr_scale", 1) * schedule((epoch - 1) / epochs)
-        now = replace(step, progress=epoch / epochs, ramp=min(1.0, epoch / max(warmup, 1)))
-        curve.append(_run_epoch(model, optimiser, now))
+    checkpoint = sampled.checkpoint if sampled else None
+    if checkpoint and (saved := checkpoint.load(device)):
+        model.load_state_dict(saved["model"])
+        optimiser.state, best.kept, curve, scores = map(
+            saved.__getitem__, ("optimiser", "best", "curve", "scores")
+        )
+        torch.set_rng_state(saved["random"].cpu())
+    steps: Iterator[list[tuple[float, Step]]] = repeat(list(step.by_source()))
+    advance = processes.together(optimiser.weights) if sampled else processes.alone
+    if sampled:
+        steps, graphs = sampled.batches.epochs(step, len(curve)), sampled.graphs
+    for epoch in range(len(curve) + 1, epochs + 1):
+        stage: dict[str, Any] = {
+            "progress": epoch / epochs,
+            "ramp": min(1.0, epoch / max(warmup, 1)),
+        }
+        now = [(weight, replace(alone, **stage)) for weight, alone in next(steps)]
+        curve.append(_run_epoch(model, optimiser, schedule((epoch - 1) / epochs), now, advance))
         if epoch % _CHECK_EVERY == 0 or epoch == epochs:
             _check_finite(curve[-1], epoch)
         evidence = None
@@ -144,6 +175,9 @@ def train(
             evidence = Evidence(model, graphs, *held_out, epoch, head)
             scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
             best.offer(scores[epoch], epoch)
+        if checkpoint and checkpoint.due:
+            state = {"model": model.state_dict(), "optimiser": optimiser.state, "best": best.kept}
+            checkpoint.save(**state, curve=curve, scores=scores, random=torch.get_rng_state())
         for callback in callbacks:
             callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
     best.restore()
@@ -158,6 +192,8 @@ def train(
             + ("" if len(final.held_out) else f". Perhaps it {NO_VALIDATION}")
         )
     return History(
+        processes=processes.count() if sampled else 1,
+        sampling=sampled.batches.kind if sampled else "full",
         losses=_by_name(curve, device),
         candidates=list(scores),
         scores=torch.stack(list(scores.values())).tolist(),

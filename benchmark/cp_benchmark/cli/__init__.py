@@ -30,7 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.catch_warnings(),
         ):
             warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
-            answer = import_module(f"{__name__}.{args.command}").main(args)
+            if args.command in ("label", "run") and "WORLD_SIZE" in os.environ:
+                if (answer := import_module(f"{__name__}.run").under_torchrun(args)) is None:
+                    return 0
+            else:
+                answer = import_module(f"{__name__}.{args.command}").main(args)
         if as_json:
             print(json_text(answer, ascii_only=True))
     except BrokenPipeError:  # the reader, such as head, has seen enough

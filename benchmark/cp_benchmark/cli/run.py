@@ -1,12 +1,16 @@
 """``cpgda run``."""
 
+import io
 from argparse import Namespace
+from contextlib import redirect_stderr
+from importlib import import_module
 from typing import Any
 
 from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import choose
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import outputs, runner
+from cp_plugins.training import processes
 
 
 def train(args: Namespace) -> tuple[Task, runner.Outcome]:
@@ -20,6 +24,7 @@ def train(args: Namespace) -> tuple[Task, runner.Outcome]:
             args.plugin,
             coverage=args.coverage,
             progress=show,
+            checkpoint=args.out.resolve() if args.out else None,
         )
     outcome.result["known_files"] = chosen.known_files
     return chosen.task, outcome
@@ -41,3 +46,13 @@ def main(args: Namespace) -> dict[str, Any]:
     else:
         print("To keep the predictions and the model, pass --out DIR.")
     return result
+
+
+def under_torchrun(args: Namespace) -> dict[str, Any] | None:
+    """Every process trains, and the first alone reports and writes."""
+    with processes.joined():
+        if processes.rank() == 0:
+            return import_module(f"{__package__}.{args.command}").main(args)
+        with redirect_stderr(io.StringIO()):
+            train(args)
+        return None

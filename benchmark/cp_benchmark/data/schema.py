@@ -5,7 +5,8 @@ as they are), ``table`` (by name) or ``degree`` (made from the edges). ``joined`
 several schemas' features side by side. ``items`` is the schema of edges' or graphs' own columns.
 """
 
-from itertools import groupby
+from collections.abc import Iterator
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,15 @@ from cp_benchmark.data.dataset import Column, Dataset
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
+from cp_plugins.encodings.tamed import dense
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.inputs import SPARSE_BELOW
 from cp_plugins.graph.items import stacked
+from cp_plugins.graph.large import CHUNK, blank, is_large
 
 Schema = dict[str, Any]
-_DEGREE_BINS = 24
+_DEGREE_BINS, _GROUP = 24, 16
 # The first kind that accepts a column gets it.
 _OF_NUMBERS = (Groups(), Numbers())
 _OF_CATEGORIES = (Groups(), Categories())
@@ -126,21 +130,36 @@ def _encode_table(dataset: Dataset, fields: list[Field], notes: list[str]) -> An
     columns = dataset.columns or {}
     if missing := [field["name"] for field in fields if field["name"] not in columns]:
         raise InputError(f"{dataset.name} lacks features that the model needs: {_listed(missing)}")
-    blocks, empty = [], 0
-    for field in ordered(fields):
+    blocks, nodes = _blocks(dataset, ordered(fields), notes), dataset.graph.num_nodes
+    width = sum(len(kind_of(field).names(field)) for field in fields) if is_large(nodes) else 0
+    if width and sum(map(is_numeric, fields)) > SPARSE_BELOW * width:
+        matrix, start = blank((nodes, width)), 0
+        while group := [dense(block) for block in islice(blocks, _GROUP)]:
+            part = np.vstack([block.T for block in group]).T
+            for row in range(0, nodes, CHUNK):
+                matrix[row : row + CHUNK, start : start + part.shape[1]] = part[row : row + CHUNK]
+            start += part.shape[1]
+        return matrix
+    runs = [(sparse, list(run)) for sparse, run in groupby(blocks, sp.issparse)]
+    parts = [sp.hstack(run) if sparse else np.hstack(run) for sparse, run in runs]
+    if not any(sparse for sparse, _ in runs):
+        return parts[0]
+    return sp.hstack(
+        [part if sp.issparse(part) else sp.csr_array(part) for part in parts], format="csr"
+    )
+
+
+def _blocks(dataset: Dataset, fields: list[Field], notes: list[str]) -> Iterator[Any]:
+    empty = 0
+    for field in fields:
         cells, kind = Cells(dataset, field["name"], notes), kind_of(field)
         if cells.numeric != is_numeric(field) and not cells.blank.all():
             held = "numbers" if is_numeric(field) else "text"
             raise InputError(f"{dataset.name}: column {field['name']!r} had {held} in training")
-        blocks.append(kind.encode(field, cells))
+        yield kind.encode(field, cells)
         empty += int(cells.blank.sum()) if "flag" in field else 0
     if empty:
         notes.append(f"{dataset.name}: filled {empty:,} empty numeric cells")
-    runs = [(sparse, list(run)) for sparse, run in groupby(blocks, sp.issparse)]
-    if not any(sparse for sparse, _ in runs):
-        return np.hstack(blocks)
-    parts = [sp.hstack(run) if sparse else sp.csr_array(np.hstack(run)) for sparse, run in runs]
-    return sp.hstack(parts, format="csr")
 
 
 def ordered(fields: list[Field]) -> list[Field]:

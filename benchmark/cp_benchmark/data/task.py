@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cp_benchmark.data.dataset import Dataset, labels_hash
 from cp_benchmark.data.drift import Drift, check, emptied, summarised
@@ -275,4 +276,7 @@ def load_task(
     )
     task = make_task([first, *others], last, options, **labels)
     earlier = partial(load_task, source, target, replace(options, schema=1), registry)
-    return replace(task, earlier=earlier) if task.earlier else task
+    task = replace(task, earlier=earlier) if task.earlier else task
+    del first, others, last  # their columns are Arrow's, which would keep that memory
+    pa.default_memory_pool().release_unused()
+    return task

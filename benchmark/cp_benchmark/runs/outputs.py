@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, scoring
@@ -16,13 +20,15 @@ from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_benchmark.runs.runner import Fit, Outcome
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.graph.items import count_items
+from cp_plugins.graph.items import count_items, induced
 from cp_plugins.graph.labels import single
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import has_many_nodes, neighbourhood
 
 RUN_FILES = ("result.json", "model.pt", "predictions.csv", "details.json")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
-_POINTS, _LEAST_SURE = 1000, 20
+_POINTS, _LEAST_SURE, _ROWS = 1000, 20, 2**17
 
 
 def as_text(cell: object) -> object:
@@ -98,7 +104,41 @@ def renewed(folder: Path, shared: bool = False) -> AbstractContextManager[Path]:
     return folders.replacing(folder, report_files(folder / "report"), shared)
 
 
+def _guarded(cells: pa.Array) -> pa.Array:
+    """``as_text`` for a column. Only cells that start with no letter or digit need a look."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    odd = pc.match_substring_regex(cells, r"^[^\pL\pN]")
+    mended = pa.array([as_text(cell) for cell in cells.filter(odd).to_pylist()], cells.type)
+    return pc.replace_with_mask(cells, odd, mended)
+
+
+def _write_with_arrow(path: Path, columns: dict[str, Any], parquet: bool) -> None:
+    """In CSV, it quotes all text."""
+    count, names = (
+        len(columns["label"]),
+        [str(name if parquet else as_text(name)) for name in columns],
+    )
+
+    def part(start: int) -> pa.Table:
+        cells = [pa.array(column[start : start + _ROWS]) for column in columns.values()]
+        return pa.table(cells if parquet else list(map(_guarded, cells)), names)
+
+    make = pyarrow.parquet.ParquetWriter if parquet else pyarrow.csv.CSVWriter
+    with (
+        storage.atomic(path) as partial,
+        partial.open("wb") as file,
+        make(file, part(0).schema) as writer,
+    ):
+        for start in range(0, count, _ROWS):
+            writer.write_table(part(start))
+
+
 def write_columns(path: Path, columns: dict[str, Any]) -> None:
+    """As CSV or, by the suffix, Parquet."""
+    if (parquet := path.suffix.lower() == ".parquet") or is_large(len(columns["label"])):
+        _write_with_arrow(path, columns, parquet)
+        return
     write_csv(
         path, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
     )
@@ -152,7 +192,11 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     try:
         for domain, graph in (("source", task.source.graph), ("target", task.target)):
             rows = rng.permutation(count_items(graph))[:_POINTS]
-            sides[domain] = rows, model.embed(graph, domain)[rows]  # type: ignore[arg-type]
+            places = rows
+            if has_many_nodes(graph):
+                nodes = neighbourhood(graph, rows, 100 * _POINTS, rng)[0]
+                graph, places = induced(graph, nodes), np.searchsorted(nodes, rows)
+            sides[domain] = rows, model.embed(graph, domain)[places]  # type: ignore[arg-type]
     except ConfigError:  # a bridged model may give no source embedding
         return None
     pooled = np.vstack([points for _, points in sides.values()])

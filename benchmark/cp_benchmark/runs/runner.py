@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def fit(
     callbacks: Sequence[Callback] = (),
     use_target: bool = True,
     progress: Progress | None = None,
+    checkpoint: Path | None = None,
 ) -> Fit:
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
@@ -60,9 +62,9 @@ def fit(
     target = task.training_target(recipe.oracle) if use_target else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
-        model.fit(
-            task.training_source, target, callbacks, known=task.known or None, progress=progress
-        )
+        saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
+        others: dict[str, Any] = {"known": task.known or None, "progress": progress}
+        model.fit(task.training_source, target, callbacks, checkpoint=saved, **others)
     return finished(task, model, start)
 
 
@@ -93,6 +95,8 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         **({"source_weights": history.source_weights} if history.source_weights else {}),
         "source_validation": None if validation is None else 100 * validation,
         "best_epoch": history.best_epoch,
+        **({"processes": history.processes} if history.processes > 1 else {}),
+        **({} if history.sampling == "full" else {"sampling": history.sampling}),
         **({"known": len(task.known)} if task.known else {}),
         **scoring.diagnose(
             fitted.probabilities, scoring.balance(np.asarray(task.source.y), classes)
@@ -113,13 +117,15 @@ def run(
     *,
     coverage: float | None = None,
     progress: Progress | None = None,
+    checkpoint: Path | None = None,
 ) -> Outcome:
+    """A batched fit keeps its state in ``CHECKPOINT-SEED.checkpoint`` until it ends."""
     if not seeds:
         raise ConfigError("a run needs at least one seed")
-    first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress)
+    first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress, checkpoint)
     runs = [score(task, first)]
     runs += [
-        score(task, fit(task, config, s, device, plugins, callbacks, True, progress))
+        score(task, fit(task, config, s, device, plugins, callbacks, True, progress, checkpoint))
         for s in seeds[1:]
     ]
     return conclude(task, first, runs, coverage)
@@ -144,6 +150,8 @@ def conclude(task: Task, first: Fit, runs: list[dict[str, Any]], coverage: float
     result |= {key: runs[0][key] for key in ("unadapted",) if key in runs[0]}
     rule, asked = None if model.parents_ else model.history_.rule, model.config_.select
     notes = [f"the rule {rule} chose the epoch, since {asked} cannot in this run"] if rule else []
+    if (sampling := model.history_.sampling) != "full":
+        notes.append(f"trained in batches, on {sampling}; --set sampling=full takes whole graphs")
     doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
     found = assessment.assess(model, task.target, task.drift)
     doubts += assessment.all_warnings(model, found)[len(model.history_.warnings) :]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.auto.pool import stack
 from cp_plugins.methods.auto.pooled import NETWORK
 from cp_plugins.methods.base import Domain, Lesson, Method, Parts, Verdict
@@ -54,6 +55,6 @@ class AutoLabels(Headed):
         return Verdict(np.tensordot(weights, odds, 1), candidates)
 
     def logits(self, graph: Graph, domain: Domain) -> Tensor:
-        if not self.pool.kept:
+        if not self.pool.kept or isinstance(graph, Roots):
             return super().logits(graph, domain)
         return graph.place(np.tensordot(self.pool.kept["weights"], self._odds(graph, domain), 1))

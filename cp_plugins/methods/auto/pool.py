@@ -32,7 +32,8 @@ def stack(
     """The weights ≥ 0 under which Σ weight · scores, with the prior, makes the labels likeliest."""
     if not len(labels):
         return np.array(start, float)
-    x, truth = np.stack(scores, axis=2)[:_ROWS], np.eye(len(prior))[labels[:_ROWS]]
+    rows = slice(None, None, 1 + (len(labels) - 1) // _ROWS)
+    x, truth = np.stack([s[rows] for s in scores], axis=2), np.eye(len(prior))[labels[rows]]
     caution += _PRIOR_NODES / len(x)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,6 +1,7 @@
 """A network and a panel of simple models, pooled."""
 
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 import torch
@@ -8,13 +9,15 @@ from torch import Tensor
 
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.auto.decision import decide, tempered
 from cp_plugins.methods.auto.jury import Jury
 from cp_plugins.methods.base import Domain, Lesson, Method, Step, Verdict
 from cp_plugins.methods.shares.panel import Panel, Trial, centred
 from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed
 from cp_plugins.methods.simple.base import Learner
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.kept import Kept, Latest
 
 NETWORK = "CP model"
 
@@ -29,8 +32,13 @@ class Pooled(Method):
 
     def seat(self, models: Mapping[str, Learner]) -> None:
         self.jury = Jury(Panel(models))
-        self.told = Kept()
+        self._posterior, self.told = Latest(), Kept()
         """What training knew of the target: its fingerprint, and the shares that it assumed."""
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            self._posterior = Latest()
+        return super().train(mode)
 
     def suited(self, step: Step) -> float:
         """From 0 to 1: how far the graph suits the network."""
@@ -83,6 +91,11 @@ class Pooled(Method):
 
     def posterior(self, graph: Graph, domain: Domain = "target") -> np.ndarray:
         """The pool's log probabilities, before close calls are decided."""
+        if domain == "target" and is_large(graph.num_nodes):
+            return self._posterior(graph, lambda: self._pooled(graph, domain))
+        return self._pooled(graph, domain)
+
+    def _pooled(self, graph: Graph, domain: Domain) -> np.ndarray:
         network, panel, pool = self._network(graph, domain), self.jury.panel, self.jury.pool
         if domain == "source":
             return pool(network, panel.scores(graph), graph, panel.prior, move=0)
@@ -90,7 +103,7 @@ class Pooled(Method):
         return pool(network, panel(graph).scores, graph, shares, self.move(graph))
 
     def logits(self, graph: Graph, domain: Domain) -> Tensor:
-        if not self.jury.pool.kept:
+        if not self.jury.pool.kept or isinstance(graph, Roots):
             return super().logits(graph, domain)
         log_p = self.posterior(graph, domain)
         logits = decide(log_p)

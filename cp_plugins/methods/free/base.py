@@ -1,8 +1,7 @@
 """The contract of a source-free method, and the trained models that it starts from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,23 +10,9 @@ from torch import Tensor
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.graph import Graph
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms, known_loss
+from cp_plugins.nn.kept import Latest
 
 _ABSENT = -12.0  # the log probability of a class that a model lacks
-
-
-class Latest:
-    """Remembers one value, for the graph that it was last asked about. A copy is empty."""
-
-    _entry: tuple[Any, Any] = (None, None)
-
-    def __call__(self, graph: Graph, build: Callable[[], Any]) -> Any:
-        key, entry = (graph.fingerprint, graph.device, graph.dtype), self._entry
-        if entry[0] != key:
-            entry = self._entry = key, build()
-        return entry[1]
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return Latest, ()
 
 
 @dataclass

@@ -16,10 +16,10 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.labels import class_counts, class_shares
 from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
-from cp_plugins.methods.free.base import Latest, SourceFree
+from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.plus import safe_cascades
 from cp_plugins.methods.shares.offsets import offsets
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.kept import Kept, Latest
 
 _ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
 _SEEN = 0.8

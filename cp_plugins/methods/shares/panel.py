@@ -10,8 +10,9 @@ from torch import nn
 
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.graph.large import is_large
 from cp_plugins.methods.shares.mixture import Estimate, estimate_shares
-from cp_plugins.methods.simple.base import Learner, Side
+from cp_plugins.methods.simple.base import SAMPLED, Learner, Side
 from cp_plugins.methods.simple.logistic import Logistic
 from cp_plugins.methods.simple.trees import Trees
 from cp_plugins.nn.kept import Kept
@@ -93,10 +94,13 @@ class Panel(Kept):
         """Each model is fitted without each fold, and then on all labels."""
         source, parts = sides[0], list(folds(sides[0].labels, held_out, seed))
         prior = prior_of(np.concatenate([side.labels for side in sides]), classes)
-        scores, fits = {}, len(parts) + 1
+        # Models that see only a sample of the labels would gain nothing from the held-out ones.
+        enough = is_large(source.graph.num_nodes) and len(source.rows) > SAMPLED + len(held_out)
+        hidden = parts if enough and parts else [*parts, held_out[:0]]
+        scores, fits = {}, len(hidden)
         for number, (name, model) in enumerate(self.models.items()):
             unseen = []
-            for done, rows in enumerate([*parts, held_out[:0]]):
+            for done, rows in enumerate(hidden):
                 labels = source.labels.copy()
                 labels[rows] = UNLABELLED
                 model.fit([replace(source, labels=labels), *sides[1:]], classes)  # type: ignore[operator]

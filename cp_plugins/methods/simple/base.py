@@ -11,11 +11,14 @@ import torch
 from torch import nn
 
 from cp_plugins.graph import Graph
-from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.labels import UNLABELLED, labelled
+from cp_plugins.graph.large import is_large
 from cp_plugins.graph.operators import normalise_rows
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import KNOWN_WEIGHT, Domain, Method, Output, Parts, Terms
 from cp_plugins.nn.kept import Kept
+
+SAMPLED, _REACH = 20_000, 200_000  # labels of a large graph that a model sees; nodes around them
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,21 @@ class Side:
         """For each row."""
         return np.broadcast_to(np.float32(self.weight), len(self.labels))
 
+    def sampled(self, neighbours: bool = True) -> "Side":
+        """Of a large graph, a sample of the labelled nodes, with all their neighbours."""
+        graph, links = self.graph, self.graph.links
+        if not is_large(graph.num_nodes) or not len(rows := self.rows):
+            return self
+        rng = np.random.default_rng(0)
+        rows = rng.choice(rows, min(SAMPLED, len(rows)), replace=False)
+        reached = (links.indptr[rows + 1] - links.indptr[rows] + 1).cumsum()
+        rows = rows[: max(np.searchsorted(reached, _REACH), SAMPLED // 10)] if neighbours else rows
+        nodes = np.union1d(rows, links[rows].indices if neighbours else rows)
+        labels = np.where(np.isin(nodes, rows), self.labels[nodes], UNLABELLED)
+        part = graph.with_links(links[nodes][:, nodes], graph.matrix[nodes])
+        part.flow = None if graph.flow is None else graph.flow[nodes]
+        return Side(part, labels, self.weights[nodes])
+
 
 def sides_of(step: Step) -> list[Side]:
     labels = step.labels.cpu().numpy()
@@ -54,10 +72,14 @@ def averaging(graph: Graph) -> sp.csr_array:
     """The matrix that takes the neighbours' mean. An isolated node is its own neighbour."""
 
     def build() -> sp.csr_array:
-        alone = sp.diags_array((np.diff(graph.links.indptr) == 0).astype(float))
-        return normalise_rows(graph.links + alone).astype(np.float32)
+        alone = sp.diags_array((np.diff(graph.links.indptr) == 0).astype(graph.links.dtype))
+        if not is_large(graph.num_nodes):
+            return normalise_rows(graph.links + alone).astype(np.float32)
+        result = sp.csr_array(graph.links + alone, dtype=np.float32)
+        result.data /= result.sum(axis=1).repeat(np.diff(result.indptr))
+        return result
 
-    return graph.cached("averaging", build)
+    return (graph.origin or graph).cached("averaging", build)
 
 
 def structure(graph: Graph, directed: Any) -> np.ndarray:

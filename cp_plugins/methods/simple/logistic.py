@@ -35,6 +35,7 @@ class Logistic(Learner):
         return z[:, :classes] + near + extras @ v
 
     def fit(self, sides: Sequence[Side], classes: int) -> None:
+        sides = [side.sampled(self.neighbours or self.degree) for side in sides]
         source, blocks = sides[0].graph, 1 + self.neighbours
         mean, directed = source.matrix.mean(axis=0), np.array(source.flow is not None)
         self.kept = {

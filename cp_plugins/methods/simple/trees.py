@@ -3,7 +3,7 @@
 scikit-learn grows them. They are kept as arrays, so that a saved model needs no pickle.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import Items
+from cp_plugins.graph.large import in_chunks
 from cp_plugins.kernels.forest import add_leaves
 from cp_plugins.methods.base import Parts
 from cp_plugins.methods.simple.base import Learner, Side, Simple, averaging, structure
@@ -38,14 +39,20 @@ class Trees(Learner):
         super().__init__()
         self.rounds, self.leaves, self.seed = rounds, leaves, seed
 
-    def table(self, graph: Graph) -> np.ndarray:
-        own = np.hstack(
-            [dense(graph.matrix[:, self.kept["columns"]]), graph.matrix @ self.kept["axes"]]
-        )
+    def _rows(self, graph: Graph) -> Callable[[slice], np.ndarray]:
+        """Gives any run of the table's rows."""
+        own, columns, axes = graph.matrix, self.kept["columns"], self.kept["axes"]
+        if axes.size or sp.issparse(own):
+            own = np.hstack([dense(own[:, columns]), own @ axes])
         if isinstance(graph, Items):  # they have no neighbours
-            return own.astype(np.float32)
-        parts = [own, averaging(graph) @ own, structure(graph, self.kept["directed"])]
-        return np.hstack(parts, dtype=np.float32)
+            return lambda rows: own[rows].astype(np.float32)
+        mean, degrees = averaging(graph), structure(graph, self.kept["directed"])
+        return lambda rows: np.hstack(
+            [own[rows], mean[rows] @ own, degrees[rows]], dtype=np.float32
+        )
+
+    def table(self, graph: Graph) -> np.ndarray:
+        return self._rows(graph)(slice(None))
 
     def _choose_features(self, source: Side) -> None:
         x, width = source.graph.matrix, source.graph.num_features
@@ -63,6 +70,7 @@ class Trees(Learner):
         }
 
     def grow(self, sides: Sequence[Side]) -> HistGradientBoostingClassifier:
+        sides = [side if isinstance(side.graph, Items) else side.sampled() for side in sides]
         self._choose_features(sides[0])
         rng = np.random.default_rng(self.seed)
         chosen = [(side, np.sort(rng.permutation(side.rows)[:_ROWS])) for side in sides]
@@ -108,7 +116,8 @@ class Trees(Learner):
         return logits
 
     def forward(self, graph: Graph) -> np.ndarray:
-        return self._logits(self.table(graph))
+        table = self._rows(graph)
+        return in_chunks(graph.num_nodes, lambda rows: self._logits(table(rows)))
 
     def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Trees are flat, so a slope is that of the line from an input of 0 to its value."""

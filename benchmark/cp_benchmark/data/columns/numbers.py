@@ -3,6 +3,7 @@
 import numpy as np
 
 from cp_benchmark.data.columns.base import Cells, Field, Kind
+from cp_plugins.graph.large import some
 
 _FAIR_SIZE = (0.1, 10.0)
 _TRIMMED = 0.02  # of the cells at each end, which may be wild and so set no scale
@@ -11,8 +12,13 @@ _WILD = 3  # lengths of the usual range beyond its ends
 _FEWEST = 20  # values that can show two ranges to be apart
 
 
+def _given(values: np.ndarray) -> np.ndarray:
+    return values[~gaps] if (gaps := np.isnan(values)).any() else values
+
+
 def filled(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values[~np.isnan(values)], np.float64)
+    """Of a large graph's, a sample."""
+    return np.asarray(some(_given(values)), np.float64)
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -55,7 +61,7 @@ def _bent(values: np.ndarray, scale: Field) -> np.ndarray:
 
 def fit_scale(source: np.ndarray, target: np.ndarray, robust: bool = True) -> Field:
     """How to bring these numbers to a unit size. Only version 1 of the schema is not ``robust``."""
-    values = filled(np.concatenate([source, target]))
+    values = filled(every := _given(np.concatenate([source, target])))
     scale: Field = {"flag": bool(np.isnan(source).any())}
     if robust:
         if logarithm := _logarithm(values):
@@ -64,7 +70,9 @@ def fit_scale(source: np.ndarray, target: np.ndarray, robust: bool = True) -> Fi
         low, high = usual_range(values)
         span = high - low
         tame = values[(values >= low - _WILD * span) & (values <= high + _WILD * span)]
-        scale["bounds"] = [float(tame.min() - span / 4), float(tame.max() + span / 4)]
+        ends = _bent(np.array([every.min(), every.max()], float), scale)  # which a sample may lack
+        ends = np.append(tame, ends[(ends >= low - _WILD * span) & (ends <= high + _WILD * span)])
+        scale["bounds"] = [float(ends.min() - span / 4), float(ends.max() + span / 4)]
         values = tame
     if 2 * np.count_nonzero(values) < len(values):  # mostly zeros, which should stay zeros
         centre, largest = 0.0, np.abs(values).max()

@@ -70,6 +70,10 @@ def as_text(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.large_string())
 
 
+def first(cells: pa.Array) -> str:
+    return as_text(cells[:1])[0].as_py()
+
+
 def whole(cells: pa.Array) -> pa.Array:
     """``1.0`` as ``1``."""
     return pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0{1,2}$", r"\1")
@@ -77,6 +81,8 @@ def whole(cells: pa.Array) -> pa.Array:
 
 def keys(cells: pa.Array) -> pa.Array:
     """Ids or labels as typed, except that a column of whole numbers loses any ``.0``."""
+    if pa.types.is_integer(cells.type):
+        return as_text(cells)
     cells = as_text(cells)
     fractions = matches(cells, r"-?\d+[.,]\d+")
     if not fractions.any() or (fractions & ~matches(cells, r"-?\d+[.,]0{1,2}")).any():
@@ -85,6 +91,8 @@ def keys(cells: pa.Array) -> pa.Array:
 
 
 def has(cells: pa.Array, key: str) -> bool:
+    if pa.types.is_signed_integer(cells.type) and re.fullmatch(r"0|[1-9][0-9]{0,17}", key):
+        return bool(pc.any(pc.equal(cells, int(key))).as_py())
     return bool(
         pc.any(
             pc.is_in(
@@ -114,6 +122,8 @@ def _compact(values: np.ndarray) -> np.ndarray:
 
 
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
+    if pa.types.is_float32(cells.type):
+        return cells.to_numpy(zero_copy_only=False)
     try:
         return _compact(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:

@@ -42,7 +42,7 @@ class Edges:
 
     @property
     def mentioned(self) -> list[pa.Array]:
-        return [cells.as_text(self.table.columns[name]) for name in self.ends]
+        return [self.table.columns[name] for name in self.ends]
 
 
 def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> Edges:
@@ -111,7 +111,7 @@ def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) ->
     for row in np.flatnonzero(~(weights >= 0))[:1]:
         cause = "is negative" if weights[row] < 0 else "is not a number"
         raise table.error(row, f"the weight {typed[row].as_py()!r} {cause}")
-    pairs = ends.min(axis=0) * (ends.max(initial=0) + 1) + ends.max(axis=0)
+    pairs = ends.min(axis=0).astype(np.int64) * (int(ends.max(initial=0)) + 1) + ends.max(axis=0)
     grouped = pd.Series(weights, dtype=float).groupby(pairs)
     differ = (grouped.transform("min") < grouped.transform("max")) & (ends[0] != ends[1])
     if differ.any():
@@ -129,11 +129,11 @@ def join(
     """The ends' positions among the nodes, and any weights."""
     table = edges.table
     if edges.no_header and len(table):
-        first = [end[0].as_py() for end in edges.mentioned]
+        first = [cells.first(end) for end in edges.mentioned]
         if not any(node is not None and cells.has(ids, node) for node in first):
             raise edges.no_header
     refuse_stray_rows(table, edges.ends, lambda node: cells.has(ids, node))
-    typed = [cells.as_text(required(table, *pair)) for pair in zip(edges.ends, _ENDS, strict=True)]
+    typed = [required(table, *pair) for pair in zip(edges.ends, _ENDS, strict=True)]
     remedy = None if options.drop_unknown else _REMEDY
     ends = np.stack([node_positions(table, end, ids, nodes, remedy) for end in typed])
     if not (known := (ends >= 0).all(0)).all():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from cp_benchmark.data.dataset import Dataset, assemble, table_of
 from cp_benchmark.data.readers import cells
@@ -63,6 +64,7 @@ def read_tables(
     scoped = scope(edges, options)
     nodes = read_nodes(node_file, node_frame, options, edges.mentioned, scoped)
     ends, weights = join(edges, nodes.ids, node_file, options)
+    pa.default_memory_pool().release_unused()
     dataset = assemble(name, None, len(nodes.ids), ends, weights)
     dataset.label_sets = nodes.label_sets
     dataset.ids, dataset.labels = nodes.ids.to_numpy(zero_copy_only=False), nodes.labels
@@ -80,7 +82,7 @@ def read_tables(
         dataset.graph.flow = None
     if options.items == "edges":
         dataset.items = table_of(name, ends.shape[1], edges.labels, None, edges.columns)
-        dataset.graph = dataset.graph.with_items(pairs=ends)
+        dataset.graph = dataset.graph.with_items(pairs=ends.astype(int))
     if options.items == "graphs":
         as_set(
             dataset, nodes, None if graph_table is None else place("graphs", graph_table), options

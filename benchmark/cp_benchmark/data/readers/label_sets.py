@@ -50,6 +50,8 @@ def from_lists(table: Table, cells: pd.Categorical, options: ReadOptions) -> Lab
     )
     if len(names) > MAX_CLASSES:
         raise table.error(None, f"there are {len(names):,} labels; the limit is {MAX_CLASSES:,}")
+    if len({name.casefold() for name in names}) < len(names):
+        table.notes.append("some labels differ only in letter case, and are separate labels")
     places, rows = (
         {name: k for k, name in enumerate(names)},
         np.zeros((len(lists) + 1, len(names)), np.int8),

@@ -57,6 +57,8 @@ def _drop_index(table: Table, id_name: str) -> None:
 def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Column]) -> np.ndarray:
     """Which rows are the first for their id. Later ones must agree with the first."""
     codes = ids.dictionary_encode().indices.to_numpy()
+    if codes[-1] == len(ids) - 1:
+        return np.ones(len(ids), bool)
     first = np.unique(codes, return_index=True)[1][codes]
     repeats = np.flatnonzero(first != np.arange(len(ids)))
     if len(repeats):
@@ -124,7 +126,7 @@ def _index_has_ids(frame: pd.DataFrame, options: ReadOptions, ends: pa.Array) ->
         return True
     if options.id_column or "id" in names or not len(ends):
         return False
-    end = ends[0].as_py()
+    end = cells.first(ends)
     return end in frame.index.astype(str) and not frame[names[found[0]]].astype(str).eq(end).any()
 
 
@@ -132,7 +134,7 @@ def _index_serves_better(table: Table, id_name: str, options: ReadOptions, ends:
     """So it does where the edges use it, and not a column such as ``name``."""
     if options.id_column or id_name == "id" or not len(ends):
         return False
-    end = ends[0].as_py()
+    end = cells.first(ends)
     return cells.has(table.columns[""], end) and not cells.has(table.columns[id_name], end)
 
 

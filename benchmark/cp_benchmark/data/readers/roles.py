@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table, tidy
+from cp_plugins.graph.large import is_large
 
 # Usual names, in groups from the most to the least certain. Underscores and hyphens are ignored.
 _USUAL = {
@@ -79,14 +80,17 @@ def node_positions(
     table: Table, end: pa.Array, ids: pa.Array, nodes: Path, remedy: str | None = ""
 ) -> np.ndarray:
     """An unknown node is refused, with the ``remedy``. Without one, its position is -1."""
-    found = pc.index_in(end, ids)
-    if found.null_count:
-        found = pc.coalesce(found, pc.index_in(cells.whole(end), ids))
+    if end.type in (pa.int32(), pa.int64()) and cells.matches(ids, r"0|[1-9]\d{0,8}").all():
+        found = pc.index_in(end, ids.cast(end.type))
+    else:
+        found = pc.index_in(end := cells.as_text(end), ids)
+        if found.null_count:
+            found = pc.coalesce(found, pc.index_in(cells.whole(end), ids))
     if found.null_count and remedy is not None:
         row = int(cells.given(found).argmin())
-        cause = f"unknown node {end[row].as_py()!r}: it is not in {nodes.name}{remedy}"
+        cause = f"unknown node {cells.first(end[row:])!r}: it is not in {nodes.name}{remedy}"
         raise table.error(row, cause)
-    return found.fill_null(-1).to_numpy().astype(np.int64)
+    return found.fill_null(-1).to_numpy().astype(np.int32 if is_large(len(ids)) else np.int64)
 
 
 def within_graphs(table: Table, graph: str, name: str, what: str) -> pa.Array:

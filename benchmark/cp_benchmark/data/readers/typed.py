@@ -11,6 +11,7 @@ import pyarrow.parquet
 
 from cp_benchmark.data.readers.text import check_size, parts
 from cp_plugins.errors import InputError
+from cp_plugins.graph.large import is_large
 
 INDEX = "__index_level_0__"
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
@@ -27,7 +28,8 @@ def plain_cells(path: Path, name: str, cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type):
-        return pc.if_else(pc.is_nan(cells), None, cells)
+        gaps = pc.is_nan(cells)
+        return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
     if pa.types.is_integer(cells.type):
         return cells
     if pa.types.is_duration(cells.type):
@@ -69,14 +71,24 @@ def _metadata(file: Path) -> pyarrow.parquet.FileMetaData:
         return pyarrow.parquet.read_metadata(stream)
 
 
+def _by_column(file: pyarrow.parquet.ParquetFile) -> pa.Table:
+    """A large file is never in memory twice: each column is made whole before the next is read."""
+    schema = file.schema_arrow
+    if not is_large(file.metadata.num_rows) or len(set(schema.names)) < len(schema):
+        return file.read()
+    return pa.table(
+        [file.read([name])[name].combine_chunks() for name in schema.names], schema=schema
+    )
+
+
 def _open_parquet(path: Path) -> pa.Table:
     files = parts(path)
     metas = [_metadata(file) for file in files]
-    check_size(path, sum(meta.num_rows * meta.num_columns * 4 for meta in metas))
+    check_size(path, sum(meta.num_rows * meta.num_columns * 4 for meta in metas), growth=3)
     tables = []
     for file in files:
         with file.open("rb") as stream:
-            table = _with_index(pyarrow.parquet.ParquetFile(stream).read())
+            table = _with_index(_by_column(pyarrow.parquet.ParquetFile(stream)))
         folders = (name.partition("=") for name in file.relative_to(path).parts[:-1])
         for key, _, value in (folder for folder in folders if folder[1]):  # a partition's column
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -96,7 +108,9 @@ def read_parquet(path: Path) -> tuple[list[str], list]:
             check_size(path, 4 * (pc.sum(sizes).as_py() or 0))
             table = table.set_column(number, field.name, _from_spark_vectors(table[number]))
     table = table.flatten()
-    return table.column_names, [column.combine_chunks() for column in table.columns]
+    return table.column_names, [
+        c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns
+    ]
 
 
 def read_frame(frame: pd.DataFrame) -> tuple[list[str], list]:

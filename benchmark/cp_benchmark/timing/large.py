@@ -1,0 +1,135 @@
+"""``cpgda bench speed`` on large generated graphs, which score under 90."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet
+
+from cp_benchmark.data.task import load_task
+from cp_benchmark.timing.measure import Row, isolated
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.graph import LabelledGraph
+from cp_plugins.graph.items import distinct_edges
+from cp_plugins.graph.synthetic import generate
+
+MILLION = 1_000_000
+CITATION = ("dblpv7", "acmv9"), ("acmv9", "dblpv7"), ("acmv9", "citationv1")
+
+
+def side(nodes: int, target: bool) -> LabelledGraph:
+    shift = 1.0 if target else 0.0
+    return generate(
+        nodes, 64, 4, degree=10, homophily=0.6, signal=1.0, shift=shift, seed=int(target)
+    )
+
+
+def export(folder: Path, nodes: int, target: bool) -> Row:
+    data = side(nodes, target)
+    folder.mkdir()
+    with contextlib.ExitStack() as files:
+        writer = None
+        for start in range(0, nodes, MILLION):
+            x, y = data.graph.matrix[start : start + MILLION], data.labels[start : start + MILLION]
+            columns = {f"x{k}": column for k, column in enumerate(np.ascontiguousarray(x.T))}
+            table = pa.table({"id": start + np.arange(len(x)), "label": y, **columns})
+            writer = writer or files.enter_context(
+                pyarrow.parquet.ParquetWriter(
+                    folder / "nodes.parquet", table.schema, use_dictionary=False
+                )
+            )
+            writer.write_table(table)
+    ends = dict(zip(("source", "target"), distinct_edges(data.graph), strict=True))
+    pyarrow.parquet.write_table(pa.table(ends), folder / "edges.parquet", use_dictionary=False)
+    return {}
+
+
+@contextlib.contextmanager
+def exported(nodes: int) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        for name in ("source", "target"):
+            isolated(export, Path(folder, name), nodes, name == "target")
+        yield Path(folder)
+
+
+def _command(*arguments: object, launcher: tuple[str, ...] = ()) -> Row:
+    """A whole ``cpgda`` process: its result, its time, and the most memory that it held.
+
+    Pages of memory-mapped files are not counted, since the system takes them back when it must.
+    """
+    command = [sys.executable, *launcher, "-m", "cp_benchmark", *map(str, arguments), "--json"]
+    start, peak, done = time.perf_counter(), 0, threading.Event()
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def watch() -> None:
+        nonlocal peak
+        with contextlib.suppress(psutil.Error):
+            while not done.wait(0.02):
+                held = process.memory_info()
+                peak = max(peak, held.rss - getattr(held, "shared", 0))
+
+    threading.Thread(target=watch).start()
+    out, errors = process.communicate()
+    done.set()
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed: {errors.decode()[-2000:]}")
+    return {"result": json.loads(out), "seconds": time.perf_counter() - start, "gb": peak / 1e9}
+
+
+def _label(nodes: int, methods: tuple[str, ...], device: str) -> list[Row]:
+    rows = []
+    with exported(nodes) as folder:
+        for method in methods:
+            source, target, out = folder / "source", folder / "target", folder / method
+            graphs = (
+                ("label", source, target)
+                if method == "auto"
+                else ("run", "--method", method, "--source", source, "--target", target)
+            )
+            found = _command(*graphs, "--out", out, "--device", device)
+            name = "label" if method == "auto" else f"run --method {method}"
+            rows.append({"Command": name, "Nodes a side": nodes, "Seconds": found["seconds"]})
+            rows[-1] |= {"Peak (GB)": found["gb"], "Micro-F1": found["result"]["micro_f1"]}
+    return rows
+
+
+def million(device: str) -> list[Row]:
+    return _label(MILLION, ("auto", "trees"), device)
+
+
+def ten_million(device: str) -> list[Row]:
+    return _label(10 * MILLION, ("auto",), device)
+
+
+def _score(
+    source: LabelledGraph, target: LabelledGraph, method: str, device: str, **params: object
+) -> float:
+    model = GraphAdapter(method, params=params, device=device).fit(source, target.graph)
+    return 100 * model.score(target)
+
+
+def accuracy(device: str) -> list[Row]:
+    tasks = [load_task(*names) for names in CITATION]
+    groups = {
+        "100,000 nodes": [(side(100_000, False), side(100_000, True))],
+        "D→A, A→D, A→C": [(task.source, task.training_target(oracle=True)) for task in tasks],
+    }
+    rows = []
+    for name, pairs in groups.items():
+        for method in ("plain", "cp-plus"):
+            full, batches = (
+                mean(_score(*pair, method, device, sampling=how) for pair in pairs)
+                for how in ("full", "batches")
+            )
+            rows.append({"Graphs": name, "Method": method, "Full": full, "Batches": batches})
+    return rows

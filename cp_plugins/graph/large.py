@@ -1,0 +1,44 @@
+"""Arrays with a row for each node of a large graph: made in chunks, on disk if they do not fit."""
+
+import math
+from collections.abc import Callable
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+import psutil
+
+LARGE = 200_000
+"""Above this many nodes, training is in batches, and whatever else is fitted sees a sample."""
+CHUNK = 2**15
+_SHARE = 0.1  # of the free memory, since a fit holds several such arrays
+
+
+def is_large(nodes: int) -> bool:
+    return nodes > LARGE
+
+
+def blank(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Uninitialised. The file behind one that does not fit has no name, and goes with the array."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= _SHARE * psutil.virtual_memory().available:
+        return np.empty(shape, dtype)
+    with TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def in_chunks(nodes: int, rows: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """The array whose rows this function gives."""
+    if not is_large(nodes):
+        return rows(slice(None))
+    first = rows(slice(1))
+    result = blank((nodes, *first.shape[1:]), first.dtype)
+    for start in range(0, nodes, CHUNK):
+        result[start : start + CHUNK] = rows(slice(start, start + CHUNK))
+    return result
+
+
+def some(values: Any) -> Any:
+    """All rows or, of a large graph's, a fixed random part."""
+    if not is_large(count := values.shape[0]):
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(count, LARGE // 2, replace=False))]

@@ -1,0 +1,110 @@
+"""Steps on samples of nodes, whose cost does not grow with the graph. An epoch is then one step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cp_plugins.backbones.walked import is_polynomial
+from cp_plugins.graph import Graph
+from cp_plugins.graph.items import induced
+from cp_plugins.graph.labels import UNLABELLED, labelled
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.sampling import Roots, neighbourhood
+from cp_plugins.graph.step import Step
+from cp_plugins.methods.base import Domain, Method, Parts
+from cp_plugins.registry.config import AUTO, Recipe
+from cp_plugins.training import processes
+
+WALKS, SUBGRAPHS = "walks", "subgraphs"
+_SPREAD, _ROOTS = 12, 8  # a subgraph has 12 times batch_nodes, around an eighth as many
+
+
+def wanted(recipe: Recipe, graphs: Sequence[Graph]) -> bool:
+    if recipe.values["sampling"] != AUTO:
+        return recipe.values["sampling"] != "full"
+    large = any(is_large(graph.num_nodes) for graph in graphs)
+    return not recipe.no_batches and (large or processes.count() > 1)
+
+
+class Batches:
+    """Walks for a model that can take them, and else subgraphs."""
+
+    def __init__(self, model: Method, parts: Parts, like: Graph) -> None:
+        values, backbone = (
+            parts.recipe.values,
+            getattr(model, "backbone", None) if model.walked else None,
+        )
+        walks = (
+            values["sampling"] != SUBGRAPHS
+            and backbone is not None
+            and is_polynomial(backbone, like)
+        )
+        self.kind, self.seed = WALKS if walks else SUBGRAPHS, parts.seed
+        self.size, self.walks = values["batch_nodes"], values["batch_walks"]
+
+    def _view(
+        self, graph: Graph, roots: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Graph, np.ndarray, np.ndarray]:
+        """A graph around the roots, its nodes, and which of them it propagates to faithfully."""
+        if self.kind == WALKS:
+            view = Roots(graph, roots, self.walks, rng.integers(2**63))
+            return view, roots, np.ones(len(roots), bool)
+        nodes, inner = neighbourhood(graph, roots, _SPREAD * _ROOTS * len(roots), rng)
+        return induced(graph, nodes), nodes, inner
+
+    def _drawn(
+        self, graph: Graph, among: Any, labels: Any, rng: np.random.Generator, also: Any = ()
+    ) -> tuple[Graph, Any]:
+        count = self.size // processes.count() // (1 if self.kind == WALKS else _ROOTS) or 1
+        roots = _choice(among, count, rng)
+        roots = np.union1d(roots, _choice(also, count // 4 + 1, rng)) if len(also) else roots
+        view, nodes, inner = self._view(graph, roots, rng)
+        if labels is None:
+            return view, None
+        rows, outer = (
+            torch.as_tensor(k, device=graph.device) for k in (nodes, np.flatnonzero(~inner))
+        )
+        return view, labels.index_select(0, rows).index_fill(0, outer, UNLABELLED)
+
+    def epochs(self, step: Step, first: int) -> Iterator[list[tuple[float, Step]]]:
+        """For each epoch from ``first``, each source's weight and step."""
+        sources = [(weight, own, _rows(own.labels)) for weight, own in step.by_source()]
+        known = () if step.known is None else _rows(step.known)
+        for epoch in range(first, 2**62):
+            rng = np.random.default_rng([self.seed, epoch, processes.rank()])
+            other: tuple[Any, Any] = None, None
+            if step.target is not None:
+                other = self._drawn(step.target, step.target.num_nodes, step.known, rng, known)
+            yield [
+                (weight, replace(own, source=graph, labels=labels, target=other[0], known=other[1]))
+                for weight, own, rows in sources
+                for graph, labels in [self._drawn(own.source, rows, own.labels, rng)]
+            ]
+
+    def evidence(
+        self, step: Step, held: np.ndarray
+    ) -> tuple[dict[Domain, Graph], np.ndarray, np.ndarray, np.ndarray | None]:
+        """A rule's fixed views, their held-out nodes, those nodes' places, and the target's."""
+        rng = np.random.default_rng(self.seed)
+        count = self.size * 2 if self.kind == WALKS else self.size // _ROOTS * 2
+        held = _choice(held, count, rng)
+        roots = held if len(held) else _choice(step.source.num_nodes, count, rng)
+        source, nodes, _ = self._view(step.source, roots, rng)
+        if step.target is None:
+            return {"source": source}, held, np.searchsorted(nodes, held), None
+        target, others, _ = self._view(step.target, _choice(step.target.num_nodes, count, rng), rng)
+        return {"source": source, "target": target}, held, np.searchsorted(nodes, held), others
+
+
+def _rows(labels: Tensor) -> np.ndarray:
+    return np.flatnonzero(labelled(labels).cpu().numpy())
+
+
+def _choice(among: Any, count: int, rng: np.random.Generator) -> np.ndarray:
+    """From an array, or from a count of nodes. Ascending."""
+    size = among if isinstance(among, int) else len(among)
+    return np.sort(rng.choice(among, min(count, size), replace=False))

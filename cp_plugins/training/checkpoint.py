@@ -1,0 +1,54 @@
+"""The state of a batched fit, saved now and then, so that a killed one goes on where it was."""
+
+import hashlib
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cp_plugins import storage
+from cp_plugins.errors import InputError
+from cp_plugins.training import processes
+from cp_plugins.training.preparing import Prepared
+
+SECONDS = 20.0
+
+
+def _identity(data: Prepared) -> str:
+    recipe = data.parts.recipe
+    choices = recipe.config.to_dict(), recipe.plugins, data.parts.seed, processes.count()
+    digest = hashlib.sha256(json.dumps([*choices, [g.fingerprint for g in data.given]]).encode())
+    for labels in (data.labels, data.known, data.truth):
+        digest.update(b"" if labels is None else labels.tobytes())
+    return digest.hexdigest()
+
+
+class Checkpoint:
+    def __init__(self, path: Path, data: Prepared) -> None:
+        self.path, self.identity, self._saved = path, _identity(data), time.monotonic()
+
+    def load(self, device: torch.device) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            content = torch.load(self.path, device, weights_only=True)
+        except Exception:  # torch raises a dozen types for a damaged file
+            content = None
+        storage.check_stamp(content, "checkpoint", self.path)
+        if content["identity"] != self.identity:
+            raise InputError(
+                f"{self.path} is from a fit with other data or settings. Repeat that one, or "
+                "delete the file"
+            )
+        return content
+
+    @property
+    def due(self) -> bool:
+        return processes.rank() == 0 and time.monotonic() - self._saved >= SECONDS
+
+    def save(self, **state: Any) -> None:
+        with storage.atomic(self.path) as partial:
+            torch.save({**storage.stamp("checkpoint"), "identity": self.identity, **state}, partial)
+        self._saved = time.monotonic()

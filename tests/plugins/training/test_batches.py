@@ -1,0 +1,199 @@
+"""Training on samples, and what else changes on a large graph."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from fits import METHODS, SPECS, TINY, tiny
+from helpers import build, dense_operators, normal
+from tables import customers, save
+
+from cp_plugins import ConfigError, GraphAdapter, InputError
+from cp_plugins.backbones.appnp import APPNP, pagerank_weights
+from cp_plugins.backbones.cascade import Cascade
+from cp_plugins.backbones.gprgnn import GPRGNN
+from cp_plugins.backbones.walked import coefficients, is_polynomial, propagated
+from cp_plugins.graph import inputs, large
+from cp_plugins.graph.sampling import Roots, neighbourhood
+from cp_plugins.graph.synthetic import generate, shifted_pair
+from cp_plugins.training import checkpoint
+
+EDGES = np.array([[0, 0, 0, 1, 2, 4], [1, 2, 3, 2, 4, 5]])
+
+
+@pytest.fixture
+def all_is_large(monkeypatch):
+    def switch():
+        monkeypatch.setattr(large, "LARGE", 100)
+        monkeypatch.setattr(large, "CHUNK", 64)
+        monkeypatch.setattr(large, "_SHARE", 0)
+
+    return switch
+
+
+@pytest.mark.parametrize("weights", [np.ones(6), np.array([1, 0.2, 3, 2, 0.5, 4])])
+def test_walks_average_to_the_dense_polynomial(weights):
+    case, x = (EDGES, weights, 7), normal(7, 2)
+    graph, a = build(case).with_features(x), dense_operators(case)[0]
+    once = sum(w * np.linalg.matrix_power(a, k) for k, w in enumerate(pagerank_weights(0.2, 3)))
+    roots = Roots(graph, np.array([0, 3, 5, 6]), 20_000, seed=0)
+    found = propagated(Cascade(APPNP(3, 0.2)), lambda part: part.x, roots)
+    np.testing.assert_allclose(found, (once @ once @ x.float().numpy())[roots.nodes], atol=0.02)
+
+
+def test_a_cascades_weights_are_a_convolution_and_keep_their_gradient():
+    inner, graph = GPRGNN(2), TINY[0].graph
+    found, gamma = coefficients(Cascade(inner), graph), inner.gamma.detach().numpy()
+    np.testing.assert_allclose(found.detach()[:6], [*np.convolve(gamma, gamma), 0], atol=1e-7)
+    np.testing.assert_allclose(torch.autograd.grad(found.sum(), inner.gamma)[0], 2 * gamma.sum())
+
+
+def test_a_linear_backbone_on_another_operator_gets_no_walks():
+    class Summing(APPNP):
+        def forward(self, x, graph):
+            return graph.operator("sum", lambda: graph.looped) @ x
+
+    assert is_polynomial(APPNP(), TINY[0].graph)
+    assert not is_polynomial(Summing(), TINY[0].graph)
+
+
+def test_a_neighbourhood_keeps_its_size_and_its_inner_nodes_neighbours():
+    graph = generate(3000, 2, 2).graph
+    nodes, inner = neighbourhood(graph, np.arange(5), 300, np.random.default_rng(0))
+    assert 200 < len(nodes) <= 300
+    assert set(range(5)) < set(nodes[inner])
+    assert set(graph.links[nodes[inner]].indices) <= set(nodes)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_in_batches_or_says_why_not(method):
+    if SPECS[method].no_batches:
+        with pytest.raises(ConfigError, match="cannot train in batches"):
+            tiny(method, sampling="batches").recipe()
+        return
+    model = tiny(method, sampling="batches", batch_nodes=16).fit(*TINY, known={0: 1})
+    assert model.history_.sampling == (
+        "walks" if method in ("plain", "cp-plus", "auto") else "subgraphs"
+    )
+    assert np.isfinite(model.predict_proba(TINY[1])).all()
+
+
+@pytest.mark.parametrize("backbone", ["appnp", "elastic", "heat"])
+def test_batches_learn_what_whole_graphs_do(backbone, heat):
+    source, target = shifted_pair(500, 16, 3, shift=1)
+    small = {"hidden": 16, "epochs": 40, "lr": 0.02, "steps": 4, "samples": 100, "xi": 0.05}
+    full, batched = (
+        GraphAdapter(backbone=backbone, params=small | more, plugins=[heat], select="oracle").fit(
+            [source] * copies, target
+        )
+        for copies, more in ((1, {}), (2, {"sampling": "batches", "batch_nodes": 128}))
+    )
+    assert batched.history_.sampling == ("subgraphs" if backbone == "elastic" else "walks")
+    assert batched.score(target) > full.score(target) - 0.04 > 0.8
+
+
+def test_a_large_graphs_predictions_are_exact(all_is_large):
+    model = tiny("auto").fit(*shifted_pair(200, 8, 3))
+    expected = model.predict_proba(shifted_pair(200, 8, 3)[1])
+    ends = np.array([[0, 1, 2, 2, 150], [1, 0, 2, 9, 3]])
+    links = inputs.links(ends, None, 200)
+    all_is_large()
+    np.testing.assert_allclose(model.predict_proba(shifted_pair(200, 8, 3)[1]), expected, atol=2e-3)
+    assert (inputs.links(ends, None, 200) != links).nnz == 0
+    assert inputs.links(ends, None, 200).nnz == 6
+
+
+def test_label_on_large_parquet_tables(all_is_large, cli, tmp_path):
+    for seed, name in enumerate(("old", "new")):
+        nodes, edges = customers(seed, 300)
+        nodes["id"], edges = "=" + nodes.id, "=" + edges
+        (tmp_path / name).mkdir()
+        nodes.to_parquet(tmp_path / name / "nodes.parquet")
+        edges.to_parquet(tmp_path / name / "edges.parquet")
+    all_is_large()
+    out, short = tmp_path / "out", ("--set", "epochs=5", "--set", "batch_nodes=64")
+    result = cli.json("label", tmp_path / "old", tmp_path / "new", "--out", out, *short)
+    assert result["runs"][0]["sampling"] == "walks"
+    assert result["micro_f1"] > 88
+    cli("predict", out, tmp_path / "new", "--out", tmp_path / "p.parquet")
+    typed, text = pd.read_parquet(tmp_path / "p.parquet"), pd.read_csv(out / "predictions.csv")
+    assert typed.id.tolist() == nodes.id.tolist()
+    pd.testing.assert_frame_equal(
+        typed.assign(id="'" + typed.id), text, atol=1e-5, check_dtype=False
+    )
+    assert (
+        cli.json("explain", out, tmp_path / "new", "=n1-0")["nodes"][0]["label"] == typed.label[0]
+    )
+
+
+def test_a_killed_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
+    def fit(callback, **changes):
+        params = {
+            "sampling": "batches",
+            "batch_nodes": 16,
+            "epochs": 8,
+            "eval_every": 1,
+            "dropout": 0.3,
+        }
+        return tiny("plain", **params | changes).fit(
+            *TINY, [callback], checkpoint=tmp_path / "state"
+        )
+
+    def kill(epoch):
+        if epoch.number == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    whole, seen = fit(lambda _: None), []
+    with pytest.raises(KeyboardInterrupt):
+        fit(kill)
+    with pytest.raises(InputError, match="other data or settings"):
+        fit(kill, lr=0.1)
+    resumed = fit(lambda epoch: seen.append(epoch.number))
+    assert seen == [6, 7, 8]
+    assert resumed.history_ == whole.history_
+    np.testing.assert_array_equal(resumed.predict_proba(TINY[1]), whole.predict_proba(TINY[1]))
+    assert not (tmp_path / "state").exists()
+
+
+def test_two_processes_reach_ones_accuracy(cli, tmp_path):
+    old, new = (
+        save(tmp_path / str(seed), customers(seed, 400, homophily=0.85, signal=1.5))
+        for seed in (0, 1)
+    )
+    settings = (
+        "sampling=batches",
+        "batch_nodes=128",
+        "hidden=8",
+        "epochs=40",
+        "lr=0.03",
+        "xi=0.05",
+    )
+    run = ["run", "--source", old, "--target", new, *(f"--set={s}" for s in settings)]
+    launch = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        *launch,
+        "-m",
+        "cp_benchmark",
+        *run,
+        "--out",
+        tmp_path / "out",
+        "--json",
+    ]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    two, one = json.loads(done.stdout), cli.json(*run)
+    assert two["runs"][0]["processes"] == 2
+    assert two["micro_f1"] > one["micro_f1"] - 3 > 85
