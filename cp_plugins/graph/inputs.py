@@ -40,6 +40,11 @@ def features(x: Any) -> Any:
         raise InputError(f"features must be a non-empty nodes × features matrix, not {x.shape}")
     if x.dtype.kind not in "biuf":
         raise InputError(f"features must be real numbers, not {x.dtype}")
+    if not sp.issparse(x) and np.count_nonzero(given := x != 0) < SPARSE_BELOW * x.size:
+        order: Any = "F" if np.isfortran(given) else "C"  # far faster than SciPy's own conversion
+        places = np.unravel_index(np.flatnonzero(given.ravel(order)), x.shape, order)
+        small = np.int32 if max(x.shape) < 2**31 else np.int64
+        x = sp.csr_array((x[places].astype(float), tuple(np.array(places, small))), x.shape)
     with np.errstate(over="ignore"):
         x = x.astype(np.float32, copy=False)
     filled = x.count_nonzero() if sp.issparse(x) else np.count_nonzero(x)

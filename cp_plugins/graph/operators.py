@@ -145,7 +145,12 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.operator.T @ grad, None
+        operator = ctx.operator
+        if operator.lasting or operator._pattern or not fused(grad) or torch.is_grad_enabled():
+            return operator.T @ grad, None
+        out = scratch(grad, operator.shape[1], grad.shape[1]).zero_()
+        sparse.scatter(*(x.numpy() for x in (*operator.arrays, grad.contiguous(), out)))
+        return out, None
 
 
 def inverse(values: np.ndarray) -> np.ndarray:

@@ -3,13 +3,14 @@
 Arguments are NumPy arrays; ``indptr``, ``indices`` and ``values`` are a CSR matrix S.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import prange
 
 from cp_plugins.kernels.rows import expect, gather
-from cp_plugins.kernels.runtime import BLOCK, kernel
+from cp_plugins.kernels.runtime import BLOCK, compiled, kernel
 
 
 @kernel
@@ -59,3 +60,25 @@ def power_step(
                 series[i, c] += b * total[c]
                 dot += total[c] * x[i, c]
             dots[block] += dot
+
+
+@partial(compiled, nogil=True)
+def scatter(indptr: Any, indices: Any, values: Any, h: Any, out: Any) -> None:
+    """out += Sᵀ h, for an S that serves once, and so is not worth transposing."""
+    for i in range(len(h)):
+        for entry in range(indptr[i], indptr[i + 1]):
+            row, value = out[indices[entry]], values[entry]
+            for c in range(len(row)):
+                row[c] += value * h[i, c]
+
+
+@partial(compiled, nogil=True)
+def submatrix(indptr: Any, indices: Any, values: Any, rows: Any) -> Any:
+    """S[rows][:, rows] as a dense array."""
+    places, out = np.full(len(indptr), -1, np.int32), np.zeros((len(rows), len(rows)))
+    places[rows] = np.arange(len(rows))
+    for i, row in enumerate(rows):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if places[indices[entry]] >= 0:
+                out[i, places[indices[entry]]] = values[entry]
+    return out

@@ -12,6 +12,7 @@ from torch import Tensor
 from cp_baselines.common.ppmi import host_step_ppmi, step_operator
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse, normalise_rows
+from cp_plugins.kernels.sparse import submatrix
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
 from cp_plugins.nn.layers import Linear, mlp
 
@@ -27,13 +28,13 @@ def _for_one_step(graph: Graph, matrix: Any) -> Any:
 
 def pair_loss(embedding: Tensor, rows: np.ndarray, graph: Graph) -> Tensor:
     """mean_i Σ_j Q_ij ‖e_i - e_j‖², where Q is the PPMI among ``rows``, normalised afterwards."""
-    q = host_step_ppmi(graph)[rows][:, rows]
+    q = host_step_ppmi(graph)
     if len(rows) <= _DENSE_PAIRS:
-        q = q.toarray()
+        q = submatrix(q.indptr, q.indices, q.data, rows)
         q *= inverse(q.sum(axis=1))[:, None]
         laplacian = np.diag(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
     else:
-        q = normalise_rows(q)
+        q = normalise_rows(q[rows][:, rows])
         laplacian = sp.diags_array(q.sum(axis=0) + q.sum(axis=1)) - 2 * q
     return (embedding * (_for_one_step(graph, laplacian) @ embedding)).sum() / len(rows)
 

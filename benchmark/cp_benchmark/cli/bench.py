@@ -87,10 +87,11 @@ def _run_suite(args: Namespace) -> dict[str, Any]:
 
 
 def _run_timings(args: Namespace) -> dict[str, Any]:
-    parts = import_module(f"cp_benchmark.timing.{args.suite}").PARTS
+    module = import_module(f"cp_benchmark.timing.{args.suite}")
+    parts = module.PARTS | getattr(module, "ON_REQUEST", {})
     for name in set(args.only or ()) - parts.keys():
         raise ConfigError(unknown("part", name, parts))
-    names, answer = args.only or list(parts), {}
+    names, answer = args.only or list(module.PARTS), {}
     paths = {n: args.out / "timings" / f"{args.suite}-{n}.json" for n in names if args.out}
     outputs.check_writable(paths.values(), args.overwrite)
     device = resolve_device(args.device)

@@ -7,8 +7,6 @@ import jinja2
 
 from cp_benchmark.report import formats
 from cp_benchmark.report.blocks import Section
-from cp_benchmark.report.single import run_sections
-from cp_benchmark.report.suite import suite_sections
 from cp_benchmark.runs import folders, outputs
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
@@ -16,6 +14,10 @@ from cp_plugins.errors import InputError
 
 
 def sections_of(folder: Path) -> list[Section]:
+    # These import Matplotlib, which a command that draws nothing should not wait for.
+    from cp_benchmark.report.single import run_sections
+    from cp_benchmark.report.suite import suite_sections
+
     folders.finish(folder)
     found = run_sections(folder) if (folder / "result.json").is_file() else []
     found += suite_sections(Store(folder))

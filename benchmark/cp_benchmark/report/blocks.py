@@ -3,10 +3,12 @@
 import base64
 import io
 from dataclasses import dataclass, field
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from cp_plugins.errors import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Table:
 @dataclass(frozen=True)
 class Plot:
     title: str
-    figure: Figure
+    figure: "Figure"
     name: str = ""
     """What the docs call it."""
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing.measure import Row, isolated
+from cp_benchmark.timing.measure import Row, isolated, time_fit
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.items import distinct_edges
@@ -62,12 +62,12 @@ def exported(nodes: int) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _command(*arguments: object, launcher: tuple[str, ...] = ()) -> Row:
+def command(*arguments: object) -> Row:
     """A whole ``cpgda`` process: its result, its time, and the most memory that it held.
 
     Pages of memory-mapped files are not counted, since the system takes them back when it must.
     """
-    command = [sys.executable, *launcher, "-m", "cp_benchmark", *map(str, arguments), "--json"]
+    command = [sys.executable, "-m", "cp_benchmark", *map(str, arguments), "--json"]
     start, peak, done = time.perf_counter(), 0, threading.Event()
     process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
@@ -96,7 +96,7 @@ def _label(nodes: int, methods: tuple[str, ...], device: str) -> list[Row]:
                 if method == "auto"
                 else ("run", "--method", method, "--source", source, "--target", target)
             )
-            found = _command(*graphs, "--out", out, "--device", device)
+            found = command(*graphs, "--out", out, "--device", device)
             name = "label" if method == "auto" else f"run --method {method}"
             rows.append({"Command": name, "Nodes a side": nodes, "Seconds": found["seconds"]})
             rows[-1] |= {"Peak (GB)": found["gb"], "Micro-F1": found["result"]["micro_f1"]}
@@ -133,3 +133,21 @@ def accuracy(device: str) -> list[Row]:
             )
             rows.append({"Graphs": name, "Method": method, "Full": full, "Batches": batches})
     return rows
+
+
+def _fit(sampling: str, epochs: int, device: str) -> Row:
+    choices = {"params": {"sampling": sampling, "epochs": epochs}}
+    return time_fit(choices, side(MILLION, False), side(MILLION, True).graph, device)
+
+
+def batches(device: str) -> list[Row]:
+    """A whole full-batch fit takes most of an hour, so its time is scaled up from two epochs."""
+    epochs = GraphAdapter().recipe().values["epochs"]
+    ours, full = isolated(_fit, "batches", epochs, device), isolated(_fit, "full", 2, device)
+    whole = full["fit"] + (epochs - 2) * full["epoch"]
+    row = {
+        "Batches (s)": ours["fit"],
+        "Peak (GB)": ours["gb"],
+        "Full-batch epoch (s)": full["epoch"],
+    }
+    return [row | {"Full-batch fit, scaled up (s)": whole, "Times faster": whole / ours["fit"]}]

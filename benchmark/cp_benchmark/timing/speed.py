@@ -1,11 +1,14 @@
 """``cpgda bench speed``: the paper's models against the ordinary way, a copy, and graph size."""
 
+import subprocess
+import sys
 from functools import partial
 from statistics import median
 
 import torch
 
 from cp_benchmark.data.task import load_task
+from cp_benchmark.timing import large
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
@@ -101,7 +104,7 @@ def copy(device: str) -> list[Row]:
 def _at_scale(backbone: str, nodes: int, device: str) -> Row:
     source = generate(nodes, 128, degree=10, signal=3)
     target = generate(nodes, 128, degree=10, signal=3, shift=1, seed=1)
-    choices = {"backbone": backbone, "params": {"epochs": SCALE_EPOCHS}}
+    choices = {"backbone": backbone, "params": {"epochs": SCALE_EPOCHS, "sampling": "full"}}
     parts = Parts(GraphAdapter(**choices).recipe(), 128, 4, True)  # type: ignore[arg-type]
     needed = memory.estimate(parts, [side.graph.to(device) for side in (source, target)])
     times = time_fit(choices, source, target.graph, device)
@@ -121,4 +124,28 @@ def scale(device: str) -> list[Row]:
     return [isolated(_at_scale, backbone, nodes, device) for backbone, nodes in sizes]
 
 
-PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale}
+def start(device: str) -> list[Row]:
+    """A whole ``run`` of cp-plus, in turns with a process that only imports torch."""
+    rounds = []
+    for _ in range(ROUNDS):
+        begun = now(device)
+        subprocess.run([sys.executable, "-c", "import torch"], check=True)
+        imported = now(device) - begun
+        graphs = "--source", TASK[0], "--target", TASK[1]
+        found = large.command("run", *graphs, "--method", "cp-plus", "--device", device)
+        fit = found["result"]["runs"][0]["seconds"]
+        rounds.append([imported, fit, found["seconds"] - fit, (found["seconds"] - fit) / imported])
+    header = "import torch (s)", "The fit (s)", "All else (s)", "Times the import"
+    return [dict(zip(header, map(median, zip(*rounds, strict=True)), strict=True))]
+
+
+def _beside_pyg(device: str) -> list[Row]:
+    from cp_benchmark.timing import sampled
+
+    return [isolated(sampled.compare, large.MILLION, device)]
+
+
+PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale, "start": start}
+PARTS |= {"million": large.million, "batches": large.batches, "accuracy": large.accuracy}
+ON_REQUEST = {"ten-million": large.ten_million, "pyg": _beside_pyg}
+"""These need a large machine, or PyG's compiled samplers."""

@@ -84,7 +84,7 @@ def test_every_method_trains_in_batches_or_says_why_not(method):
 
 @pytest.mark.parametrize("backbone", ["appnp", "elastic", "heat"])
 def test_batches_learn_what_whole_graphs_do(backbone, heat):
-    source, target = shifted_pair(500, 16, 3, shift=1)
+    source, target = (generate(500, 16, 3, homophily=0.85, seed=seed) for seed in (0, 1))
     small = {"hidden": 16, "epochs": 40, "lr": 0.02, "steps": 4, "samples": 100, "xi": 0.05}
     full, batched = (
         GraphAdapter(backbone=backbone, params=small | more, plugins=[heat], select="oracle").fit(
