@@ -43,16 +43,19 @@ if TYPE_CHECKING:
     from cp_plugins.methods.base import Method as Method
     from cp_plugins.methods.base import Output as Output
     from cp_plugins.methods.base import Parts as Parts
+    from cp_plugins.nn.layers import Linear as Linear
     from cp_plugins.registry import Registry as Registry
     from cp_plugins.registry import make_registry as make_registry
     from cp_plugins.registry.config import Config as Config
     from cp_plugins.registry.hooks import hookimpl as hookimpl
     from cp_plugins.registry.specs import AlignmentSpec as AlignmentSpec
     from cp_plugins.registry.specs import BackboneSpec as BackboneSpec
+    from cp_plugins.registry.specs import CallbackSpec as CallbackSpec
     from cp_plugins.registry.specs import DatasetSpec as DatasetSpec
     from cp_plugins.registry.specs import EncodingSpec as EncodingSpec
     from cp_plugins.registry.specs import HeadSpec as HeadSpec
     from cp_plugins.registry.specs import MethodSpec as MethodSpec
+    from cp_plugins.registry.specs import MetricSpec as MetricSpec
     from cp_plugins.registry.specs import Param as Param
     from cp_plugins.registry.specs import Range as Range
     from cp_plugins.registry.specs import RuleSpec as RuleSpec
@@ -79,16 +82,19 @@ _EXPORTS = {
     "graph.step": ["Step"],
     "heads.base": ["Head", "ReadOut"],
     "methods.base": ["Method", "Output", "Parts"],
+    "nn.layers": ["Linear"],
     "registry": ["Registry", "make_registry"],
     "registry.config": ["Config"],
     "registry.hooks": ["hookimpl"],
     "registry.specs": [
         "AlignmentSpec",
         "BackboneSpec",
+        "CallbackSpec",
         "DatasetSpec",
         "EncodingSpec",
         "HeadSpec",
         "MethodSpec",
+        "MetricSpec",
         "Param",
         "Range",
         "RuleSpec",

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from sklearn.base import clone
 from torch import Tensor
@@ -46,6 +47,17 @@ def _random(*shape: int) -> Tensor:
     return torch.randn(shape, dtype=torch.float64, device=_CPU, requires_grad=True)
 
 
+def _check_energy(backbone: Backbone, graph: Graph) -> None:
+    h, other, anchor = (_random(graph.num_nodes, _WIDTH) for _ in range(3))
+    try:
+        value = backbone.energy(h, anchor, graph)
+    except NotImplementedError:
+        raise AssertionError("it has no energy: define one, or set unfolded=False") from None
+    _require(isinstance(value, Tensor) and value.ndim == 0, "energy must return a scalar")
+    _require(value != backbone.energy(other, anchor, graph), "its energy does not depend on h")
+    _require(value != backbone.energy(h, other, graph), "its energy ignores the anchor")
+
+
 def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
     backbone = make().double().eval()
     _require(isinstance(backbone, Backbone), "it must subclass cp_plugins.Backbone")
@@ -79,12 +91,12 @@ def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
             "it sets linear = True, but does not commute with a linear map",
         )
     if unfolded:
+        _check_energy(backbone, first)
         for graph in (first, second):
             before, after = (
                 model.energy(*model.solve(x, graph), graph)
                 for model in (backbone, Cascade(backbone))
             )
-            _require(before.ndim == 0, "energy must return a scalar")
             _require(after <= before + 1e-9, f"CP raises its objective from {before} to {after}")
 
 
@@ -157,8 +169,32 @@ def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
     return model
 
 
-def check_method(method: str, plugins: Sequence[object] = (), **params: Any) -> None:
-    """It repeats by seed, ignores target labels, and survives saving and loading."""
+def _check_sparse(model: GraphAdapter, items: str) -> None:
+    """Words and categories arrive as an operator, which has ``@`` and little else of a tensor."""
+
+    def words(data: LabelledGraph) -> LabelledGraph:
+        graph = data.graph
+        x = sp.csr_array(np.eye(32, dtype=np.float32)[graph.matrix.argmax(1)])
+        sparse = Graph(x, None).with_links(graph.links).with_items(members=graph.members)
+        return LabelledGraph(sparse, data.y)
+
+    source, target = map(words, pair_for(items))
+    try:
+        clone(model).fit(source, target).predict_proba(target)
+    except Exception as error:
+        raise AssertionError(
+            f"it fails on sparse features, where graph.x is an operator ({error}). "
+            "Multiply with graph.x @ weights, as cp_plugins.Linear does"
+        ) from error
+
+
+def _named(plugin: str | Spec, plugins: Sequence[object]) -> tuple[str, list[object]]:
+    return (plugin, list(plugins)) if isinstance(plugin, str) else (plugin.name, [*plugins, plugin])
+
+
+def check_method(method: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
+    """It repeats by seed, ignores target labels, takes sparse features, and can be reloaded."""
+    method, plugins = _named(method, plugins)
     registry = make_registry(plugins)
     spec, heads = (
         registry.get("method", method),
@@ -171,14 +207,14 @@ def check_method(method: str, plugins: Sequence[object] = (), **params: Any) -> 
         **({"base_epochs": 4} if spec.source_free else {}),
         **params,
     }
-    _check_fit(
-        GraphAdapter(method, params=settings, device="cpu", plugins=plugins, head=head.name),
-        head.items,
-    )
+    model = GraphAdapter(method, params=settings, device="cpu", plugins=plugins, head=head.name)
+    _check_fit(model, head.items)
+    _check_sparse(model, head.items)
 
 
-def check_head(head: str, plugins: Sequence[object] = (), **params: Any) -> None:
+def check_head(head: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
     """The checks of a method; a loss that skips unlabelled rows; and the metrics that it lists."""
+    head, plugins = _named(head, plugins)
     items, settings = _spec("head", head, plugins).items, {"epochs": 4, "hidden": 8, **params}
     model = _check_fit(
         GraphAdapter(params=settings, device="cpu", plugins=plugins, head=head), items

@@ -48,13 +48,17 @@ def _layers(default: int) -> Param:
     return Param("layers", default, "convolutions", low=1, search=(2, 3, 4, 5))
 
 
-def _asymmetric(target_steps: int) -> tuple[Param, ...]:
+def _asymmetric() -> tuple[Param, ...]:
     return (
         Param("layers", 1, "propagating layers", low=1),
         Param("dense_layers", 0, "layers before them that do not propagate", low=0),
         Param("source_steps", 0, "steps per layer on the source", low=0),
         Param(
-            "target_steps", target_steps, "the same on the target", low=1, search=(5, 10, 20, 30)
+            "target_steps",
+            0,
+            "the same on the target; 0 takes as many as are safe, up to 10",
+            low=0,
+            search=(0, 1, 2, 5, 20, 30),
         ),
     )
 
@@ -95,6 +99,7 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         no_align=_NO_NETWORK,
         defaults={"features": "tamed", "epochs": 1, "refit": 1.0},
         no_batches=_NO_NETWORK,
+        unused=("lr", "weight_decay"),
         arrays=1,
         own_head=True,
     )
@@ -161,7 +166,7 @@ METHODS = [
         (_layers(2), _EMBEDDING, _ENTROPY),
         align=("adversarial",),
         defaults={"dropout": 0.1, "weight_decay": 3e-3},
-        align_defaults={"adversarial": _CAPPED},
+        align_defaults={"adversarial": {**_CAPPED, "adversarial.rate": 5}},
         arrays=12,
     ),
     MethodSpec(
@@ -171,13 +176,13 @@ METHODS = [
         (
             Param("embedding", 128, "width of the final embedding", low=1),
             Param("batch", 400, "nodes from each graph in a step", low=2),
-            _weight("pair", 0.1, "the pairwise term"),
+            _weight("pair", 0.05, "the pairwise term"),
         ),
         align=("adversarial",),
         defaults={
             "epochs": 20,
-            "optimiser": "sgd",
-            "lr": 0.2,
+            "lr": 2e-3,
+            "momentum": 0.5,
             "lr_schedule": "cosine",
             "weight_decay": 2e-3,
             "dropout": 0.5,
@@ -189,11 +194,12 @@ METHODS = [
                 "warmup": 0,
                 "adversarial.weight": 2,
                 "adversarial.units": 128,
+                "adversarial.rate": 3,
                 "adversarial.layers": 2,
                 "adversarial.pooled": True,
             }
         },
-        backbone_defaults={"epochs": 150, "eval_every": 5},
+        backbone_defaults={"hidden": 64, "embedding": 64},
         no_head=_OWN_STEPS,
         arrays=20,
     ),
@@ -221,7 +227,9 @@ METHODS = [
             Param("middle", 100, "width of the second layer; 0 leaves it out", low=0),
             _EMBEDDING,
             Param("form", "improved", "where the layers propagate", choices=("improved", "plain")),
-            Param("hops", 10, "steps in the improved form's first layer", low=1),
+            Param(
+                "hops", 10, "steps in the improved form's first layer", low=1, search=(1, 2, 5, 10)
+            ),
         ),
         align=("wasserstein",),
         defaults={"dropout": 0.3},
@@ -274,7 +282,7 @@ METHODS = [
         "a2gnn",
         f"{_HOME}.a2gnn:A2GNN",
         "No propagation on the source and deep propagation on the target",
-        _asymmetric(10),
+        _asymmetric(),
         align=("mmd",),
         defaults={"lr": 0.01, "weight_decay": 2e-3, "burn_in": 0.5},
         align_defaults={
@@ -295,8 +303,11 @@ METHODS = [
         f"{_HOME}.a2gnn:TDSS",
         "A2GNN's encoder with smoothing along random walks on the target",
         (
-            *_asymmetric(10),
-            _weight("smooth", 2e-4, "the smoothing term, a sum over nodes"),
+            *_asymmetric(),
+            replace(
+                _weight("smooth", 2e-4, "the smoothing term, a sum over nodes"),
+                search=Range(1e-7, 2e-3, log=True),
+            ),
             Param("walks", 4, "walks from each node", low=1),
             Param("length", 4, "nodes in a walk, the start included", low=2),
         ),

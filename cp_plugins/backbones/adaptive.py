@@ -29,6 +29,10 @@ class Adaptive(APPNP):
         homophily = max(adjusted_homophily(step.source, step.labels), 0)
         self.alpha = max((1 - homophily) ** self.power, self.least_alpha)
 
+    @property
+    def effective(self) -> dict[str, float]:
+        return {"alpha": round(self.alpha, 4)}
+
     def get_extra_state(self) -> torch.Tensor:
         return torch.tensor(self.alpha, dtype=torch.float64, device="cpu")
 

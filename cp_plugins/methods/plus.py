@@ -14,7 +14,7 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
-from cp_plugins.graph.large import is_large
+from cp_plugins.graph.mixing import fading
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms, Verdict
 from cp_plugins.methods.shares.offsets import offsets
@@ -27,20 +27,10 @@ _KEPT, _SHARP = 0.25, 4.0
 
 
 def safe_cascades(graph: Graph, most: int) -> int:
-    """How many extra passes keep a quarter of what one pass leaves of random signals.
-
-    On a graph that mixes fast, each pass erases the classes along with the noise.
-    """
+    """How many extra passes keep a quarter of what one pass leaves of random signals."""
 
     def count() -> int:
-        level = np.sqrt(graph.links.sum(axis=1, dtype=float) + 1)[:, None]  # what Â never changes
-        x = np.random.default_rng(0).normal(
-            size=(graph.num_nodes, 1 if is_large(graph.num_nodes) else 16)
-        )
-        h, sizes = graph.place(x - level @ (level.T @ x) / (level.T @ level)), []
-        for _ in range(most + 1):
-            h = APPNP()(h, graph)
-            sizes.append(float(h.norm()))
+        sizes = fading(graph, lambda h: APPNP()(h, graph), most + 1)
         return sum(size > _KEPT * sizes[0] for size in sizes[1:])
 
     return graph.cached(("safe-cascades", most), count) if most else 0
@@ -127,9 +117,11 @@ class Plus(Method):
 
     def _passes(self, graph: Graph, domain: Domain) -> Cascade:
         whole = graph.whole if isinstance(graph, Roots) else graph
-        return Cascade(
-            self.backbone, safe_cascades(whole, self.cascade) if domain == "target" else 0
-        )
+        if domain == "source":
+            return Cascade(self.backbone, 0)
+        passes = safe_cascades(whole, self.cascade)
+        self.effective = {"cascade": passes, "balance": round(self.balance, 3)}
+        return Cascade(self.backbone, passes)
 
     def forward(self, graph: Graph, domain: Domain = "target") -> Output:
         h = propagated(self._passes(graph, domain), self.encode, graph)

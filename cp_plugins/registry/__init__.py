@@ -38,8 +38,10 @@ class Registry:
         self._outside: dict[int, tuple[str, object, str | None]] = {}
 
     def register(self, plugin: object) -> None:
-        """Add a module or object with hooks, or the path of a Python file with hooks."""
-        if isinstance(plugin, str | os.PathLike):
+        """Add a spec, a module or object with hooks, or the path of a Python file with hooks."""
+        if isinstance(plugin, Spec):
+            self.load(plugin.name, lambda: plugin)
+        elif isinstance(plugin, str | os.PathLike):
             path = Path(plugin)
             if not path.is_file():
                 raise ConfigError(f"plugin file {path} does not exist")
@@ -84,6 +86,11 @@ class Registry:
         return found
 
     def _collect(self, plugin: object) -> list[tuple[str, Spec]]:
+        if isinstance(plugin, Spec):
+            kinds = [kind for kind, base in hooks.KINDS.items() if isinstance(plugin, base)]
+            if not kinds:
+                raise TypeError("a bare Spec has no kind: use BackboneSpec or another subclass")
+            return [] if id(plugin) in self._outside else [(kinds[0], _checked(kinds[0], plugin))]
         manager = self._manager
         if manager.is_registered(plugin):
             return []
@@ -134,6 +141,6 @@ def make_registry(plugins: Iterable[object] | None = None) -> Registry:
     registry.register(builtin)
     for point in sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name):
         registry.load(point.name, point.load, getattr(point.dist, "version", None))
-    for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins or ():
+    for plugin in [plugins] if isinstance(plugins, str | os.PathLike | Spec) else plugins or ():
         registry.register(plugin)
     return registry

@@ -13,6 +13,7 @@ from cp_plugins.registry.specs import (
     EncodingSpec,
     HeadSpec,
     MethodSpec,
+    MetricSpec,
     Param,
     Range,
     RuleSpec,
@@ -344,6 +345,14 @@ def cp_rules() -> list[RuleSpec]:
             "ami", f"{home}:cluster_agreement", "Agreement with k-means clusters", exclusive=True
         ),
         RuleSpec(
+            "guarded-ami",
+            f"{home}:guarded_agreement",
+            "ami, marked down for any loss of accuracy on held-out source labels",
+            needs_validation=True,
+            fallback="ami",
+            exclusive=True,
+        ),
+        RuleSpec(
             "iwv",
             f"{home}:weighted_validation",
             "Importance-weighted source validation",
@@ -368,6 +377,20 @@ def cp_rules() -> list[RuleSpec]:
             f"{home}:oracle",
             "ORACLE: accuracy on the target's labels",
             needs_target_labels=True,
+        ),
+    ]
+
+
+@hookimpl
+def cp_metrics() -> list[MetricSpec]:
+    home = "cp_plugins.heads.metrics"
+    return [
+        MetricSpec("auc", f"{home}:auc", "Each class against the rest, averaged", title="AUC"),
+        MetricSpec(
+            "top-k",
+            f"{home}:top_k",
+            "ACDNE's Micro-F1, which is told how many labels each node has",
+            title="Top-k Micro-F1 (TOLD THE LABEL COUNTS)",
         ),
     ]
 

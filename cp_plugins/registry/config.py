@@ -217,6 +217,9 @@ class Recipe:
             else [k for k in self.declared if k.endswith(f".{name}")]
         )
 
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
     def key(self, name: str) -> str:
         """The full key for a parameter as the user typed it."""
         matches = self._matches(name)

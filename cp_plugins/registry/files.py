@@ -53,7 +53,7 @@ class Portable:
         self.plugins = plugins
 
     def __reduce__(self) -> tuple[Any, ...]:
-        one = isinstance(self.plugins, str | os.PathLike)
+        one = isinstance(self.plugins, str | os.PathLike | Spec)
         return _revived, ([_home(plugin) for plugin in ([self.plugins] if one else self.plugins)],)
 
 

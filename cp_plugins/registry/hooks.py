@@ -19,6 +19,8 @@ KINDS: dict[str, type[specs.Spec]] = {
     "head": specs.HeadSpec,
     "rule": specs.RuleSpec,
     "dataset": specs.DatasetSpec,
+    "metric": specs.MetricSpec,
+    "callback": specs.CallbackSpec,
 }
 
 
@@ -60,3 +62,13 @@ def cp_rules() -> Iterable[specs.RuleSpec] | None:
 @hookspec
 def cp_datasets() -> Iterable[specs.DatasetSpec] | None:
     """Offer named graphs, chosen with ``--source`` and ``--target``."""
+
+
+@hookspec
+def cp_metrics() -> Iterable[specs.MetricSpec] | None:
+    """Offer scores, chosen with a suite's ``metrics``."""
+
+
+@hookspec
+def cp_callbacks() -> Iterable[specs.CallbackSpec] | None:
+    """Offer watchers of training, chosen with ``--callback``."""

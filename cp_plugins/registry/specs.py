@@ -191,6 +191,8 @@ class MethodSpec(Spec):
     items: Sequence[str] = ()
     own_head: bool = False
     """Set if the factory applies ``Parts.head`` itself. Otherwise a head wraps what it builds."""
+    unused: Sequence[str] = ()
+    """The shared parameters that have no effect on it, and so are not searched."""
     source_free: bool = False
     """Set if it adapts the trained models in ``Parts.parents``, and never sees a source."""
 
@@ -220,4 +222,23 @@ class RuleSpec(Spec):
 
 @dataclass(frozen=True)
 class DatasetSpec(Spec):
-    """A named graph. Its factory returns a PyG ``Data`` or a ``cp_benchmark`` dataset."""
+    """A named graph. Its factory returns a PyG ``Data`` or a ``cp_benchmark`` dataset.
+
+    Its parameters are set in its name, as ``NAME[KEY=VALUE,...]``.
+    """
+
+
+@dataclass(frozen=True)
+class MetricSpec(Spec):
+    """A final score. Its factory maps the scored rows' labels and probabilities to a percentage.
+
+    Higher is better. It may ask for ``label_sets``: all the labels of each row, as 0 and 1.
+    """
+
+    title: str = ""
+    """What heads its tables, if not its name."""
+
+
+@dataclass(frozen=True)
+class CallbackSpec(Spec):
+    """Watches a fit, where it is asked for by name. Its factory returns a function of ``Epoch``."""

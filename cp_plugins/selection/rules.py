@@ -15,6 +15,7 @@ from cp_plugins.nn.information import information
 from cp_plugins.selection import Evidence
 
 _ROWS = 3000  # rows that k-means and the domain classifier are fitted on
+_GUARD = 8
 
 
 def _subset(count: int) -> np.ndarray:
@@ -61,6 +62,15 @@ def cluster_agreement(evidence: Evidence) -> float:
         warnings.simplefilter("ignore", ConvergenceWarning)
         k_means = KMeans(min(logits.shape), n_init=2, max_iter=30, random_state=0)
         return float(adjusted_mutual_info_score(predicted, k_means.fit_predict(points)))
+
+
+def guarded_agreement(evidence: Evidence) -> float:
+    """``ami`` times the validation accuracy to the eighth power.
+
+    Too strong an alignment tightens the clusters while it moves nodes into the wrong ones. That
+    shows on the source as a small loss, so a point of accuracy is worth about a tenth of ``ami``.
+    """
+    return max(cluster_agreement(evidence), 0) * float(source_validation(evidence)) ** _GUARD
 
 
 def weighted_validation(evidence: Evidence) -> float:

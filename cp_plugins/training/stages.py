@@ -66,6 +66,7 @@ def train(
 
     def relay(epoch: Epoch, before: int = 0) -> None:
         epoch = replace(epoch, number=before + epoch.number, total=epochs + extra)
+        epoch = replace(epoch, seed=data.parts.seed, model=model)
         with paused():
             for callback in callbacks:
                 callback(replace(epoch, evidence=None, score=None) if before else epoch)
@@ -101,7 +102,9 @@ def train(
     history = replace(
         history, losses=losses, held_out=scores, rule=instead, source_weights=data.weights
     )
-    return replace(history, warnings=data.doubts + review(model, step)), verdict.logits
+    doubts = data.doubts + review(model, step)
+    used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
+    return replace(history, warnings=doubts, effective=used), verdict.logits
 
 
 def _refit(recipe: Recipe, epochs: int) -> Recipe:

@@ -40,6 +40,12 @@ class Epoch:
     evidence: Evidence | None
     """Given, as is ``score``, if the epoch is a candidate for selection."""
     score: Tensor | None
+    seed: int = 0
+    model: Method | None = None
+    trial: int | None = None
+    """Its number, in a study."""
+    run: str | None = None
+    """Its key, in a suite."""
 
 
 Callback = Callable[[Epoch], None]
@@ -69,6 +75,8 @@ class History:
     sampling: str = "full"
     """What a step saw: the ``full`` graphs, or a batch's ``walks`` or ``subgraphs``."""
     processes: int = 1
+    effective: dict[str, Any] = field(default_factory=dict)
+    """What the model made of the settings that it adapts to the graphs."""
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,22 @@ from cp_baselines.common.layers import Convolution, power
 from cp_baselines.common.walks import random_walks
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.mixing import fading
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
+
+MOST_STEPS, _KEPT = 10, 1 / 3
+
+
+def safe_steps(graph: Graph) -> int:
+    """The most steps that keep a third of what one step leaves of random signals."""
+
+    def count() -> int:
+        sizes = fading(graph, lambda h: graph.adjacency @ h, MOST_STEPS)
+        return max(1, sum(size > _KEPT * sizes[0] for size in sizes))
+
+    return graph.cached("safe-steps", count)
 
 
 class A2GNN(Method):
@@ -45,9 +58,12 @@ class A2GNN(Method):
         return power(graph.adjacency, h, steps)
 
     def forward(self, graph: Graph, domain: Domain) -> Output:
-        h = self.inputs(graph)
+        h, depth = self.inputs(graph), self.steps[domain]
+        if domain == "target" and not depth:
+            depth = 1 if self.backbone else safe_steps(graph)
+            self.effective = {} if self.backbone else {"target_steps": depth}
         for number, layer in enumerate(self.layers):
-            steps = self.steps[domain] if number >= self.dense_layers else 0
+            steps = depth if number >= self.dense_layers else 0
             h = self.drop((self._propagate(layer.project(h), graph, steps) + layer.bias).relu_())
         assert isinstance(h, Tensor)
         return Output(h, self.head(h, graph.adjacency, self.head_steps))

@@ -17,6 +17,7 @@ from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
 from cp_plugins.nn.layers import Linear, mlp
 
 _DENSE_PAIRS = 200  # up to this batch, SciPy's overhead outweighs the sparsity
+_SHARED = 4  # batches that share one pass of a backbone
 
 
 def _for_one_step(graph: Graph, matrix: Any) -> Any:
@@ -57,7 +58,11 @@ def _batches(nodes: int, size: int) -> Iterator[np.ndarray]:
 
 
 class ACDNE(Method):
-    """A backbone replaces the PPMI average of neighbours. An epoch is then one full-batch step."""
+    """A backbone replaces the PPMI average of neighbours.
+
+    Its pass over the whole graphs then serves a few batches, and gets the sum of their gradients
+    with the last. So the rest keeps its many small steps, without which the adversaries swing.
+    """
 
     def __init__(self, parts: Parts, embedding: int, batch: int, pair_weight: float) -> None:
         super().__init__(parts)
@@ -66,6 +71,8 @@ class ACDNE(Method):
         self.backbone, self.fuse = parts.backbone(embedding), Linear(2 * embedding, embedding)
         self.head, self.align = Linear(embedding, parts.classes), parts.alignments(embedding)
         self.batch, self.pair_weight = batch, pair_weight
+        if self.backbone:
+            self.near.lr_scale = _SHARED**0.5  # type: ignore[assignment]
 
     def _output(self, own: Tensor, near: Tensor) -> Output:
         e = self.fuse(torch.cat([own, near], dim=1).relu()).relu()
@@ -76,10 +83,13 @@ class ACDNE(Method):
         first: Any = self.near[0]
         return self.near[1:](ppmi @ first.project(x) + first.bias)
 
+    def _propagated(self, graph: Graph) -> Tensor:
+        return self.backbone(self.near(self.inputs(graph)), graph)
+
     def forward(self, graph: Graph, domain: Domain) -> Output:
         x = self.inputs(graph)
         if self.backbone:
-            return self._output(self.own(x), self.backbone(self.near(x), graph))
+            return self._output(self.own(x), self._propagated(graph))
         return self._output(self.own(x), self._averaged(step_operator(graph), x))
 
     def _neighbour_features(self, graph: Graph) -> Any:
@@ -89,37 +99,45 @@ class ACDNE(Method):
 
         return graph.cached("neighbour-features", average)
 
-    def _on_batches(self, graphs: list[Graph], batches: list[np.ndarray]) -> list[Output]:
-        """Both graphs' rows go through together: a step costs per weight more than per row."""
-        pairs = list(zip(graphs, batches, strict=True))
-        own = _stacked(graphs[0], [g.matrix[rows] for g, rows in pairs])
+    def _near_on_batches(self, pairs: list[tuple[Graph, np.ndarray]]) -> Tensor:
         # Whether a batch's neighbours outnumber the nodes.
         if any(len(rows) * _host_rows(g).nnz > g.num_nodes**2 for g, rows in pairs):
             ppmis = [(_for_one_step(g, _host_rows(g)[rows]), self.inputs(g)) for g, rows in pairs]
-            near = torch.cat([self._averaged(ppmi, x) for ppmi, x in ppmis])
-        else:
-            averages = [self._neighbour_features(graph)[rows] for graph, rows in pairs]
-            near = self.near(_stacked(graphs[0], averages))
+            return torch.cat([self._averaged(ppmi, x) for ppmi, x in ppmis])
+        averages = [self._neighbour_features(graph)[rows] for graph, rows in pairs]
+        return self.near(_stacked(pairs[0][0], averages))
+
+    def _on_batches(
+        self, graphs: list[Graph], batches: list[np.ndarray], near: Tensor | None = None
+    ) -> list[Output]:
+        """Both graphs' rows go through together: a step costs per weight more than per row."""
+        pairs = list(zip(graphs, batches, strict=True))
+        own = _stacked(graphs[0], [g.matrix[rows] for g, rows in pairs])
+        near = self._near_on_batches(pairs) if near is None else near
         both, sizes = self._output(self.own(own), near), [len(rows) for rows in batches]
         return list(map(Output, both.embedding.split(sizes), both.logits.split(sizes)))
+
+    def _step(self, step: Step, graphs: list[Graph], batches: list, near: list[Tensor]) -> Terms:
+        """``near`` has the neighbour branch's output for whole graphs, if there is a backbone."""
+        indices = [torch.as_tensor(rows, device=step.source.device) for rows in batches]
+        picked = [h.index_select(0, rows) for h, rows in zip(near, indices, strict=False)]
+        outputs = self._on_batches(graphs, batches, torch.cat(picked) if near else None)
+        known = None if step.known is None else step.known[indices[1]]
+        seen = replace(step, labels=step.labels[indices[0]], known=known)
+        pairs = torch.stack(list(map(pair_loss, (o.embedding for o in outputs), batches, graphs)))
+        target = outputs[1] if len(outputs) > 1 else None
+        return self.terms(outputs[0], target, seen) | {"pairs": self.pair_weight * pairs.sum()}
 
     def losses(self, step: Step) -> Iterator[Terms]:
         graphs = [graph for graph in (step.source, step.target) if graph is not None]
         streams = [_batches(graph.num_nodes, self.batch) for graph in graphs]
-        count = 1 if self.backbone else round(max(g.num_nodes for g in graphs) / self.batch)
-        for _ in range(max(count, 1)):
-            batches = [next(stream) for stream in streams]
-            indices = [torch.as_tensor(rows, device=step.source.device) for rows in batches]
-            if self.backbone:
-                outputs, seen = [self(graph, "target") for graph in graphs], step
-                picked = [
-                    o.embedding.index_select(0, i) for o, i in zip(outputs, indices, strict=True)
-                ]
-            else:
-                outputs = self._on_batches(graphs, batches)
-                known = None if step.known is None else step.known[indices[1]]
-                seen = replace(step, labels=step.labels[indices[0]], known=known)
-                picked = [output.embedding for output in outputs]
-            pairs = torch.stack(list(map(pair_loss, picked, batches, graphs))).sum()
-            target = outputs[1] if len(outputs) > 1 else None
-            yield self.terms(outputs[0], target, seen) | {"pairs": self.pair_weight * pairs}
+        count = max(1, round(max(g.num_nodes for g in graphs) / self.batch))
+        for start in range(0, count, _SHARED):
+            near = [self._propagated(graph) for graph in graphs] if self.backbone else []
+            held = [h.detach().requires_grad_() for h in near]
+            for _ in range(min(_SHARED, count - start) - 1):
+                yield self._step(step, graphs, list(map(next, streams)), held)
+            for h, copy in zip(near, held, strict=True):
+                if copy.grad is not None:
+                    h.register_hook(copy.grad.add)
+            yield self._step(step, graphs, list(map(next, streams)), near)

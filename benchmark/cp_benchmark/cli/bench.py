@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
@@ -29,7 +30,28 @@ def _selected(plan: Plan, args: Namespace) -> dict[str, Run]:
         for name in set(wanted or ()) - present:
             raise ConfigError(unknown(what, name, present))
         cells = [cell for cell in cells if not wanted or getattr(cell, what) in wanted]
-    return {key: run for cell in cells for key, run in list(cell.runs.items())[: args.seeds]}
+    everything, chosen = {k: run for cell in plan.cells for k, run in cell.runs.items()}, {}
+    for key, run in (item for cell in cells for item in list(cell.runs.items())[: args.seeds]):
+        if run.study:
+            chosen[run.study] = everything[run.study]
+        asked = chosen.get(key, run).metrics  # by another experiment that shares the run
+        chosen[key] = replace(run, metrics=tuple(dict.fromkeys(asked + run.metrics)))
+    return chosen
+
+
+def _records(runs: dict[str, Run], store: Store, args: Namespace) -> execute.Records:
+    """First the studies, and then the runs, which may need what those chose."""
+    plugins = tuple(args.plugin)
+    for searching in (True, False):
+        part = {key: run for key, run in runs.items() if bool(run.search) == searching}
+        studies: Any = {run.study: store.run(run.study) for run in part.values() if run.study}
+        setting = execute.Setting(tuple(args.callback), args.out.absolute() / "studies", studies)
+        if args.dask and part:
+            yield from execute.on_dask(part, args.device, plugins, args.dask, setting)
+        elif args.jobs > 1:
+            yield from execute.in_processes(part, args.device, plugins, args.jobs, setting)
+        else:
+            yield from execute.in_process(part, args.device, plugins, setting)
 
 
 def _stale(store: Store, chosen: dict[str, Run], args: Namespace) -> list[str]:
@@ -52,23 +74,33 @@ def _stale(store: Store, chosen: dict[str, Run], args: Namespace) -> list[str]:
     return keys
 
 
+def _metrics(store: Store, key: str, known: list[str]) -> list[str]:
+    return [name for name in (store.run(key) or {}).get("metrics", ()) if name in known]
+
+
 def _run_suite(args: Namespace) -> dict[str, Any]:
     if args.out is None:
         raise ConfigError("a suite needs --out DIR")
     plugins, store = tuple(args.plugin), Store(args.out)
     plan = make_plan(args.suite, plugins)
-    chosen = _selected(plan, args)
+    chosen, registry = _selected(plan, args), make_registry(plugins)
+    known = registry.names("metric")
+    for name in args.callback:
+        registry.get("callback", name)
+    display.notices("warning", plan.notes)
     store.save_plan(plan.name, plan.to_json())
     stale = _stale(store, chosen, args)
     again = set(stale if args.edited else ())
-    runs = {key: run for key, run in chosen.items() if key in again or not store.is_done(key)}
+    runs = {
+        # A run that is done again for one more metric keeps those that it had.
+        key: replace(
+            run, metrics=tuple(dict.fromkeys((*_metrics(store, key, known), *run.metrics)))
+        )
+        for key, run in chosen.items()
+        if {key, run.study} & again or not store.is_done(key, run.metrics)
+    }
     print(f"{plan.name}: {len(chosen) - len(runs)} runs are stored, and {len(runs)} are to do")
-    if args.dask:
-        records = execute.on_dask(runs, args.device, plugins, args.dask)
-    elif args.jobs > 1:
-        records = execute.in_processes(runs, args.device, plugins, args.jobs)
-    else:
-        records = execute.in_process(runs, args.device, plugins)
+    records = _records(runs, store, args)
     failed, start = 0, time.monotonic()
     with display.progress_bar("Runs") as show:
         for done, (key, record) in enumerate(records, 1):

@@ -91,6 +91,11 @@ def _add_saved(parser: ArgumentParser) -> None:
     _add_reading(parser)
 
 
+def _add_callback(parser: ArgumentParser) -> None:
+    text = "a plugin's callback, to watch each epoch"
+    parser.add_argument("--callback", action="append", default=[], metavar="NAME", help=text)
+
+
 def _add_edited(parser: ArgumentParser, what: str) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     choice: dict[str, Any] = {"dest": "edited", "action": "store_const"}
@@ -149,7 +154,7 @@ def make_parser() -> ArgumentParser:
     label.set_defaults(method="auto", config=None, preset=False)
 
     run = command("run", "Adapt from a source graph to a target graph")
-    for extend in (_add_model, _add_known, _add_shares, _add_sets):
+    for extend in (_add_model, _add_known, _add_shares, _add_sets, _add_callback):
         extend(run)
     run.add_argument("--preset", action="store_true", help="settings tuned for a paper's task")
     run.add_argument("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1; default: 1")
@@ -184,9 +189,11 @@ def make_parser() -> ArgumentParser:
     tune = command("tune", "Search for good settings without target labels")
     _add_model(tune)
     _add_edited(tune, "the trials")
+    _add_callback(tune)
     add = tune.add_argument
     add("--trials", type=_positive, metavar="N", help="in all; default: 30, or the whole grid")
-    add("--sampler", choices=("tpe", "grid"), default="tpe")
+    add("--sampler", choices=("tpe", "random", "grid"), default="tpe")
+    add("--search-seed", type=int, default=0, metavar="N", help="of the sampler; default: 0")
     add(
         "--space",
         type=_pair,
@@ -214,6 +221,7 @@ def make_parser() -> ArgumentParser:
     add("--dask", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add("--overwrite", action="store_true", help="replace earlier timings in --out")
     _add_device(bench)
+    _add_callback(bench)
     _add_edited(bench, "the runs")
 
     report = command("report", "Turn a suite's or a run's folder into a page and tables")

@@ -22,6 +22,7 @@ def train(args: Namespace) -> tuple[Task, runner.Outcome]:
             chosen.seeds,
             args.device,
             args.plugin,
+            getattr(args, "callback", ()),
             coverage=args.coverage,
             progress=show,
             checkpoint=args.out.resolve() if args.out else None,

@@ -28,6 +28,8 @@ def main(args: Namespace) -> dict[str, Any]:
             overwrite=args.overwrite,
             progress=show,
             edited=args.edited,
+            search_seed=args.search_seed,
+            callbacks=args.callback,
         )
     study = result["study"]
     counts = ", ".join(f"{count} {state}" for state, count in study["trials"].items())

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
-from cp_plugins.registry.specs import DatasetSpec
+from cp_plugins.registry.specs import DatasetSpec, Param
 
 SYNTHETIC = ("synthetic-source", "synthetic-target")
 _CITATION = {"acmv9": "ACM", "citationv1": "Microsoft Academic Graph", "dblpv7": "DBLP"}
@@ -27,6 +27,17 @@ _SHIFTS: dict[str, dict[str, Any]] = {
     "heterophily-source": {"homophily": 0.1, "signal": 2.5},
     "heterophily-target": {"homophily": 0.1, "signal": 2.5, "shift": 1.0},
 }
+_GENERATED = (
+    Param("nodes", 1500, low=10),
+    Param("features", 64, low=1),
+    Param("classes", 4, low=2),
+    Param("degree", 6.0, "mean degree", low=0),
+    Param("homophily", 0.8, "share of the edges within a class", low=0, high=1),
+    Param("signal", 1.5, "length of the classes' centres", low=0),
+    Param("shift", 0.0, "length of an offset to all features", low=0),
+    Param("seed", 0, "draws the nodes and edges", low=0),
+    Param("world", 0, "draws the centres", low=0),
+)
 
 
 def _published(name: str, reader: str, *files: str) -> Any:
@@ -123,6 +134,8 @@ def cp_datasets() -> list[DatasetSpec]:
         DatasetSpec(name, partial(_pair, side), "Generated; the pair that a bare run uses")
         for side, name in enumerate(SYNTHETIC)
     ]
+    generate = "cp_plugins.graph.synthetic:generate"
+    specs.append(DatasetSpec("synthetic-graph", generate, "Generated to order", _GENERATED))
     return specs + [
         DatasetSpec(f"synthetic-{name}", partial(_shifted, name), "Generated; one kind of shift")
         for name in _SHIFTS

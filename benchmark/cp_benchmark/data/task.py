@@ -55,6 +55,8 @@ class Task:
     """The columns that name the target's rows in an output, if not ``target_ids`` alone."""
     whole: tuple[Graph, np.ndarray] | None = None
     """For missing links, the target with none of its edges hidden, and its nodes' ids."""
+    truth_sets: np.ndarray | None = None
+    """All the labels of the target's nodes, if ``truth`` has only one of each node's."""
 
     @property
     def training_source(self) -> LabelledGraph | list[LabelledGraph]:
@@ -245,6 +247,7 @@ def make_task(
         each,
         target.keys,
         (encode(whole, schema, []), whole.node_ids) if items == "pairs" else None,
+        _label_matrix(target, classes) if items == "nodes" else None,
     )
 
 

@@ -27,7 +27,7 @@ def sections_of(folder: Path) -> list[Section]:
 
 
 def write_report(folder: Path, out: Path, overwrite: bool = False) -> Path:
-    """Write ``report.html`` and ``tables/`` under ``out``, and return the page's path.
+    """Write ``report.html`` and its tables and plots under ``out``, and return the page's path.
 
     An earlier report is replaced as a whole, and any other file only with ``overwrite``.
     """
@@ -38,6 +38,10 @@ def write_report(folder: Path, out: Path, overwrite: bool = False) -> Path:
     with folders.claimed(out), folders.replacing(out, old := outputs.report_files(out)) as aside:
         for table in (table for section in sections for table in section.tables):
             formats.write_all(table, aside / "tables")
+        for plot in (plot for section in sections for plot in section.plots if plot.name):
+            formats.write_pdf(plot, aside / "plots")
+        if rows := [row for section in sections for row in section.seeds]:
+            outputs.write_csv(aside / "seeds.csv", list(rows[0]), (list(r.values()) for r in rows))
         storage.write_text(aside / "report.html", page)
         new = {out / path.relative_to(aside) for path in aside.rglob("*.*")}
         outputs.check_writable(sorted(new - set(old)), overwrite)

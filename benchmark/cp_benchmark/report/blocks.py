@@ -18,6 +18,12 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """The row and column of each cell to stress."""
+    note: str = ""
+    """What its marks mean."""
+    maths: bool = False
+    """Whether the user asked for text between dollar signs to be a formula."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,11 @@ class Section:
     warnings: list[str] = field(default_factory=list)
     folded: bool = False
     """Whether its tables are shown only on a click."""
+    seeds: list[dict[str, object]] = field(default_factory=list)
+    """Every score of every run, one to a row."""
 
 
-def literal(text: str) -> str:
-    """Text that Matplotlib will not read as a formula."""
-    return printable(text).encode(errors="replace").decode().replace("$", r"\$")
+def literal(text: str, maths: bool = False) -> str:
+    """Text that Matplotlib will not read as a formula, unless that is asked for."""
+    text = printable(text).encode(errors="replace").decode()
+    return text if maths else text.replace("$", r"\$")

@@ -2,26 +2,43 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
 from cp_benchmark.runs.scoring import summarise
+from cp_benchmark.suites.plan import ORACLE_MARK
 from cp_benchmark.suites.store import Store
 
 PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())
+TITLES = {
+    "macro_f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "Average precision",
+}
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
 _SHORT |= {"synthetic-heterophily-source": "heterophily", "synthetic-heterophily-target": "shifted"}
 _FAMILY = re.compile(r"^(synthetic|facebook|webkb|twitch|airport)-|-table$")
 
 
-def task_name(task: str) -> str:
-    def short(name: str) -> str:
-        stem = name.removesuffix("-shuffled")
-        return _SHORT.get(stem, _FAMILY.sub("", stem)) + name[len(stem) :]
+def task_name(task: str, aliases: Mapping[str, Any] | None = None) -> str:
+    """``aliases`` name whole tasks, or graphs."""
+    names = _SHORT | dict(aliases or {})
 
-    return "→".join("+".join(map(short, side.split("+"))) for side in task.split(":"))
+    def short(name: str) -> str:
+        stem = name if name in names else name.removesuffix("-shuffled")
+        return f"{names.get(stem, _FAMILY.sub('', stem))}{name[len(stem) :]}"
+
+    sides = ("+".join(map(short, side.split("+"))) for side in task.split(":"))
+    return str(names.get(task, "→".join(sides)))
+
+
+def score_of(record: Mapping[str, Any], metric: str) -> Any:
+    further = record.get("metrics", {})
+    return further[metric]["value"] if metric in further else record.get(metric)
 
 
 def signed(value: float) -> str:
@@ -48,13 +65,23 @@ class Runs:
         return [r for r in self.records if r and r["status"] == "failed"]
 
     def values(self, key: str) -> list[float]:
-        return [r[key] for r in self.done if r.get(key) is not None]
+        return list(self.by_seed(key).values())
+
+    def by_seed(self, key: str) -> dict[int, float]:
+        return {r["seed"]: value for r in self.done if (value := score_of(r, key)) is not None}
+
+    @property
+    def collapsed(self) -> int:
+        """The number of runs that predicted one class."""
+        return sum(bool(record.get("collapsed")) for record in self.done)
 
     def describe(self, text: str | None) -> str:
         """The text, with whatever is missing from the cell said beside it."""
         if not self.done:
             return "failed" if self.failed else "not run"
         text = text or "no labels"
+        if self.collapsed:
+            text += f" (collapsed in {self.collapsed} of {len(self.done)})"
         if len(self.done) < len(self.records):
             failures = f", {len(self.failed)} failed" if self.failed else ""
             text += f" ({len(self.done)} of {len(self.records)} seeds{failures})"
@@ -78,10 +105,29 @@ class Experiment:
     def runs(self, label: str, task: str, x: Any = None) -> Runs:
         return self.cells.get((label, task, x), Runs([]))
 
-    def marked(self, label: str) -> str:
+    @property
+    def maths(self) -> bool:
+        return self.settings.get("maths", False)
+
+    def task_name(self, task: str) -> str:
+        return task_name(task, self.settings.get("aliases"))
+
+    def is_oracle(self, label: str) -> bool:
         cells = (runs for key, runs in self.cells.items() if key[0] == label)
-        oracle = any(record["oracle"] for runs in cells for record in runs.done)
-        return f"{label} (ORACLE)" if oracle else label
+        return label.endswith(ORACLE_MARK) or any(r["oracle"] for c in cells for r in c.done)
+
+    def marked(self, label: str) -> str:
+        return label.removesuffix(ORACLE_MARK) + ORACLE_MARK * self.is_oracle(label)
+
+    def row_name(self, label: str, x: Any) -> str:
+        swept = "" if x is None else f", {next(iter(self.settings['sweep']))} = {x}"
+        return self.marked(label) + swept
+
+    def title_of(self, metric: str) -> str:
+        further = (r.get("metrics", {}) for runs in self.cells.values() for r in runs.done)
+        return next(
+            (m[metric]["title"] for m in further if metric in m), TITLES.get(metric, metric)
+        )
 
 
 def experiments(store: Store) -> list[Experiment]:
@@ -91,9 +137,11 @@ def experiments(store: Store) -> list[Experiment]:
         for settings in plan["experiments"]:
             known = found.setdefault(settings["name"], Experiment(settings))
             pairs = [*known.settings.get("compare", []), *settings.get("compare", [])]
-            known.settings = (
-                settings | known.settings | {"compare": dict.fromkeys(map(tuple, pairs))}
+            metrics = dict.fromkeys(
+                [*known.settings.get("metrics", ()), *settings.get("metrics", ())]
             )
+            joined = {"compare": dict.fromkeys(map(tuple, pairs)), "metrics": metrics}
+            known.settings = settings | known.settings | joined
         for name, label, task, x, keys in plan["cells"]:
             found[name].cells[label, task, x] = Runs([store.run(key) for key in keys])
     return list(found.values())

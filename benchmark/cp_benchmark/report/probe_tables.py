@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from cp_benchmark.report import trust_tables
 from cp_benchmark.report.blocks import Plot, Table, literal
-from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
+from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread
 from cp_plugins.registry.config import ORACLE
 
 _SIDES = ("source", "target")
@@ -21,7 +21,7 @@ def energy(experiment: Experiment) -> list[Table]:
     for (label, task, _), runs in experiment.cells.items():
         graphs = task.split(":")
         for number, side in enumerate(_SIDES):
-            name = f"{label}, {task_name(f'{graphs[0]}:{graphs[number]}')}"
+            name = f"{label}, {experiment.task_name(f'{graphs[0]}:{graphs[number]}')}"
             values = [record["energy"][side] for record in runs.done]
             if not values:
                 rows.append([name, runs.describe(None), *["–"] * 4])
@@ -45,7 +45,7 @@ def energy(experiment: Experiment) -> list[Table]:
 def frozen_head(experiment: Experiment) -> list[Table]:
     rows = [
         [
-            f"{label}, {task_name(task)}",
+            f"{label}, {experiment.task_name(task)}",
             *(
                 runs.describe(
                     spread([r["accuracy"][head] for r in runs.done]) if runs.done else None
@@ -66,7 +66,9 @@ def frozen_head_plot(experiment: Experiment) -> Plot:
     for shift, head, name in ((-0.2, "frozen", "The source's head"), (0.2, "free", "Its own head")):
         values = [mean(r["accuracy"][head] for r in done) for done in cells.values()]
         axes.bar_label(axes.bar(places + shift, values, 0.4, label=name), fmt="%.1f", size=8)
-    axes.set_xticks(places, [literal(f"{task_name(task)}\n{label}") for label, task, _ in cells])
+    axes.set_xticks(
+        places, [literal(f"{experiment.task_name(task)}\n{label}") for label, task, _ in cells]
+    )
     axes.set_ylim(0, 100)
     figure.legend(loc="outside upper center", ncols=2)
     return Plot("Trained on 80% of the target's own labels", figure, experiment.name)
@@ -83,7 +85,8 @@ def rules(experiment: Experiment) -> list[Table]:
         known = [runs.done[0]["pool"][0]["picks"] for runs in cells if runs.done]
         for metric in ("micro_f1", "macro_f1") if known else ():
             rows = []
-            for rule in sorted(known[0], key=lambda rule: rule == ORACLE):
+            shared = (rule for rule in known[0] if all(rule in picks for picks in known))
+            for rule in sorted(shared, key=lambda rule: rule == ORACLE):
                 pairs = [
                     [mean(_picked(r, name, metric) for r in runs.done) for name in (rule, ORACLE)]
                     for runs in cells
@@ -97,7 +100,7 @@ def rules(experiment: Experiment) -> list[Table]:
                 rows.append(["ORACLE" if rule == ORACLE else rule, *row, next(texts)])
             title = f"{metric[:5].capitalize()}-F1"
             name = f"{experiment.name}-{metric[:5]}" + (f"-{number}" if number else "")
-            header = [title, *map(task_name, experiment.axis(1)), "Mean"]
+            header = [title, *map(experiment.task_name, experiment.axis(1)), "Mean"]
             tables.append(
                 Table(name, f"{label}: {title}, and its distance from the oracle", header, rows)
             )
@@ -113,10 +116,10 @@ def study(experiment: Experiment) -> list[Table]:
 
     rows = [
         [
-            f"{experiment.marked(label)}, {task_name(task)}",
+            f"{experiment.row_name(label, x)}, {experiment.task_name(task)}",
             runs.describe(settings(runs.done[0]["chosen"]) if runs.done else None),
         ]
-        for (label, task, _), runs in experiment.cells.items()
+        for (label, task, x), runs in experiment.cells.items()
     ]
     return [Table(experiment.name, "What each study chose", ["Study", "Settings"], rows)]
 

@@ -1,21 +1,23 @@
 """Tables and plots of target scores."""
 
+from functools import partial
+from itertools import product
 from statistics import mean
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
 from cp_benchmark.report.blocks import Plot, Table, literal
-from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread, task_name
+from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread
+from cp_benchmark.report.experiment import TITLES as TITLES
 from cp_benchmark.runs.scoring import METRICS, summarise
+from cp_benchmark.suites.plan import ORACLE_MARK
+from cp_plugins.errors import InputError
 
-TITLES = {
-    "macro_f1": "Macro-F1",
-    "micro_f1": "Micro-F1",
-    "roc_auc": "ROC-AUC",
-    "average_precision": "Average precision",
-}
+_WIDE = 20  # swept values that span this factor get a log axis
 
 
 def _beside(text: str, ours: float, published: float | None) -> str:
@@ -31,7 +33,7 @@ def _score_row(experiment: Experiment, label: str, x: object, metric: str) -> li
         if values := runs.values(metric):
             apart = "head" in runs.done[0]["config"]  # the paper's figures are for nodes
             both = (
-                PUBLISHED["macro_micro"].get(label, {}).get(task)
+                PUBLISHED["macro_micro"].get(label.removesuffix(ORACLE_MARK), {}).get(task)
                 if x is None and metric in METRICS and not apart
                 else None
             )
@@ -45,10 +47,7 @@ def _score_row(experiment: Experiment, label: str, x: object, metric: str) -> li
         cells.append(_beside(f"{mean(means):.2f}", mean(means), paper))
     elif len(tasks) > 1:
         cells.append("–")
-    name = experiment.marked(label)
-    if x is not None:
-        name += f", {next(iter(experiment.settings['sweep']))} = {x}"
-    return [name, *cells, f"{mean(seconds):.0f}" if seconds else "–"]
+    return [experiment.row_name(label, x), *cells, f"{mean(seconds):.0f}" if seconds else "–"]
 
 
 def score_table(experiment: Experiment, metric: str) -> Table:
@@ -62,12 +61,14 @@ def score_table(experiment: Experiment, metric: str) -> Table:
         if metric in (record["majority"] or ())
     }
     last = [*(["Mean"] if len(tasks) > 1 else []), "Seconds"]
-    if metric in METRICS:
+    swept = next(iter(experiment.settings.get("sweep", ())), "")
+    if metric in METRICS and not swept.startswith("target."):  # else there is no one majority
         rows.append(
             ["Majority class", *(majority.get(task, "–") for task in tasks), *[""] * len(last)]
         )
-    header = [TITLES[metric], *map(task_name, tasks), *last]
-    return Table(f"{experiment.name}-{metric.removesuffix('_f1')}", TITLES[metric], header, rows)
+    title = experiment.title_of(metric)
+    header = [title, *map(experiment.task_name, tasks), *last]
+    return Table(f"{experiment.name}-{metric.removesuffix('_f1')}", title, header, rows)
 
 
 def paired_interval(differences: list[float]) -> tuple[float, float]:
@@ -90,10 +91,14 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
         if len(differences) < 2:
             return "–"
         centre, half = paired_interval(differences)
-        return f"{signed(centre)} ({signed(centre - half)} to {signed(centre + half)})"
+        text = f"{signed(centre)} ({signed(centre - half)} to {signed(centre + half)})"
+        fallen = [a for a in (first, second) if any(experiment.runs(a, t).collapsed for t in tasks)]
+        return text + (f" ({' and '.join(fallen)} collapsed)" if fallen else "")
 
     tasks = experiment.axis(1)
-    groups = {task_name(task): [task] for task in tasks} | ({"Mean": tasks} if tasks[1:] else {})
+    groups = {experiment.task_name(task): [task] for task in tasks} | (
+        {"Mean": tasks} if tasks[1:] else {}
+    )
     rows = [
         [
             f"{experiment.marked(a)} against {experiment.marked(b)}",
@@ -105,19 +110,33 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
     return Table(f"{experiment.name}-paired", title, [f"Gain in {TITLES[metric]}", *groups], rows)
 
 
+def _scale(axes: Axes, xs: list[Any]) -> None:
+    if any(type(x) not in (int, float) or x < 0 for x in xs):
+        return
+    if (above := [x for x in xs if x > 0]) and max(above) >= _WIDE * min(above):
+        if len(above) == len(xs):
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=min(above))
+
+
 def sweep_plot(experiment: Experiment) -> Plot:
     tasks, key = experiment.axis(1), next(iter(experiment.settings["sweep"]))
-    columns = min(3, len(tasks))
-    shape = -(-len(tasks) // columns), columns
+    columns, xs = min(3, len(tasks)), experiment.axis(2)
+    shape, text = (-(-len(tasks) // columns), columns), partial(literal, maths=experiment.maths)
     figure = Figure(figsize=(3.4 * columns, 2.7 * shape[0]), layout="constrained")
     for number, task in enumerate(tasks, 1):
-        axes = figure.add_subplot(*shape, number, title=literal(task_name(task)), xlabel=key)
-        for label in experiment.axis(0):
-            for metric in METRICS:
-                xs = experiment.axis(2)
-                values = [summarise(experiment.runs(label, task, x).values(metric)) for x in xs]
-                name = literal(f"{experiment.marked(label)}, {TITLES[metric]}")
-                axes.errorbar(xs, *np.array(values, float).T, marker="o", capsize=2, label=name)
+        title = text(experiment.task_name(task))
+        axes = figure.add_subplot(*shape, number, title=title, xlabel=literal(key))
+        for label, metric in product(experiment.axis(0), METRICS):
+            values = [summarise(experiment.runs(label, task, x).values(metric)) for x in xs]
+            name = text(f"{experiment.marked(label)}, {TITLES[metric]}")
+            axes.errorbar(xs, *np.array(values, float).T, marker="o", capsize=2, label=name)
+        _scale(axes, xs)
         if number == 1:
             axes.legend(fontsize="x-small")
+    try:
+        figure.draw_without_rendering()
+    except ValueError as error:
+        raise InputError(f"{experiment.name} has a formula that cannot be drawn: {error}") from None
     return Plot(f"Target scores by {key}: mean and standard deviation", figure, experiment.name)

@@ -1,11 +1,13 @@
 """The sections of a report on a folder of suite results."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from cp_benchmark.report import probe_tables, scores
+from cp_benchmark.report import probe_tables, ranking, scores
 from cp_benchmark.report.blocks import Section, Table
-from cp_benchmark.report.experiment import Experiment, Runs, experiments, task_name
+from cp_benchmark.report.experiment import Experiment, Runs, experiments, score_of
 from cp_benchmark.suites.store import Store
 
 
@@ -16,6 +18,33 @@ def _machines(records: Iterable[dict[str, Any]]) -> str:
         for r in records
     }
     return "; ".join(sorted(names))
+
+
+def _seeds(experiment: Experiment, metrics: list[str]) -> Iterator[dict[str, object]]:
+    for (label, task, x), runs in experiment.cells.items():
+        cell = {"experiment": experiment.name, "label": label, "task": task, "swept": x}
+        for record in runs.done:
+            marks = {key: record.get(key) for key in ("oracle", "collapsed", "seconds")}
+            marks |= {key: json.dumps(record.get(key, {})) for key in ("chosen", "effective")}
+            for metric in metrics:
+                if (value := score_of(record, metric)) is not None:
+                    yield cell | {"seed": record["seed"], "metric": metric, "value": value} | marks
+
+
+def _effective(experiment: Experiment) -> Table:
+    """Where seeds differ, each value is listed."""
+    rows = []
+    for (label, task, x), runs in experiment.cells.items():
+        used = [record["effective"] for record in runs.done if "effective" in record]
+        texts = [
+            f"{key} {' or '.join(dict.fromkeys(_text(own.get(key)) for own in used))}"
+            for key in (used or [{}])[0]
+        ]
+        if texts:
+            name = f"{experiment.row_name(label, x)}, {experiment.task_name(task)}"
+            rows.append([name, ", ".join(texts)])
+    title = "Settings that the models adapted to the graphs"
+    return Table(f"{experiment.name}-effective", title, ["Run", "Used"], rows)
 
 
 def _section(experiment: Experiment) -> Section:
@@ -29,7 +58,7 @@ def _section(experiment: Experiment) -> Section:
         summary + (f", in {minutes:.0f} minutes on {_machines(done)}." if done else ".")
     )
     section.notes += [
-        f"Failed: {label} on {task_name(task)}, seed {record['seed']}: {record['error']}"
+        f"Failed: {label} on {experiment.task_name(task)}, seed {record['seed']}: {record['error']}"
         for (label, task, _), runs in cells.items()
         for record in runs.failed
     ]
@@ -40,11 +69,18 @@ def _section(experiment: Experiment) -> Section:
     elif any(any(runs.records) for runs in cells.values()):
         ranked = any("average_precision" in record for record in done)
         metrics = ["roc_auc", "average_precision"] * ranked + ["micro_f1", "macro_f1"]
+        metrics += settings["metrics"]
+        section.seeds = list(_seeds(experiment, metrics))
         section.tables += [scores.score_table(experiment, metric) for metric in metrics]
+        if experiment.axis(0)[1:] and not settings.get("sweep"):
+            section.tables += [ranking.ranking_table(experiment, metric) for metric in metrics]
+        if any("effective" in record for record in done):
+            section.tables.append(_effective(experiment))
         if settings["compare"]:
             section.tables.append(scores.comparison_table(experiment, metrics[0]))
         if settings.get("sweep") and done:
             section.plots.append(scores.sweep_plot(experiment))
+    section.tables = [replace(table, maths=experiment.maths) for table in section.tables]
     return section
 
 

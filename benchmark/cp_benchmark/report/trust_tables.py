@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 from cp_benchmark.report.blocks import Table
-from cp_benchmark.report.experiment import Experiment, signed, task_name
+from cp_benchmark.report.experiment import Experiment, signed
 
 Records = list[dict[str, Any]]
 _ESTIMATORS: dict[str, Callable[[dict[str, Any]], float]] = {
@@ -85,7 +85,7 @@ def trust(experiment: Experiment) -> list[Table]:
                 ]
                 rows.append(
                     [
-                        f"{experiment.marked(label)}, {task_name(task)}",
+                        f"{experiment.marked(label)}, {experiment.task_name(task)}",
                         *cells,
                         _count(done, lambda r: r["warnings"]),
                     ]
@@ -118,5 +118,5 @@ def answers(experiment: Experiment) -> list[Table]:
             means = {task: mean(values) for task, values in by_task.items()}
             cells = [signed(means[task]) if task in means else "too small" for task in tasks]
             rows.append([name, *cells, signed(mean(means.values()))])
-    header = ["Gain in Micro-F1", *map(task_name, tasks), "Mean"]
+    header = ["Gain in Micro-F1", *map(experiment.task_name, tasks), "Mean"]
     return [Table(experiment.name, "On the nodes whose labels were not handed over", header, rows)]

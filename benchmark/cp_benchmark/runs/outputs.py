@@ -86,6 +86,9 @@ def report_files(out: Path) -> list[Path]:
         forms = [latex.with_suffix(suffix) for suffix in (".tex", ".md", ".csv")]
         if all(map(Path.is_file, forms)) and holds(latex, b"\n\\begin{tabular}{l"):
             found += forms
+    found += [path for path in out.glob("plots/*.pdf") if b"(cpgda report)" in path.read_bytes()]
+    if holds(out / "seeds.csv", b"experiment,label,task,swept,seed,metric,value,"):
+        found.append(out / "seeds.csv")
     return found
 
 

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import AdaptationWarning, ConfigError
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.shares.stated import stated_shares
+from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Config
 from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
 from cp_plugins.training.stages import Progress
-from cp_plugins.training.trainer import Callback
+from cp_plugins.training.trainer import Callback, Epoch
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,23 @@ class Outcome:
     sets: Sets | None = None
 
 
+def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any) -> list[Callback]:
+    """Registered ones are built, and each sees these fields in its epochs."""
+
+    def call(callback: Callback, epoch: Epoch) -> None:
+        callback(replace(epoch, **tags))
+
+    built = (registry.get("callback", c).build() if isinstance(c, str) else c for c in callbacks)
+    return [partial(call, callback) for callback in built]
+
+
 def fit(
     task: Task,
     config: Config,
     seed: int,
     device: str = "auto",
     plugins: Sequence[object] = (),
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[Callback | str] = (),
     use_target: bool = True,
     progress: Progress | None = None,
     checkpoint: Path | None = None,
@@ -60,11 +72,12 @@ def fit(
             f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
         )
     target = task.training_target(recipe.oracle) if use_target else None
+    watchers = tagged(callbacks, recipe.registry)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
         others: dict[str, Any] = {"known": task.known or None, "progress": progress}
-        model.fit(task.training_source, target, callbacks, checkpoint=saved, **others)
+        model.fit(task.training_source, target, watchers, checkpoint=saved, **others)
     return finished(task, model, start)
 
 
@@ -97,6 +110,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         "best_epoch": history.best_epoch,
         **({"processes": history.processes} if history.processes > 1 else {}),
         **({} if history.sampling == "full" else {"sampling": history.sampling}),
+        **({"effective": history.effective} if history.effective else {}),
         **({"known": len(task.known)} if task.known else {}),
         **scoring.diagnose(
             fitted.probabilities, scoring.balance(np.asarray(task.source.y), classes)
@@ -113,7 +127,7 @@ def run(
     seeds: Sequence[int] = (0,),
     device: str = "auto",
     plugins: Sequence[object] = (),
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[Callback | str] = (),
     *,
     coverage: float | None = None,
     progress: Progress | None = None,

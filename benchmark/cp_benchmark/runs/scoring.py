@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from cp_benchmark.data.task import Task
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
 from cp_plugins.heads.base import Head, f1_scores
+from cp_plugins.registry.specs import MetricSpec
 
 METRICS = ("macro_f1", "micro_f1")
 
@@ -26,6 +28,16 @@ def metrics(head: Head, truth: np.ndarray | None, probabilities: np.ndarray) -> 
     if truth is None:
         return dict.fromkeys(head.reported)
     return head.metrics(truth[labelled(truth)], probabilities[labelled(truth)])
+
+
+def measured(spec: MetricSpec, task: Task, probabilities: np.ndarray) -> float | None:
+    """A registered metric, in the same way."""
+    if task.truth is None:
+        return None
+    rows = labelled(task.truth)
+    sets = {"label_sets": None if task.truth_sets is None else task.truth_sets[rows]}
+    value = spec.build(task.truth[rows], probabilities[rows], offered=sets)
+    return None if value is None else float(value)
 
 
 def majority(truth: np.ndarray | None) -> dict[str, Any] | None:

@@ -1,17 +1,20 @@
 """Runs what a store lacks: in this process, in local processes, or on a Dask cluster."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import dataclass, field, replace
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
+from cp_benchmark.data.task import Task
 from cp_benchmark.runs import runner, scoring
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.workers import Workers, worker_device
 from cp_benchmark.suites.plan import Run, suite_task
-from cp_benchmark.suites.probes import PROBES
+from cp_benchmark.suites.probes import ORACLE_PICK, PROBES
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.registry import Registry, make_registry
@@ -23,7 +26,7 @@ Records = Iterator[tuple[str, dict[str, Any]]]
 
 def _record(run: Run, status: str, **fields: Any) -> dict[str, Any]:
     oracle = run.config["select"] == ORACLE
-    return {**storage.stamp("run"), "status": status, "oracle": oracle, **asdict(run), **fields}
+    return {**storage.stamp("run"), "status": status, "oracle": oracle, **run.to_json(), **fields}
 
 
 def _failure(run: Run, error: BaseException) -> dict[str, Any]:
@@ -34,7 +37,60 @@ def plugin_records(run: Run, registry: Registry) -> dict[str, Any]:
     return Recipe(Config.from_dict(run.config), registry).plugins
 
 
-def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Setting:
+    """What runs are done with, beside what decides their results."""
+
+    callbacks: tuple[str, ...] = ()
+    folder: Path | None = None
+    """Where studies are kept until they end, if the workers can reach it."""
+    studies: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """The records of the studies that the runs take their settings from."""
+
+    def of(self, run: Run) -> "Setting":
+        return replace(self, studies={k: v for k, v in self.studies.items() if k == run.study})
+
+
+_PLAIN = Setting()
+
+
+def _fitted(
+    key: str, run: Run, task: Task, config: Config, device: str, plugins: tuple, setting: Setting
+) -> dict[str, Any]:
+    registry, tuned = make_registry(plugins), {}
+    if run.study:
+        study = setting.studies[run.study]
+        if study["status"] != "done":
+            raise ConfigError(f"its study failed: {study['error']}")
+        picker = study.get(ORACLE_PICK, study) if config.select == ORACLE else study
+        tuned = {"chosen": picker["chosen"]}
+        config = replace(config, params={**config.params, **picker["chosen"]})
+    watchers = runner.tagged(setting.callbacks, registry, run=key)
+    fitted = runner.fit(task, config, run.seed, device, plugins, watchers, run.use_target)
+    metrics = {name: registry.get("metric", name) for name in run.metrics}
+    further = {
+        name: {"title": m.title or name, "value": scoring.measured(m, task, fitted.probabilities)}
+        for name, m in metrics.items()
+    }
+    return runner.score(task, fitted) | tuned | ({"metrics": further} if further else {})
+
+
+def _probed(
+    key: str, run: Run, task: Task, config: Config, device: str, plugins: tuple, setting: Setting
+) -> dict[str, Any]:
+    options, kept = dict(run.search or {}), setting.folder and setting.folder / key / "study.db"
+    if run.search:
+        watchers = runner.tagged(setting.callbacks, make_registry(plugins), run=key)
+        options |= {"address": kept, "callbacks": watchers}
+    found = PROBES[str(run.probe)](task, config, run.seed, device, plugins, **options)
+    if run.search and kept:
+        shutil.rmtree(kept.parent, ignore_errors=True)
+    return found
+
+
+def execute(
+    key: str, run: Run, device: str, plugins: tuple[str, ...], setting: Setting = _PLAIN
+) -> dict[str, Any]:
     """One run's record. A failure is a record too."""
     try:
         config = Config.from_dict(run.config)
@@ -44,12 +100,8 @@ def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[s
             raise InputError("this worker's data differs from the data that the plan was made on")
         outside = plugin_records(run, make_registry(plugins))
         start = time.perf_counter()
-        if run.probe:
-            search = run.search or {}
-            scores = PROBES[run.probe](task, config, run.seed, device, plugins, **search)
-        else:
-            fitted = runner.fit(task, config, run.seed, device, plugins, (), run.use_target)
-            scores = runner.score(task, fitted)
+        do = _probed if run.probe else _fitted
+        scores = do(key, run, task, config, device, plugins, setting)
         scores |= {
             "seconds": round(time.perf_counter() - start, 2),
             "majority": scoring.majority(task.truth),
@@ -60,28 +112,35 @@ def execute(key: str, run: Run, device: str, plugins: tuple[str, ...]) -> dict[s
         return _failure(run, error)
 
 
-def in_process(runs: Mapping[str, Run], device: str, plugins: tuple[str, ...]) -> Records:
+def in_process(
+    runs: Mapping[str, Run], device: str, plugins: tuple[str, ...], setting: Setting = _PLAIN
+) -> Records:
     for key, run in runs.items():
-        yield key, execute(key, run, device, plugins)
+        yield key, execute(key, run, device, plugins, setting)
 
 
-def in_processes(runs: Mapping[str, Run], device: str, plugins: tuple, jobs: int) -> Records:
+def in_processes(
+    runs: Mapping[str, Run], device: str, plugins: tuple, jobs: int, setting: Setting = _PLAIN
+) -> Records:
     waiting = list(runs)[::-1]
     with Workers(jobs, device) as workers:
         while waiting or workers.busy:
             while waiting and workers.idle:
-                key = waiting.pop()
-                workers.submit(key, execute, key=key, run=runs[key], plugins=plugins)
+                run = runs[key := waiting.pop()]
+                own = setting.of(run)
+                workers.submit(key, execute, key=key, run=run, plugins=plugins, setting=own)
             for key, future in workers.finished():
                 error = future.exception()
                 yield key, _failure(runs[key], error) if error else future.result()
 
 
-def _on_dask_worker(key: str, run: Run, device: str, plugins: tuple, places: dict) -> dict:
+def _on_dask_worker(
+    key: str, run: Run, device: str, plugins: tuple, places: dict, setting: Setting = _PLAIN
+) -> dict:
     from distributed import get_worker
 
     index = places.get(get_worker().address, os.getpid())  # one that joined later has no place
-    return execute(key, run, worker_device(device, index), plugins)
+    return execute(key, run, worker_device(device, index), plugins, setting)
 
 
 def places_on_hosts(addresses: Iterable[str]) -> dict[str, int]:
@@ -90,7 +149,9 @@ def places_on_hosts(addresses: Iterable[str]) -> dict[str, int]:
     return {address: k for _, own in hosts for k, address in enumerate(own)}
 
 
-def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) -> Records:
+def on_dask(
+    runs: Mapping[str, Run], device: str, plugins: tuple, address: str, setting: Setting = _PLAIN
+) -> Records:
     """Workers need cpgda, the plugins and the data, and one thread each, as seeds are global."""
     try:
         from distributed import Client, as_completed
@@ -99,9 +160,11 @@ def on_dask(runs: Mapping[str, Run], device: str, plugins: tuple, address: str) 
     with Client(address, timeout=15, set_as_default=False) as client:
         if any(threads > 1 for threads in client.nthreads().values()):
             raise ConfigError("start the Dask workers with --nthreads 1, or seeds would not repeat")
-        places = places_on_hosts(client.nthreads())
+        places, setting = places_on_hosts(client.nthreads()), replace(setting, folder=None)
         futures = {
-            client.submit(_on_dask_worker, key, run, device, plugins, places, pure=False): key
+            client.submit(
+                _on_dask_worker, key, run, device, plugins, places, setting.of(run), pure=False
+            ): key
             for key, run in runs.items()
         }
         for future in as_completed(futures, loop=client.loop):

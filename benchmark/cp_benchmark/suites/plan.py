@@ -1,33 +1,32 @@
-"""Reads a suite file, and expands it into the runs that it stands for."""
+"""Expands a suite into the runs that it stands for."""
 
 import hashlib
 import json
-import re
-import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from cp_benchmark.data import named
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.readers.text import read_text
 from cp_benchmark.data.task import Task, load_task, make_task
 from cp_benchmark.runs.presets import with_preset
-from cp_benchmark.suites.probes import PROBES
-from cp_benchmark.tuning.space import make_space
+from cp_benchmark.suites import file
+from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
+from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
+from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
-from cp_plugins.errors import ConfigError, CpgdaError, InputError, unknown
+from cp_plugins.errors import ConfigError, CpgdaError, unknown
 from cp_plugins.registry import Registry, make_registry
-from cp_plugins.registry.config import Config, Recipe
+from cp_plugins.registry.config import ORACLE, Config, Recipe
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-_EXPERIMENT_KEYS = ("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare")
 _RUN_KEYS = ("use_target", "preset", "trials", "space")  # beside those of a Config
 _AND = " + "  # between the sources of a run
-_NAME = re.compile(r"[\w-]+")
+_SIDES = ("source", "target")
+ORACLE_MARK = " (ORACLE)"
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,20 @@ class Run:
     use_target: bool = True
     probe: str | None = None
     search: dict[str, Any] | None = None
-    """The ``trials`` and ``space`` of a study."""
+    """The ``trials``, ``space`` and other options of a study."""
+    study: str | None = None
+    """The key of the study that chooses its settings."""
+    metrics: tuple[str, ...] = ()
+    """Further scores to take. They are no part of the key."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the fields that only tuned runs have, so that the others keep their keys."""
+        fields = asdict(self)
+        return {k: v for k, v in fields.items() if k != "metrics" and (k, v) != ("study", None)}
 
     def key(self, hashes: Mapping[str, Any]) -> str:
         """Names play no part: the same data under another name gives the same key."""
-        inputs = {k: v for k, v in asdict(self).items() if k not in ("source", "target")}
+        inputs = {k: v for k, v in self.to_json().items() if k not in _SIDES}
         if self.search is None:
             del inputs["search"]
         text = json.dumps([inputs, hashes], sort_keys=True)
@@ -69,6 +77,7 @@ class Plan:
     name: str
     experiments: list[dict[str, Any]] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         cells = [[c.experiment, c.label, c.task, c.x, list(c.runs)] for c in self.cells]
@@ -84,73 +93,40 @@ def suite_task(source: str, target: str, plugins: tuple[str, ...], items: str = 
     """Registered graphs load once per process, and keep their operators from run to run."""
     registry, options = make_registry(plugins), ReadOptions(items=items)
     sources = [source] if Path(source).exists() else source.split(_AND)
-    if {*sources, target} <= set(registry.names("dataset")):
+    if all(named.is_named(graph, registry) for graph in (*sources, target)):
         *read, last = (_named(name, plugins) for name in (*sources, target))
         return make_task(read, last, options)
     return load_task(sources, target, options, registry)
 
 
-def _read(suite: str) -> tuple[Path, dict[str, Any]]:
-    path = BUILT_IN.get(suite, Path(suite))
-    if not path.is_file():
-        raise ConfigError(f"no such file, and {unknown('suite', suite, BUILT_IN)}")
-    try:
-        content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    storage.check_stamp({"format": "cpgda-suite", "format_version": 1, **content}, "suite", path)
-    return path, content
-
-
-def _check(experiment: Any, taken: list[str]) -> None:
-    if not isinstance(experiment, dict):
-        raise ConfigError("write each experiment as [[experiment]]")
-    for key in experiment.keys() - _EXPERIMENT_KEYS:
-        raise ConfigError(unknown("experiment key", key, _EXPERIMENT_KEYS))
-    name, tasks, configs = (experiment.get(key) for key in ("name", "tasks", "configs"))
-    if not isinstance(name, str) or not _NAME.fullmatch(name) or name in taken:
-        raise ConfigError(
-            f"each experiment needs its own name of letters, digits and -, not {name!r}"
-        )
-    if not isinstance(tasks, list) or not tasks or any(str(t).count(":") != 1 for t in tasks):
-        raise ConfigError(f'{name}: tasks must be a list such as ["dblpv7:acmv9"]')
-    if not isinstance(configs, dict) or not all(isinstance(c, dict) for c in configs.values()):
-        raise ConfigError(
-            f'{name}: configs must map labels to settings, such as GCN = {{method = "gcn"}}'
-        )
-    if type(seeds := experiment.get("seeds", 1)) is not int or seeds < 1:
-        raise ConfigError(f"{name}: seeds must be a whole number from 1 up")
-    sweep = experiment.get("sweep", {})
-    if (
-        not isinstance(sweep, dict)
-        or len(sweep) > 1
-        or not all(isinstance(v, list) for v in sweep.values())
-    ):
-        raise ConfigError(f"{name}: sweep must give one key a list, such as {{xi = [0, 1]}}")
-    if experiment.get("probe") not in (None, *PROBES):
-        raise ConfigError(unknown("probe", experiment["probe"], PROBES))
-    pairs = experiment.get("compare", [])
-    if not isinstance(pairs, list) or any(not isinstance(p, list) or len(p) != 2 for p in pairs):
-        raise ConfigError(
-            f'{name}: compare must list pairs of labels, such as [["with", "without"]]'
-        )
-
-
-def _variants(experiment: dict[str, Any], settings: dict[str, Any]) -> Iterator[tuple[Any, Config]]:
-    base = Config.from_dict({k: v for k, v in settings.items() if k not in _RUN_KEYS})
+def _variants(
+    experiment: dict[str, Any], settings: dict[str, Any], graphs: list[str], registry: Registry
+) -> Iterator[tuple[Any, Config, list[str]]]:
+    """For each swept value, the config and the two graphs."""
+    shared = {key: experiment[key] for key in ("select", "params") if key in experiment}
+    base = Config.from_dict(shared | {k: v for k, v in settings.items() if k not in _RUN_KEYS})
+    if isinstance(base.params, dict):
+        base = replace(base, params=shared.get("params", {}) | base.params)
     for key, values in experiment.get("sweep", {}).items():
+        side, _, name = key.partition(".")
         for x in values:
-            own = key in Config.__dataclass_fields__
-            change = {key: x} if own else {"params": {**base.params, key: x}}
-            yield x, Config.from_dict(base.to_dict() | change)
+            if side in _SIDES:
+                changed = list(graphs)
+                place = _SIDES.index(side)
+                changed[place] = named.with_setting(graphs[place], name, x, registry)
+                yield x, base, changed
+            else:
+                own = key in Config.__dataclass_fields__
+                change = {key: x} if own else {"params": {**base.params, key: x}}
+                yield x, Config.from_dict(base.to_dict() | change), graphs
     if not experiment.get("sweep"):
-        yield None, base
+        yield None, base, graphs
 
 
 def _search(probe: str | None, settings: dict[str, Any], recipe: Recipe) -> dict[str, Any] | None:
     if probe != "study":
-        for key in settings.keys() & {"trials", "space"}:
-            raise ConfigError(f'{key} needs probe = "study"')
+        if "trials" in settings:
+            raise ConfigError("put trials in the experiment, so that all get the same budget")
         return None
     trials, space = settings.get("trials"), settings.get("space")
     if type(trials) is not int or trials < 1:
@@ -161,45 +137,136 @@ def _search(probe: str | None, settings: dict[str, Any], recipe: Recipe) -> dict
     return {"trials": trials, "space": space}
 
 
+def _budget(
+    experiment: dict[str, Any], settings: dict[str, Any], config: Config, recipe: Recipe, task: Task
+) -> dict[str, Any] | None:
+    """A configuration's search in an experiment with trials; None if it has nothing to tune."""
+    check_rule(recipe, task)
+    if not settings.get("use_target", True):
+        raise ConfigError("trials train with the target, so use_target cannot be false")
+    if experiment.get("oracle") and (task.truth is None or task.truth.ndim > 1):
+        raise ConfigError("oracle needs one target label for each item")
+    pinned = {recipe.key(name) for name in (*config.params, *recipe.method.unused)}
+    own, shared = settings.get("space", {}), experiment.get("space", {})
+    if not isinstance(own, dict) or not all(
+        isinstance(v, str | list) for v in (shared | own).values()
+    ):
+        raise ConfigError('write a space as { lr = "1e-3:1e-2:log", hidden = [32, 64] }')
+    given = {k: v for k, v in shared.items() if recipe.has(k) and recipe.key(k) not in pinned} | own
+    searched = {key for key, param in recipe.declared.items() if param.search or param.grid}
+    if not given and searched <= pinned:
+        return None
+    return {
+        "trials": experiment["trials"],
+        "space": written(make_space(recipe, pinned, given, grid=False)),
+        "sampler": experiment.get("sampler", "tpe"),
+        "search_seed": SEARCH_SEED.parse(experiment.get("search_seed", 0)),
+        "prune": experiment.get("prune", True),
+        "oracle": experiment.get("oracle", False) and not recipe.oracle,
+    }
+
+
 def _locate(graph: str, folder: Path, registry: Registry) -> str:
-    if graph in registry.names("dataset"):
+    if named.is_named(graph, registry):
         return graph
     if "+" in graph and not (folder / graph).exists():
         return _AND.join(_locate(part.strip(), folder, registry) for part in graph.split("+"))
     return str(folder.absolute() / graph)
 
 
+class _Planner:
+    def __init__(self, path: Path, plugins: tuple[str, ...]) -> None:
+        self.plan, self.folder = Plan(path.stem), path.parent
+        self.plugins, self.registry = plugins, make_registry(plugins)
+        self._hashes: dict[tuple[str, str, str], Any] = {}
+
+    def add(self, experiment: dict[str, Any]) -> None:
+        plan = self.plan
+        file.check(experiment, [earlier["name"] for earlier in plan.experiments])
+        name, start = experiment["name"], len(plan.cells)
+        for metric in experiment.get("metrics", ()):
+            self.registry.get("metric", str(metric))
+        plan.experiments.append(
+            {k: v for k, v in experiment.items() if k not in ("configs", "tasks")}
+        )
+        if experiment.get("probe") == "study" and experiment.keys() & {"seeds", "compare"}:
+            plan.notes.append(
+                f"{name}: a study runs once and has no scores. For seeds and compare, replace "
+                'probe = "study" by trials = N'
+            )
+        for task, (label, settings) in product(experiment["tasks"], experiment["configs"].items()):
+            ends = [_locate(graph, self.folder, self.registry) for graph in task.split(":")]
+            for x, config, graphs in _variants(experiment, settings, ends, self.registry):
+                cell = Cell(name, label, task, x, {})
+                plan.cells += self._cells(experiment, settings, cell, config, *graphs)
+        if "trials" in experiment:
+            self._add_studies(experiment, plan.cells[start:])
+
+    def _add_studies(self, experiment: dict[str, Any], cells: list[Cell]) -> None:
+        name, runs = experiment["name"], (run for cell in cells for run in cell.runs.values())
+        searched = {key for run in runs if run.search for key in run.search["space"]}
+        for key in experiment.get("space", ()):
+            if not any(full == key or full.endswith(f".{key}") for full in searched):
+                raise ConfigError(f"{name}: no configuration leaves {key} to be searched")
+        if any(earlier["name"] == f"{name}-studies" for earlier in self.plan.experiments):
+            raise ConfigError(f"the name {name}-studies is needed for the studies of {name}")
+        shown = {key: experiment[key] for key in ("aliases", "maths", "sweep") if key in experiment}
+        title = f"{experiment.get('title', name)}: the studies"
+        if searched:
+            studies = {"name": f"{name}-studies", "title": title, "probe": "study", **shown}
+            self.plan.experiments.append(studies)
+
+    def _cells(
+        self,
+        experiment: dict[str, Any],
+        settings: dict[str, Any],
+        cell: Cell,
+        config: Config,
+        source: str,
+        target: str,
+    ) -> Iterator[Cell]:
+        """The cell with its runs and, if it is tuned, those of its study and of its oracle."""
+        chosen, probe = config, experiment.get("probe")
+        if settings.get("preset"):
+            chosen = with_preset(config, source, target, self.registry)
+        recipe = Recipe(chosen, self.registry)
+        task = partial(suite_task, source, target, self.plugins, recipe.head.items)
+        if (data := (source, target, recipe.head.items)) not in self._hashes:
+            self._hashes[data] = task().hashes
+
+        def filled(run: Run, seeds: int, **place: str) -> Cell:
+            runs = (replace(run, seed=seed) for seed in range(seeds))
+            return replace(cell, runs={r.key(self._hashes[data]): r for r in runs}, **place)
+
+        mode = bool(settings.get("use_target", True)), probe, _search(probe, settings, recipe)
+        run = Run(source, target, recipe.config.to_dict(), 0, *mode)
+        seeds, search = 1 if probe == "study" else experiment.get("seeds", 1), None
+        if "trials" in experiment:
+            search = _budget(experiment, settings, config, recipe, task())
+        elif "space" in settings and probe != "study":
+            raise ConfigError("space needs trials in the experiment")
+        if search:
+            study = replace(run, probe="study", search=search)
+            yield (own := filled(study, 1, experiment=f"{cell.experiment}-studies"))
+            run = replace(run, study=next(iter(own.runs)))
+        run = replace(run, metrics=tuple(experiment.get("metrics", ())))
+        yield filled(run, seeds)
+        if search and search["oracle"]:
+            peeking = Recipe(replace(chosen, select=ORACLE), self.registry).config.to_dict()
+            yield filled(replace(run, config=peeking), seeds, label=cell.label + ORACLE_MARK)
+
+
 def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
     """Every configuration is checked before anything runs. Paths start at the suite's folder."""
-    path, content = _read(suite)
-    registry, plan = make_registry(plugins), Plan(path.stem)
-    hashes: dict[tuple[str, str], Any] = {}
+    path, content = file.read(suite)
+    planner = _Planner(path, plugins)
     try:
         for key in content.keys() - {"format", "format_version", "experiment"}:
             raise ConfigError(unknown("suite key", key, ("format_version", "experiment")))
         if not content.get("experiment"):
             raise ConfigError("it has no [[experiment]]")
         for experiment in content["experiment"]:
-            _check(experiment, [earlier["name"] for earlier in plan.experiments])
-            described = {k: v for k, v in experiment.items() if k not in ("configs", "tasks")}
-            plan.experiments.append(described)
-            for task, (label, settings) in product(
-                experiment["tasks"], experiment["configs"].items()
-            ):
-                source, target = (_locate(g, path.parent, registry) for g in task.split(":"))
-                use_target, probe = bool(settings.get("use_target", True)), experiment.get("probe")
-                for x, config in _variants(experiment, settings):
-                    if settings.get("preset"):
-                        config = with_preset(config, source, target, registry)
-                    recipe = Recipe(config, registry)
-                    if (data := (task, recipe.head.items)) not in hashes:
-                        hashes[data] = suite_task(source, target, plugins, data[1]).hashes
-                    resolved = recipe.config.to_dict()
-                    mode = use_target, probe, _search(probe, settings, recipe)
-                    seeds = range(experiment.get("seeds", 1))
-                    runs = [Run(source, target, resolved, seed, *mode) for seed in seeds]
-                    keyed = {run.key(hashes[data]): run for run in runs}
-                    plan.cells.append(Cell(experiment["name"], label, task, x, keyed))
+            planner.add(experiment)
     except CpgdaError as error:
         raise type(error)(f"{path}: {error}") from None
-    return plan
+    return planner.plan

@@ -15,6 +15,7 @@ from cp_benchmark.runs import runner, scoring
 from cp_benchmark.suites import trust
 from cp_benchmark.tuning.api import search, trial_scores
 from cp_benchmark.tuning.space import make_space
+from cp_benchmark.tuning.worker import predicted
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import LabelledGraph
@@ -30,6 +31,8 @@ from cp_plugins.training.trainer import Epoch
 Probe = Callable[..., dict[str, Any]]
 POOL = 12
 """Trials in the pool that the selection rules share."""
+ORACLE_PICK = "by_oracle"
+"""In a study's record, all that rests on target labels."""
 
 
 def _plain(fitted: runner.Fit) -> Plain:
@@ -124,21 +127,35 @@ def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple
 
 
 def study(
-    task: Task, config: Config, seed: int, device: str, plugins: tuple, **options: Any
+    task: Task,
+    config: Config,
+    seed: int,
+    device: str,
+    plugins: tuple,
+    address: Path | None = None,
+    oracle: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """The search of ``cpgda tune`` over ``space`` alone, from the config's own values.
 
-    Like every study it trains on seed 0. The target is not scored.
+    Like every study it trains on seed 0. Only with ``oracle`` is the target scored, and only
+    once the rule has chosen. A study that is kept at ``address`` resumes from there.
     """
+    options |= {"device": device, "plugins": plugins, "keep_predictions": oracle, "edited": "rerun"}
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        address = Path(folder, "study.db")
-        ledger = search(task, config, address, device=device, plugins=plugins, **options)
+        ledger = search(task, config, address or Path(folder, "study.db"), **options)
         scores = trial_scores(ledger, Recipe(config, make_registry(plugins)))
         trials = ledger.study.trials
-    return {
+    found: dict[str, Any] = {
         "chosen": trials[max(scores, key=scores.__getitem__)].params,
         "trials": [{"params": t.params, "score": scores.get(t.number)} for t in trials],
     }
+    if oracle:
+        labels = {t.number: predicted(t) for t in trials if len(predicted(t))}
+        f1 = {k: round(scoring.f1(task.truth, y)["micro_f1"], 2) for k, y in labels.items()}
+        best = trials[max(f1, key=f1.__getitem__)].params
+        found[ORACLE_PICK] = {"chosen": best, "micro_f1": [f1.get(t.number) for t in trials]}
+    return found
 
 
 PROBES: dict[str, Probe] = {

@@ -5,6 +5,7 @@ A run is stored as ``runs/KEY.json`` when it ends. Packing moves it to a line of
 """
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,9 @@ class Store:
             path.unlink()
         vars(self).pop("_packed", None)
 
-    def is_done(self, key: str) -> bool:
-        return (self.run(key) or {}).get("status") == "done"
+    def is_done(self, key: str, metrics: Iterable[str] = ()) -> bool:
+        record = self.run(key) or {}
+        return record.get("status") == "done" and set(metrics) <= set(record.get("metrics", ()))
 
     def save_run(self, key: str, record: dict[str, Any]) -> None:
         storage.write_json(self.folder / "runs" / f"{key}.json", record, indent=None)

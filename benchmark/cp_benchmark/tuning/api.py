@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, outputs, runner
 from cp_benchmark.tuning import summary
-from cp_benchmark.tuning.ledger import Job, Ledger, OtherDataError
+from cp_benchmark.tuning.job import SAMPLERS, Job
+from cp_benchmark.tuning.ledger import Ledger, OtherDataError
 from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
@@ -22,8 +24,10 @@ from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Config, Recipe
 from cp_plugins.registry.specs import Param
 from cp_plugins.storage import read_json, stamp, write_json
+from cp_plugins.training.trainer import Callback
 
 DEFAULT_TRIALS = 30
+SEARCH_SEED = Param("search_seed", 0, low=0)
 _GRACE = Param("CPGDA_GRACE_SECONDS", 60, low=2)
 _REPLAYED = (
     "source",
@@ -38,7 +42,7 @@ _REPLAYED = (
 )
 
 
-def _check_rule(recipe: Recipe, task: Task) -> None:
+def check_rule(recipe: Recipe, task: Task) -> None:
     if not recipe.rule.compares_trials:
         raise ConfigError(
             f"the rule {recipe.rule.name} cannot compare trials: choose another with --select"
@@ -83,7 +87,7 @@ def search(
     address: str | Path,
     *,
     trials: int | None = None,
-    sampler: str = "tpe",
+    sampler: str | BaseSampler = "tpe",
     space: Mapping[str, Dimension | str] | None = None,
     prune: bool = True,
     study: str = "cpgda",
@@ -93,20 +97,29 @@ def search(
     progress: Callable[[int, int], None] | None = None,
     opened: Callable[[Ledger], None] | None = None,
     edited: str | None = None,
+    search_seed: int = 0,
+    callbacks: Sequence[Callback | str] = (),
+    keep_predictions: bool = False,
 ) -> Ledger:
     """Run the trials that the study in this storage still lacks, after calling ``opened``."""
-    if sampler not in ("tpe", "grid"):
-        raise ConfigError(unknown("sampler", sampler, ("tpe", "grid")))
+    if not isinstance(sampler, BaseSampler) and sampler not in SAMPLERS:
+        raise ConfigError(unknown("sampler", str(sampler), SAMPLERS))
+    if SEARCH_SEED.parse(search_seed) and sampler not in ("tpe", "random"):
+        raise ConfigError("a search seed is for tpe and random. A sampler object has its own")
     if edited not in (None, "rerun", "keep"):
         raise ConfigError(f"edited must be rerun or keep, not {edited!r}")
     if jobs < 1 or (trials is not None and trials < 1):
         raise ConfigError("trials and jobs must be at least 1")
     recipe, grid = Recipe(config, make_registry(plugins)), sampler == "grid"
-    _check_rule(recipe, task)
+    check_rule(recipe, task)
+    for name in (callback for callback in callbacks if isinstance(callback, str)):
+        recipe.registry.get("callback", name)
     dimensions = make_space(recipe, config.params, space or {}, grid)
     size = grid_size(dimensions)
     job = Job(
-        task=replace(task, truth=task.truth if recipe.oracle else None, earlier=None),
+        task=replace(
+            task, truth=task.truth if recipe.oracle else None, truth_sets=None, earlier=None
+        ),
         config=recipe.config,
         space=dimensions,
         first=within(dimensions, recipe.values),
@@ -120,6 +133,11 @@ def search(
         oracle=recipe.oracle,
         records=recipe.plugins,
         edited=edited,
+        sampler=sampler,
+        search_seed=search_seed,
+        callbacks=tuple(callbacks),
+        keep_predictions=keep_predictions,
+        given=frozenset(map(recipe.key, (*config.params, *(space or ())))),
     )
     ledger = Ledger(job)
     if opened:
@@ -160,17 +178,18 @@ def tune(
             raise
         task = task.earlier()
         ledger = search(task, config, address, **options)
-    recipe = Recipe(config, make_registry(plugins))
+    recipe = Recipe(ledger.job.config, make_registry(plugins))
     with ledger.database.guarded():
         scores, trials = trial_scores(ledger, recipe), ledger.study.trials
         best = trials[max(scores, key=scores.__getitem__)]
         chosen = replace(recipe.config, params={**recipe.values, **best.params})
-        outcome = runner.run(task, chosen, seeds, device, plugins)
+        outcome = runner.run(task, chosen, seeds, device, plugins, ledger.job.callbacks)
         result = outcome.result
         result["study"] = {
             "name": study,
             "storage": ledger.database.shown,
-            "sampler": "grid" if ledger.job.grid else "tpe",
+            "sampler": ledger.job.sampler_name,
+            "search_seed": ledger.job.search_seed,
             "rule": recipe.rule.name,
             "trials": dict(Counter(map(summary.state_of, trials))),
             "epochs": sum(trial.user_attrs.get("epochs", 0) for trial in trials),

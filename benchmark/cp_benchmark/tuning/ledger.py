@@ -13,71 +13,30 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import optuna
 import psutil
-from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial, TrialState
 
-from cp_benchmark.data.task import Task
 from cp_benchmark.runs.workers import is_running
 from cp_benchmark.tuning.database import Database
-from cp_benchmark.tuning.space import Space, grid_point
+from cp_benchmark.tuning.job import Job as Job
+from cp_benchmark.tuning.space import grid_point
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError
-from cp_plugins.registry.config import Config
 from cp_plugins.registry.files import edited
 
 MAX_LOSSES = 4
 """A slot whose worker dies this often is given up: the trial is probably what kills it."""
-_STARTUP_TRIALS, _UNPRUNED_TRIALS, _KEPT_PERCENT = 8, 3, 25.0
+_UNPRUNED_TRIALS, _KEPT_PERCENT = 3, 25.0
+_PARTS = "method", "backbone", "align", "transform", "head", "selection rule", "sampler"
 
 
 class OtherDataError(ConfigError):
     """A stored study was made on other graphs, or on other encodings of their columns."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs. The task has no target labels unless the rule is the oracle."""
-
-    task: Task
-    config: Config
-    space: Space
-    first: dict[str, Any]
-    """The defaults, which TPE tries first."""
-    trials: int
-    grid: bool
-    prune: bool
-    name: str
-    plugins: tuple[object, ...]
-    grace: int
-    address: str | Path = field(repr=False)
-    oracle: bool = False
-    records: dict[str, Any] = field(default_factory=dict)
-    """The outside plugins' versions and source hashes."""
-    edited: str | None = None
-    """``rerun`` or ``keep``: what becomes of trials whose plugin has changed."""
-    since: int | None = None
-    """The number of trials that the study had when this call began."""
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """What must be the same for two trials' scores to be comparable."""
-        config = self.config.to_dict()
-        fixed = {k: v for k, v in config.pop("params").items() if k not in self.space}
-        return {
-            **{f"{name} data": digest for name, digest in self.task.hashes.items()},
-            "selection rule": config.pop("select"),
-            **config,
-            "sampler": "grid" if self.grid else "tpe",
-            **{f"parameter {key}": value for key, value in fixed.items()},
-            **{f"search space of {key}": distribution_to_json(d) for key, d in self.space.items()},
-        }
 
 
 def _was_lost(trial: FrozenTrial) -> bool:
@@ -119,7 +78,9 @@ class Ledger:
             self.id: str = self.study.user_attrs["cpgda"]["id"]
             if job.since is None:
                 self._check_plugins(open_study)
-                self.job = replace(job, since=len(self.study.trials))
+                self.job = replace(self.job, since=len(self.study.trials))
+            if not isinstance(job.sampler, str) and (job.since is not None or self.job.since):
+                job.sampler.reseed_rng()  # or it would draw again what it, or a copy, has drawn
 
     def _check_plugins(self, open_study: Callable[[], optuna.Study]) -> None:
         """A study that is run again is first copied, so nothing is lost."""
@@ -145,13 +106,16 @@ class Ledger:
         ours, stored = self.job.identity, self.study.user_attrs.get("cpgda")
         if stored is None and not self.study.trials:
             self.study.set_user_attr("oracle", self.job.oracle)
-            self.study.set_user_attr(
-                "cpgda", {**storage.stamp("study"), "id": uuid.uuid4().hex, "identity": ours}
-            )
+            facts = {"id": uuid.uuid4().hex, "identity": ours, "given": sorted(self.job.given)}
+            self.study.set_user_attr("cpgda", {**storage.stamp("study"), **facts})
             return
         where = f"study {self.job.name!r} in {self.database.shown}"
         storage.check_stamp(stored, "study", where)
         theirs = stored["identity"]  # type: ignore[index]
+        # An outside plugin's author who edits a default means it.
+        if not self.job.records and all(ours.get(part) == theirs.get(part) for part in _PARTS):
+            self.job = self.job.as_begun(theirs, set((stored or {}).get("given", ())))
+            ours = self.job.identity
         differences = [
             key
             if "data" in key or "space" in key
@@ -221,9 +185,7 @@ class Ledger:
         self.study.enqueue_trial(params, user_attrs={"slot": slot, "worker": worker})
         waiting = self.study.get_trials(deepcopy=False, states=[TrialState.WAITING])[0]
         self.storage.record_heartbeat(waiting._trial_id)  # a trial without one never turns stale
-        self.study.sampler = optuna.samplers.TPESampler(
-            seed=slot, n_startup_trials=_STARTUP_TRIALS, constant_liar=True
-        )
+        self.study.sampler = self.job.sampler_for(slot)
         with warnings.catch_warnings():  # ``alive`` keeps up the heartbeat that Optuna misses
             warnings.filterwarnings("ignore", "Heartbeat of storage")
             return self.study.ask(self.job.space)

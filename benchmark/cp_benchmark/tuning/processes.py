@@ -29,7 +29,7 @@ def supervise(
                     error = future.exception()
                     if isinstance(error, PicklingError):
                         raise ConfigError(
-                            "with several jobs, give plugins as files or install them"
+                            "with several jobs, give plugins and callbacks as files or install them"
                         )
                     if error and (restarts := restarts + 1) > _RESTARTS:
                         cause = "killed" if isinstance(error, BrokenExecutor) else error

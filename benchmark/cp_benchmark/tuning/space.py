@@ -19,6 +19,7 @@ from cp_plugins.registry.specs import Param, Range, Value
 Dimension = Range | Sequence[Value]
 Space = dict[str, BaseDistribution]
 _GRID_POINTS = 3  # along a range that declares no grid
+_MARGIN = 3.0  # between a default and the end of a range that was moved to hold it
 
 
 def _parse(param: Param, text: str) -> Dimension:
@@ -49,22 +50,43 @@ def _distribution(param: Param, dimension: Dimension, grid: bool) -> BaseDistrib
     return FloatDistribution(low, high, log=dimension.log)
 
 
+def _around(dimension: Dimension, param: Param, value: Any) -> Dimension | None:
+    """A declared search, moved if it must be to hold the value that a method gives by default."""
+    if not isinstance(dimension, Range):
+        return dimension if value in dimension else [*dimension, value]
+    low, high = dimension.low, dimension.high
+    if low <= value <= high:
+        return dimension
+    if not dimension.log:
+        return Range(min(low, value), max(high, value))
+    if value <= 0:  # the method does without this term
+        return None
+    margin = min(_MARGIN, (high / low) ** 0.5)
+    factor = value * margin / high if value > high else value / margin / low
+    low, high = (type(value)(float(f"{end * factor:.3g}")) for end in (low, high))
+    most = math.inf if param.high is None else param.high
+    return Range(min(max(low, param.low or 0), value), max(min(high, most), value), log=True)
+
+
 def make_space(
     recipe: Recipe, pinned: Collection[str], given: Mapping[str, Dimension | str], grid: bool
 ) -> Space:
     """Each parameter that declares a search and is not pinned, plus or as in ``given``."""
-    fixed = {recipe.key(name) for name in pinned}
+    fixed = {recipe.key(name) for name in (*pinned, *recipe.method.unused)}
     dimensions: dict[str, Any] = {
         key: (param.grid or param.search) if grid else (param.search or param.grid)
         for key, param in recipe.declared.items()
         if key not in fixed and (param.search or param.grid)
     }
+    if not grid:
+        moved = {k: _around(d, recipe.declared[k], recipe.values[k]) for k, d in dimensions.items()}
+        dimensions = {key: dimension for key, dimension in moved.items() if dimension}
     for name, dimension in given.items():
         key = recipe.key(name)
         text = isinstance(dimension, str)
         dimensions[key] = _parse(recipe.declared[key], str(dimension)) if text else dimension
     if not dimensions:
-        raise ConfigError("nothing to tune: every parameter is pinned. Add one with --space")
+        raise ConfigError("nothing to tune: no parameter is left to search. Add one with --space")
     return {key: _distribution(recipe.declared[key], d, grid) for key, d in dimensions.items()}
 
 
@@ -91,3 +113,12 @@ def within(space: Space, values: Mapping[str, Any]) -> dict[str, Any]:
         return value in d.choices if hasattr(d, "choices") else d.low <= value <= d.high
 
     return {key: values[key] for key, d in space.items() if holds(d, values[key])}
+
+
+def written(space: Space) -> dict[str, Any]:
+    """As ``make_space`` takes it, and as JSON can hold it."""
+
+    def form(d: Any) -> Any:
+        return list(d.choices) if hasattr(d, "choices") else f"{d.low}:{d.high}" + ":log" * d.log
+
+    return {key: form(distribution) for key, distribution in space.items()}

@@ -33,9 +33,17 @@ def unpack_votes(text: str, classes: int) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, classes).astype(np.float32)
 
 
+def predicted(trial: optuna.trial.FrozenTrial) -> np.ndarray:
+    """A trial's labels for the target, from its best epoch or from when it was pruned."""
+    return np.frombuffer(base64.b64decode(trial.user_attrs.get("predicted", "")), "<i2")
+
+
 def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None, TrialState]:
     config = replace(job.config, params={**job.config.params, **trial.params})
-    trained = 0
+    registry, trained = make_registry(job.plugins), 0
+
+    def keep(labels: np.ndarray) -> None:
+        trial.set_user_attr("predicted", base64.b64encode(labels.astype("<i2").tobytes()).decode())
 
     def report(epoch: Epoch) -> None:
         nonlocal trained
@@ -43,11 +51,14 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
         if job.prune and epoch.score is not None and epoch.number < epoch.total:
             trial.report(float(epoch.score), epoch.number)
             if trial.should_prune():
+                if job.keep_predictions and (seen := epoch.evidence):
+                    keep(seen.logits("target").argmax(1).cpu().numpy())
                 raise optuna.TrialPruned
 
     score = None
     try:
-        fitted = runner.fit(job.task, config, 0, device, job.plugins, [report])
+        watchers = runner.tagged(job.callbacks, registry, trial=trial.number)
+        fitted = runner.fit(job.task, config, 0, device, job.plugins, [*watchers, report])
     except optuna.TrialPruned:
         state = TrialState.PRUNED
     except UpdateFinishedTrialError:
@@ -60,7 +71,9 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
     else:
         score, state = fitted.model.history_.best_score, TrialState.COMPLETE
         trial.set_user_attr("best_epoch", fitted.model.history_.best_epoch)
-        if Recipe(config, make_registry(job.plugins)).rule.after_study:
+        if job.keep_predictions:
+            keep(fitted.probabilities.argmax(1))
+        if Recipe(config, registry).rule.after_study:
             trial.set_user_attr("votes", pack_votes(fitted.probabilities))
     trial.set_user_attr("epochs", trained)
     return score, state

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cp_benchmark.data import named
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers import folder, matrices, objects, published, tu
 from cp_benchmark.data.readers.classes import settled
@@ -39,8 +40,8 @@ def _load(graph: Any, options: ReadOptions, registry: Registry | None, role: str
     if not isinstance(graph, str | os.PathLike):
         return objects.read_object(role, graph, options)
     registry = registry or make_registry()
-    if isinstance(graph, str) and graph in registry.names("dataset"):
-        return Dataset.from_data(graph, registry.get("dataset", graph).build())
+    if named.is_named(graph, registry):
+        return named.build(str(graph), registry)
     path = Path(graph).expanduser()
     try:
         if not str(graph) or not path.exists():

@@ -1,0 +1,21 @@
+"""How fast propagation erases signals. Where it is fast, the classes go along with the noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+from torch import Tensor
+
+from cp_plugins.graph.graph import Graph
+from cp_plugins.graph.large import is_large
+
+
+def fading(graph: Graph, smooth: Callable[[Tensor], Tensor], count: int) -> list[float]:
+    """The size of fixed random signals after each of ``count`` smoothings."""
+    level = np.sqrt(graph.links.sum(axis=1, dtype=float) + 1)[:, None]  # what Â never changes
+    columns = 1 if is_large(graph.num_nodes) else 16
+    x = np.random.default_rng(0).normal(size=(graph.num_nodes, columns))
+    h, sizes = graph.place(x - level @ (level.T @ x) / (level.T @ level)), []
+    for _ in range(count):
+        h = smooth(h)
+        sizes.append(float(h.norm()))
+    return sizes
