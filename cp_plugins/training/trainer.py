@@ -45,7 +45,7 @@ class Epoch:
     trial: int | None = None
     """Its number, in a study."""
     run: str | None = None
-    """Its key, in a suite."""
+    """The name of its study, or its key in a suite."""
 
 
 Callback = Callable[[Epoch], None]

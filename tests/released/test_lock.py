@@ -17,6 +17,18 @@ RELEASE = Path(__file__).with_name("f6400e1")
 SURFACE, FLAGS, KEYS = (
     json.loads((RELEASE / f"{name}.json").read_bytes()) for name in ("surface", "flags", "keys")
 )
+# ACDNE with a backbone, whose training was wrong: an epoch was a single step.
+WITHDRAWN = {
+    "62100fae34ef8f43",
+    "0e5cd789d722d366",
+    "303e507d31acb2e9",
+    "f8dee211f66fb346",
+    "24724e6eb3573201",
+    "7fdffbf5f67e2084",
+    "6c6f0cf87c9b46b4",
+    "86f3ae2d95edc1c4",
+    "729959547cb9501e",
+}
 GRAPHS = ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa")
 
 
@@ -62,9 +74,9 @@ def test_saved_and_pickled_models_predict_as_they_did(path):
 def test_stored_runs_keep_their_keys(suite, real, root):
     for graph in GRAPHS:
         real(graph)
-    assert set(KEYS[suite]) <= {key for cell in plan.make_plan(suite).cells for key in cell.runs}
-    store = Store(root / "benchmark" / "results")
-    assert all(map(store.is_done, KEYS[suite]))
+    kept = set(KEYS[suite]) - WITHDRAWN
+    assert kept <= {key for cell in plan.make_plan(suite).cells for key in cell.runs}
+    assert all(map(Store(root / "benchmark" / "results").is_done, kept))
 
 
 @pytest.mark.parametrize(

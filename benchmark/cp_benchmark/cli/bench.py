@@ -81,8 +81,8 @@ def _metrics(store: Store, key: str, known: list[str]) -> list[str]:
 def _run_suite(args: Namespace) -> dict[str, Any]:
     if args.out is None:
         raise ConfigError("a suite needs --out DIR")
-    plugins, store = tuple(args.plugin), Store(args.out)
-    plan = make_plan(args.suite, plugins)
+    plan, store = make_plan(args.suite, tuple(args.plugin)), Store(args.out)
+    args.plugin = plugins = plan.plugins
     chosen, registry = _selected(plan, args), make_registry(plugins)
     known = registry.names("metric")
     for name in args.callback:

@@ -18,6 +18,7 @@ TITLES = {
     "roc_auc": "ROC-AUC",
     "average_precision": "Average precision",
 }
+_RANKING = ("roc_auc", "average_precision", "auc")
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
 _SHORT |= {"synthetic-heterophily-source": "heterophily", "synthetic-heterophily-target": "shifted"}
@@ -70,18 +71,17 @@ class Runs:
     def by_seed(self, key: str) -> dict[int, float]:
         return {r["seed"]: value for r in self.done if (value := score_of(r, key)) is not None}
 
-    @property
-    def collapsed(self) -> int:
-        """The number of runs that predicted one class."""
-        return sum(bool(record.get("collapsed")) for record in self.done)
+    def collapsed(self, metric: str) -> int:
+        """The number of runs that predicted one class, unless the metric is only of their order."""
+        return (metric not in _RANKING) * sum(bool(record.get("collapsed")) for record in self.done)
 
-    def describe(self, text: str | None) -> str:
+    def describe(self, text: str | None, metric: str = "") -> str:
         """The text, with whatever is missing from the cell said beside it."""
         if not self.done:
             return "failed" if self.failed else "not run"
         text = text or "no labels"
-        if self.collapsed:
-            text += f" (collapsed in {self.collapsed} of {len(self.done)})"
+        if self.collapsed(metric):
+            text += f" (collapsed in {self.collapsed(metric)} of {len(self.done)})"
         if len(self.done) < len(self.records):
             failures = f", {len(self.failed)} failed" if self.failed else ""
             text += f" ({len(self.done)} of {len(self.records)} seeds{failures})"

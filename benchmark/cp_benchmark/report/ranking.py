@@ -66,7 +66,9 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
         for row, label in zip(rows, labels, strict=True):
             scores, planned = column[label], max(len(runs.records) for runs in cells[label])
             text = spread(list(scores.values())) if scores else "–"
-            text += "†" * (label in worse) + "‡" * any(runs.collapsed for runs in cells[label])
+            text += "†" * (label in worse) + "‡" * any(
+                runs.collapsed(metric) for runs in cells[label]
+            )
             row.append(text + f" ({len(scores)} of {planned})" * (0 < len(scores) < planned))
     title = experiment.title_of(metric)
     header = [title, *map(experiment.task_name, tasks)]
@@ -75,7 +77,7 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
         for row, label in zip(rows, labels, strict=True):
             row.append(f"{ranks[label]:.1f}" if label in ranks else "–")
     notes = [_WORSE]
-    if any(runs.collapsed for runs in experiment.cells.values()):
+    if any(runs.collapsed(metric) for runs in experiment.cells.values()):
         notes.append("‡ Some run predicted one class.")
     if any(map(experiment.is_oracle, labels)):
         notes.append("ORACLE rows were chosen on target labels, and are not ranked.")

@@ -40,7 +40,7 @@ def _score_row(experiment: Experiment, label: str, x: object, metric: str) -> li
             papers.append(both[METRICS.index(metric)] if both else None)
             means.append(mean(values))
             text = _beside(spread(values), means[-1], papers[-1])
-        cells.append(runs.describe(text))
+        cells.append(runs.describe(text, metric))
         seconds += runs.values("seconds")
     if len(tasks) > 1 and len(means) == len(tasks):
         paper = None if None in papers else mean(p for p in papers if p is not None)
@@ -92,8 +92,8 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
             return "–"
         centre, half = paired_interval(differences)
         text = f"{signed(centre)} ({signed(centre - half)} to {signed(centre + half)})"
-        fallen = [a for a in (first, second) if any(experiment.runs(a, t).collapsed for t in tasks)]
-        return text + (f" ({' and '.join(fallen)} collapsed)" if fallen else "")
+        cells = (experiment.runs(label, task) for label in (first, second) for task in tasks)
+        return text + " (a run collapsed)" * any(runs.collapsed(metric) for runs in cells)
 
     tasks = experiment.axis(1)
     groups = {experiment.task_name(task): [task] for task in tasks} | (

@@ -80,8 +80,7 @@ def _probed(
 ) -> dict[str, Any]:
     options, kept = dict(run.search or {}), setting.folder and setting.folder / key / "study.db"
     if run.search:
-        watchers = runner.tagged(setting.callbacks, make_registry(plugins), run=key)
-        options |= {"address": kept, "callbacks": watchers}
+        options |= {"address": kept, "callbacks": setting.callbacks, "study": key}
     found = PROBES[str(run.probe)](task, config, run.seed, device, plugins, **options)
     if run.search and kept:
         shutil.rmtree(kept.parent, ignore_errors=True)

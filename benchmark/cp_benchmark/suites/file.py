@@ -13,6 +13,7 @@ from cp_plugins.errors import ConfigError, InputError, unknown
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _NAME = re.compile(r"[\w-]+")
+_SUITE_KEYS = ("format_version", "plugins", "experiment")
 _TUNING: dict[str, tuple[type, str]] = {
     "sampler": (str, '"tpe" or "random"'),
     "search_seed": (int, "a whole number"),
@@ -44,6 +45,17 @@ def read(suite: str) -> tuple[Path, dict[str, Any]]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     storage.check_stamp({"format": "cpgda-suite", "format_version": 1, **content}, "suite", path)
     return path, content
+
+
+def check_suite(content: Mapping[str, Any], folder: Path) -> list[str]:
+    """Returns the paths of its plugins."""
+    if wrong := sorted(content.keys() - {"format", *_SUITE_KEYS}):
+        raise ConfigError(unknown("suite key", wrong[0], _SUITE_KEYS))
+    if not content.get("experiment"):
+        raise ConfigError("it has no [[experiment]]")
+    if not isinstance(plugins := content.get("plugins", []), list):
+        raise ConfigError('plugins must be a list such as ["my_plugin.py"]')
+    return [str(folder / str(plugin)) for plugin in plugins]
 
 
 def check(experiment: Any, taken: list[str]) -> None:

@@ -19,7 +19,7 @@ from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
-from cp_plugins.errors import ConfigError, CpgdaError, unknown
+from cp_plugins.errors import ConfigError, CpgdaError
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 
@@ -78,6 +78,8 @@ class Plan:
     experiments: list[dict[str, Any]] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    plugins: tuple[str, ...] = ()
+    """Those that were given, and the suite's own."""
 
     def to_json(self) -> dict[str, Any]:
         cells = [[c.experiment, c.label, c.task, c.x, list(c.runs)] for c in self.cells]
@@ -176,7 +178,7 @@ def _locate(graph: str, folder: Path, registry: Registry) -> str:
 
 class _Planner:
     def __init__(self, path: Path, plugins: tuple[str, ...]) -> None:
-        self.plan, self.folder = Plan(path.stem), path.parent
+        self.plan, self.folder = Plan(path.stem, plugins=plugins), path.parent
         self.plugins, self.registry = plugins, make_registry(plugins)
         self._hashes: dict[tuple[str, str, str], Any] = {}
 
@@ -259,12 +261,8 @@ class _Planner:
 def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
     """Every configuration is checked before anything runs. Paths start at the suite's folder."""
     path, content = file.read(suite)
-    planner = _Planner(path, plugins)
     try:
-        for key in content.keys() - {"format", "format_version", "experiment"}:
-            raise ConfigError(unknown("suite key", key, ("format_version", "experiment")))
-        if not content.get("experiment"):
-            raise ConfigError("it has no [[experiment]]")
+        planner = _Planner(path, (*plugins, *file.check_suite(content, path.absolute().parent)))
         for experiment in content["experiment"]:
             planner.add(experiment)
     except CpgdaError as error:

@@ -57,7 +57,7 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
 
     score = None
     try:
-        watchers = runner.tagged(job.callbacks, registry, trial=trial.number)
+        watchers = runner.tagged(job.callbacks, registry, trial=trial.number, run=job.name)
         fitted = runner.fit(job.task, config, 0, device, job.plugins, [*watchers, report])
     except optuna.TrialPruned:
         state = TrialState.PRUNED
