@@ -18,7 +18,7 @@ from cp_baselines.methods.asn import reconstruction
 from cp_baselines.methods.dgsda import Bernstein
 from cp_baselines.methods.source_only import GraphAttention
 from cp_baselines.methods.specreg import spectral_basis
-from cp_plugins import Graph, GraphAdapter
+from cp_plugins import Graph, GraphAdapter, Step
 from cp_plugins.graph.synthetic import generate, shifted_pair
 
 DATA = generate(30, 4, degree=3)
@@ -156,3 +156,27 @@ def test_walks_end_at_a_hub():
     leaves = np.arange(1, 200_001)  # all pairs of them would never finish
     star = Graph(np.ones((len(leaves) + 1, 1)), np.stack([0 * leaves, leaves]))
     assert ppmi.step_ppmi(star.links)[1:, 1:].nnz == 0
+
+
+def test_a_backbone_in_acdne_gets_the_summed_gradient_of_the_batches_that_share_its_pass():
+    source, target = shifted_pair(60, 8, 3)
+    params = {"epochs": 1, "batch": 20, "dropout": 0}
+    model = GraphAdapter("acdne", "gprgnn", params=params, device="cpu").fit(source, target).model_
+    step = Step(source.graph.to("cpu"), target.graph.to("cpu"), torch.as_tensor(source.y))
+
+    def slopes(shared):
+        model.zero_grad()
+        torch.manual_seed(0)
+        with patch("cp_baselines.methods.acdne._SHARED", shared):
+            for terms in model.losses(step):
+                sum(terms.values()).backward()
+        return [p.grad.clone() for part in (model.near, model.backbone) for p in part.parameters()]
+
+    for apart, together in zip(slopes(1), slopes(4), strict=True):
+        torch.testing.assert_close(together, apart, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["udagcn", "acdne", "a2gnn"])
+def test_the_main_baselines_defaults_work_on_the_demo_pair(method):
+    source, target = shifted_pair()
+    assert GraphAdapter(method).fit(source, target.graph).score(target) > 0.7

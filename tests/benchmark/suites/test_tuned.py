@@ -97,7 +97,7 @@ def test_processes_and_dask_tune_as_one_process_does(cli, suite, tmp_path):
     cli(*suite(text))
     cli(*suite(text, "jobs"), "--jobs", 2)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
+    with distributed.LocalCluster(n_workers=1, **options) as cluster:
         cli(*suite(text, "dask"), "--dask", cluster.scheduler_address)
     one, *others = (
         {key: run["chosen"] for key, run in records(tmp_path / out).items()}

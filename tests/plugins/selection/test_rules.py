@@ -83,3 +83,13 @@ def test_every_rule_with_every_method(method):
 def test_a_rule_that_looks_at_the_target_needs_one():
     with pytest.raises(ConfigError, match="infomax needs a target"):
         GraphAdapter(select="infomax").fit(TINY[0])
+
+
+def test_the_guard_trades_a_point_of_validation_for_about_a_tenth_of_ami():
+    points = 10 * torch.eye(3)[torch.arange(300) % 3] + normal(300, 3)
+    whole, less = (
+        rules.guarded_agreement(evidence(points, points, correct=lambda a=a: torch.tensor([a])))
+        for a in (0.86, 0.85)
+    )
+    assert whole == pytest.approx(0.86**8)
+    assert less / whole == pytest.approx(0.91, abs=0.005)
