@@ -20,7 +20,7 @@ _DEFAULT = defaults(cp_encodings(), "shared")
 
 LENGTH = 5.5
 """The mean length of a row, so that one weight decay suits all data. It is that of 30 words."""
-_TALL = 50
+_TALL = 20_000  # features
 _ITERATIONS = 12  # with few, the random start moves target scores by a point
 
 
@@ -42,8 +42,8 @@ def smooth_basis(
     for left in reversed(range(iterations)):
         images = [x.T @ (a @ (a @ (x @ basis))) for x, a in zip(features, operators, strict=True)]
         basis = np.sum(images, axis=0)
-        # LU keeps the same nested spans as QR, at a fraction of its cost.
-        tall = left and len(basis) > _TALL * rank
+        # LU keeps the same nested spans as QR, at a fraction of its cost. It may flip a sign.
+        tall = left and len(basis) > _TALL
         basis = lu(basis, permute_l=True)[0] if tall else np.linalg.qr(basis)[0]
     return basis
 

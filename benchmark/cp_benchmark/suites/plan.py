@@ -212,11 +212,11 @@ class _Planner:
                 raise ConfigError(f"{name}: no configuration leaves {key} to be searched")
         if any(earlier["name"] == f"{name}-studies" for earlier in self.plan.experiments):
             raise ConfigError(f"the name {name}-studies is needed for the studies of {name}")
-        shown = {key: experiment[key] for key in ("aliases", "maths", "sweep") if key in experiment}
+        shown = {k: v for k, v in experiment.items() if k in ("aliases", "maths", "sweep")}
         title = f"{experiment.get('title', name)}: the studies"
         if searched:
-            studies = {"name": f"{name}-studies", "title": title, "probe": "study", **shown}
-            self.plan.experiments.append(studies)
+            studies = {"name": f"{name}-studies", "title": title, "probe": "study"}
+            self.plan.experiments.append(studies | shown)
 
     def _cells(
         self,

@@ -74,7 +74,7 @@ def test_a_failed_overwrite_keeps_the_result_and_a_good_one_drops_its_report(
     write(tmp_path, ["report/tables/mine.csv"], "mine")
     before, again = files(), ("run", *QUICK, "--set", "lr=0.1", "--out", tmp_path, "--overwrite")
     with monkeypatch.context() as patch:
-        patch.setattr("cp_benchmark.runs.outputs.write_predictions", full)
+        patch.setattr("cp_benchmark.runs.outputs.write_columns", full)
         assert "No space" in cli.fails(*again)
     assert files() == before
     monkeypatch.chdir(tmp_path)

@@ -139,3 +139,11 @@ def test_an_encodings_parameters_are_set_and_replayed_from_the_command_line(cli,
     assert "shared.rank" not in cli.json(*replay, "--set", "features=raw")["config"]["params"]
     cli("predict", tmp_path, "synthetic-target", "--out", tmp_path / "again.csv")
     assert (tmp_path / "again.csv").read_text() == (tmp_path / "predictions.csv").read_text()
+
+
+def test_the_basis_of_very_wide_features_is_the_same_up_to_signs(monkeypatch):
+    graphs = [side.graph for side in shifted_pair(80, 30, 3)]
+    arguments = [graph.matrix for graph in graphs], graphs, 4
+    narrow = smooth_basis(*arguments)
+    monkeypatch.setattr("cp_plugins.encodings.shared_basis._TALL", 0)
+    np.testing.assert_allclose(abs(narrow.T @ smooth_basis(*arguments)), np.eye(4), atol=1e-3)

@@ -21,9 +21,9 @@ _TAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
 _GARBLED = re.compile(rf"[ÂÃ][{_TAIL}]|â€|(?:[Ä-ô][{_TAIL}]+){{2}}")
 
 
-def check_size(path: Path, size: int, growth: int = GROWTH) -> None:
+def check_size(path: Path, size: int, growth: int | None = None) -> None:
     """Refuse, before reading, content of ``size`` bytes that would not fit in memory."""
-    free = free_memory(torch.device("cpu"))
+    free, growth = free_memory(torch.device("cpu")), growth or GROWTH
     if growth * size > free:
         raise TooLargeError(
             f"{path} holds {size / 1e9:.1f} GB, which may take {growth * size / 1e9:.1f} GB to "
