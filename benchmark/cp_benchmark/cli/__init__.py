@@ -1,12 +1,14 @@
 """The ``cpgda`` command. Each subcommand's module is imported only when it runs."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from cp_benchmark.cli.parser import make_parser
 from cp_plugins.errors import CpgdaError, printable, without_passwords
@@ -15,6 +17,18 @@ from cp_plugins.storage import json_text
 
 def _tell(message: str) -> None:
     print(printable(without_passwords(message)), file=sys.stderr)
+
+
+def _command(name: str, own_process: bool) -> ModuleType:
+    """The libraries' objects stay to the end, so the collector need not keep going through them."""
+    if not own_process:
+        return import_module(f"{__name__}.{name}")
+    gc.disable()
+    try:
+        return import_module(f"{__name__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 if (answer := import_module(f"{__name__}.run").under_torchrun(args)) is None:
                     return 0
             else:
-                answer = import_module(f"{__name__}.{args.command}").main(args)
+                answer = _command(args.command, own_process=argv is None).main(args)
         if as_json:
             print(json_text(answer, ascii_only=True))
     except BrokenPipeError:  # the reader, such as head, has seen enough
