@@ -79,6 +79,8 @@ def fit_scale(source: np.ndarray, target: np.ndarray, robust: bool = True) -> Fi
         size = 1.0 if _FAIR_SIZE[0] <= largest <= _FAIR_SIZE[1] else largest
     else:
         centre, size = values.mean(), values.std()
+        if robust and abs(centre) < 1e-12 * size:  # such residue differs between machines
+            centre = 0.0
     return scale | {"centre": float(centre), "scale": float(size) or 1.0}
 
 
