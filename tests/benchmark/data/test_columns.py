@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from tables import customers, save, with_column
 
+from cp_benchmark.data.columns.numbers import fit_scale, scaled
 from cp_benchmark.data.readers import ReadOptions, load, text
 from cp_benchmark.data.schema import encode, feature_names
 from cp_benchmark.data.task import load_task
@@ -198,3 +199,9 @@ def test_a_stray_spelling_of_a_category_is_that_category(respelt):
     typed = clean.assign(city=[respelt, *clean.city[1:]])
     tasks = [load_task((table, edges), (table, edges)) for table in (clean, typed)]
     assert tasks[0].hashes == tasks[1].hashes
+
+
+def test_centred_numbers_keep_their_zeros_so_that_hashes_agree_between_machines():
+    values = np.array([0.1, 0.2, -0.3, 0.0])
+    assert values.mean() != 0
+    assert scaled(values, fit_scale(values, values[:0]))[3, 0] == 0
