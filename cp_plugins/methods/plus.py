@@ -14,7 +14,7 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
-from cp_plugins.graph.mixing import fading
+from cp_plugins.graph.mixing import safe_repeats
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms, Verdict
 from cp_plugins.methods.shares.offsets import offsets
@@ -30,8 +30,7 @@ def safe_cascades(graph: Graph, most: int) -> int:
     """How many extra passes keep a quarter of what one pass leaves of random signals."""
 
     def count() -> int:
-        sizes = fading(graph, lambda h: APPNP()(h, graph), most + 1)
-        return sum(size > _KEPT * sizes[0] for size in sizes[1:])
+        return safe_repeats(graph, lambda h: APPNP()(h, graph), most, _KEPT)
 
     return graph.cached(("safe-cascades", most), count) if most else 0
 

@@ -10,7 +10,7 @@ from cp_baselines.common.layers import Convolution, power
 from cp_baselines.common.walks import random_walks
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.mixing import fading
+from cp_plugins.graph.mixing import safe_repeats
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
@@ -22,8 +22,7 @@ def safe_steps(graph: Graph) -> int:
     """The most steps that keep a third of what one step leaves of random signals."""
 
     def count() -> int:
-        sizes = fading(graph, lambda h: graph.adjacency @ h, MOST_STEPS)
-        return max(1, sum(size > _KEPT * sizes[0] for size in sizes))
+        return 1 + safe_repeats(graph, lambda h: graph.adjacency @ h, MOST_STEPS - 1, _KEPT)
 
     return graph.cached("safe-steps", count)
 
