@@ -176,12 +176,13 @@ METHODS = [
         (
             Param("embedding", 128, "width of the final embedding", low=1),
             Param("batch", 400, "nodes from each graph in a step", low=2),
-            _weight("pair", 0.05, "the pairwise term"),
+            _weight("pair", 0.03, "the pairwise term"),
         ),
         align=("adversarial",),
         defaults={
             "epochs": 20,
-            "lr": 2e-3,
+            "optimiser": "sgd",
+            "lr": 0.3,
             "momentum": 0.5,
             "lr_schedule": "cosine",
             "weight_decay": 2e-3,
@@ -199,7 +200,13 @@ METHODS = [
                 "adversarial.pooled": True,
             }
         },
-        backbone_defaults={"hidden": 64, "embedding": 64},
+        backbone_defaults={
+            "hidden": 64,
+            "embedding": 64,
+            "optimiser": "adam",
+            "lr": 2e-3,
+            "pair_weight": 0.05,
+        },
         no_head=_OWN_STEPS,
         arrays=20,
     ),

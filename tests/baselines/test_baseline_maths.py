@@ -12,7 +12,7 @@ from torch_geometric.nn import GATConv
 
 from cp_baselines.common import ppmi
 from cp_baselines.common.walks import random_walks
-from cp_baselines.methods.a2gnn import smoothing_graph
+from cp_baselines.methods.a2gnn import safe_steps, smoothing_graph
 from cp_baselines.methods.acdne import pair_loss
 from cp_baselines.methods.asn import reconstruction
 from cp_baselines.methods.dgsda import Bernstein
@@ -180,3 +180,23 @@ def test_a_backbone_in_acdne_gets_the_summed_gradient_of_the_batches_that_share_
 def test_the_main_baselines_defaults_work_on_the_demo_pair(method):
     source, target = shifted_pair()
     assert GraphAdapter(method).fit(source, target.graph).score(target) > 0.7
+
+
+@pytest.mark.parametrize("width", [1, 22, 30, 45])
+def test_a2gnns_depth_leaves_room_for_its_heads_step(width):
+    """On a ring, Â's spectrum gives what k steps leave of noise in closed form."""
+    nodes, reach = np.arange(120), np.arange(1, width + 1)
+    ends = np.stack([nodes.repeat(width), (nodes[:, None] + reach).ravel() % 120])
+    spectrum = (1 + 2 * np.cos(2 * np.pi * nodes[1:, None] * reach / 120).sum(1)) / (2 * width + 1)
+    left = np.array([np.linalg.norm(spectrum**k) for k in range(1, 12)])
+    safe = (left > left[0] / 3).sum()
+    graph = Graph(np.ones((120, 1)), ends)
+    assert safe_steps(graph) == pytest.approx(min(safe, 10), abs=1)
+    assert safe_steps(graph, later=1) == (10 if safe > 10 else safe_steps(graph) - 1)
+
+
+@pytest.mark.parametrize(("method", "steps"), [("a2gnn", 1), ("tdss", 2)])
+def test_the_depth_on_a_graph_that_mixes_fast(method, steps):
+    source, target = shifted_pair()
+    model = GraphAdapter(method, params={"epochs": 1}).fit(source, target.graph)
+    assert model.model_.effective == {"target_steps": steps}

@@ -62,6 +62,14 @@ def test_keywords_are_translated_and_unknown_ones_are_reported():
     )
 
 
+@pytest.mark.parametrize(
+    ("given", "optimiser"),
+    [({}, "sgd"), ({"lr": 0.004}, "adam"), ({"lr": 0.1, "optimiser": "sgd"}, "sgd")],
+)
+def test_a_scripts_rate_for_acdne_goes_to_the_optimiser_that_it_was_meant_for(given, optimiser):
+    assert ours.ACDNE(16, 8, 3, **given).adapter.recipe().values["optimiser"] == optimiser
+
+
 def test_predict_answers_for_its_argument_with_every_class():
     source = SOURCE.to_pyg()
     source.y[source.y == 1] = -1

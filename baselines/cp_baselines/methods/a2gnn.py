@@ -18,13 +18,14 @@ from cp_plugins.nn.layers import Dropout, Linear
 MOST_STEPS, _KEPT = 10, 1 / 3
 
 
-def safe_steps(graph: Graph) -> int:
-    """The most steps that keep a third of what one step leaves of random signals."""
+def safe_steps(graph: Graph, later: int = 0) -> int:
+    """The most steps that, with ``later`` more, keep a third of what one leaves of noise."""
 
     def count() -> int:
-        return 1 + safe_repeats(graph, lambda h: graph.adjacency @ h, MOST_STEPS - 1, _KEPT)
+        more = safe_repeats(graph, lambda h: graph.adjacency @ h, MOST_STEPS + later - 1, _KEPT)
+        return max(1 + more - later, 1)
 
-    return graph.cached("safe-steps", count)
+    return graph.cached(("safe-steps", later), count)
 
 
 class A2GNN(Method):
@@ -59,7 +60,7 @@ class A2GNN(Method):
     def forward(self, graph: Graph, domain: Domain) -> Output:
         h, depth = self.inputs(graph), self.steps[domain]
         if domain == "target" and not depth:
-            depth = 1 if self.backbone else safe_steps(graph)
+            depth = 1 if self.backbone else safe_steps(graph, self.head_steps)
             self.effective = {} if self.backbone else {"target_steps": depth}
         for number, layer in enumerate(self.layers):
             steps = depth if number >= self.dense_layers else 0

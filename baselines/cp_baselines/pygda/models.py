@@ -142,6 +142,11 @@ class ACDNE(Model):
     choices: ClassVar = {"method": "acdne"}
     renamed: ClassVar = {"n_emb": "embedding"}
 
+    def _translate(self, given: dict[str, Any]) -> dict[str, Any]:
+        """A script's ``lr`` is meant for Adam, and is far too low for our default, SGD."""
+        meant = {} if given["lr"] is None else {"optimiser": "adam"}
+        return super()._translate(meant | given)
+
 
 class ASN(Model):
     choices: ClassVar = {"method": "asn"}
