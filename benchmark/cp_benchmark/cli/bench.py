@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from importlib import import_module
@@ -23,6 +24,10 @@ from cp_plugins.training.devices import resolve_device
 TIMINGS = ("speed", "peer", "tuning", "reading")
 
 
+def _also_measuring(run: Run, metrics: Iterable[str]) -> Run:
+    return replace(run, metrics=tuple(dict.fromkeys((*metrics, *run.metrics))))
+
+
 def _selected(plan: Plan, args: Namespace) -> dict[str, Run]:
     cells = plan.cells
     for what, wanted in (("experiment", args.only), ("task", args.tasks), ("label", args.configs)):
@@ -34,8 +39,7 @@ def _selected(plan: Plan, args: Namespace) -> dict[str, Run]:
     for key, run in (item for cell in cells for item in list(cell.runs.items())[: args.seeds]):
         if run.study:
             chosen[run.study] = everything[run.study]
-        asked = chosen.get(key, run).metrics  # by another experiment that shares the run
-        chosen[key] = replace(run, metrics=tuple(dict.fromkeys(asked + run.metrics)))
+        chosen[key] = _also_measuring(run, chosen.get(key, run).metrics)  # experiments share runs
     return chosen
 
 
@@ -93,9 +97,7 @@ def _run_suite(args: Namespace) -> dict[str, Any]:
     again = set(stale if args.edited else ())
     runs = {
         # A run that is done again for one more metric keeps those that it had.
-        key: replace(
-            run, metrics=tuple(dict.fromkeys((*_metrics(store, key, known), *run.metrics)))
-        )
+        key: _also_measuring(run, _metrics(store, key, known))
         for key, run in chosen.items()
         if {key, run.study} & again or not store.is_done(key, run.metrics)
     }

@@ -92,12 +92,12 @@ def execute(
 ) -> dict[str, Any]:
     """One run's record. A failure is a record too."""
     try:
-        config = Config.from_dict(run.config)
-        items = make_registry(plugins).get("head", config.head).items
+        config, registry = Config.from_dict(run.config), make_registry(plugins)
+        items = registry.get("head", config.head).items
         task = suite_task(run.source, run.target, plugins, items)
         if run.key(task.hashes) != key:
             raise InputError("this worker's data differs from the data that the plan was made on")
-        outside = plugin_records(run, make_registry(plugins))
+        outside = plugin_records(run, registry)
         start = time.perf_counter()
         do = _probed if run.probe else _fitted
         scores = do(key, run, task, config, device, plugins, setting)
