@@ -347,7 +347,7 @@ def cp_rules() -> list[RuleSpec]:
         RuleSpec(
             "guarded-ami",
             f"{home}:guarded_agreement",
-            "ami, marked down for any loss of accuracy on held-out source labels",
+            "ami, checked against the target's edges and the held-out source labels",
             needs_validation=True,
             fallback="ami",
             exclusive=True,

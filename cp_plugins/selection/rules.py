@@ -3,19 +3,22 @@
 Only ``oracle`` is given target labels. None holds more than a few columns per node.
 """
 
+import math
 import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import torch
+from scipy.special import rel_entr
 from torch import Tensor
 
+from cp_plugins.graph.homophily import mixing
 from cp_plugins.graph.labels import UNLABELLED
 from cp_plugins.nn.information import information
 from cp_plugins.selection import Evidence
 
 _ROWS = 3000  # rows that k-means and the domain classifier are fitted on
-_GUARD = 8
+_GUARD, _CEILING = 8, 0.8
 
 
 def _subset(count: int) -> np.ndarray:
@@ -64,13 +67,26 @@ def cluster_agreement(evidence: Evidence) -> float:
         return float(adjusted_mutual_info_score(predicted, k_means.fit_predict(points)))
 
 
-def guarded_agreement(evidence: Evidence) -> float:
-    """``ami`` times the validation accuracy to the eighth power.
+def neighbour_information(evidence: Evidence) -> float:
+    """The mutual information of the classes predicted for the two ends of a target edge."""
+    predicted = evidence.logits("target").argmax(1).cpu().numpy()
+    joint = mixing(evidence.graph("target").links, predicted)
+    if not joint.any():
+        return 0.0
+    joint = joint / joint.sum()
+    return float(rel_entr(joint, np.outer(joint.sum(1), joint.sum(0))).sum())
 
-    Too strong an alignment tightens the clusters while it moves nodes into the wrong ones. That
-    shows on the source as a small loss, so a point of accuracy is worth about a tenth of ``ami``.
+
+def guarded_agreement(evidence: Evidence) -> float:
+    """√``ami``, with three guards against an alignment or a weight decay that is too strong.
+
+    That draws the embeddings into one tight cluster for each class, right or wrong, so ``ami``
+    counts only up to a ceiling. It also shows in two things that the model cannot rearrange: the
+    target's edges, and the held-out labels, where a point is worth about a tenth of the score.
     """
-    return max(cluster_agreement(evidence), 0) * float(source_validation(evidence)) ** _GUARD
+    clusters = min(max(cluster_agreement(evidence), 0), _CEILING) ** 0.5
+    edges = math.exp(neighbour_information(evidence))  # 1 where edges say nothing about classes
+    return clusters * edges * float(source_validation(evidence)) ** _GUARD
 
 
 def weighted_validation(evidence: Evidence) -> float:

@@ -192,7 +192,7 @@ def test_a2gnns_depth_leaves_room_for_its_heads_step(width):
     safe = (left > left[0] / 3).sum()
     graph = Graph(np.ones((120, 1)), ends)
     assert safe_steps(graph) == pytest.approx(min(safe, 10), abs=1)
-    assert safe_steps(graph, later=1) == (10 if safe > 10 else safe_steps(graph) - 1)
+    assert safe_steps(graph, later=1) == (10 if safe > 10 else max(safe_steps(graph) - 1, 1))
 
 
 @pytest.mark.parametrize(("method", "steps"), [("a2gnn", 1), ("tdss", 2)])

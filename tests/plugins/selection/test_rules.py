@@ -7,8 +7,9 @@ from fits import METHODS, REGISTRY, TINY, tiny
 from helpers import normal
 from scipy.special import softmax
 from scipy.stats import entropy
+from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
 
-from cp_plugins import ConfigError, GraphAdapter, LabelledGraph
+from cp_plugins import ConfigError, Graph, GraphAdapter, LabelledGraph
 from cp_plugins.selection import rules
 
 
@@ -85,11 +86,35 @@ def test_a_rule_that_looks_at_the_target_needs_one():
         GraphAdapter(select="infomax").fit(TINY[0])
 
 
-def test_the_guard_trades_a_point_of_validation_for_about_a_tenth_of_ami():
-    points = 10 * torch.eye(3)[torch.arange(300) % 3] + normal(300, 3)
-    whole, less = (
-        rules.guarded_agreement(evidence(points, points, correct=lambda a=a: torch.tensor([a])))
-        for a in (0.86, 0.85)
-    )
-    assert whole == pytest.approx(0.86**8)
+def guarded(logits, points, ends=None, accuracy=1.0):
+    seen = evidence(logits, points, correct=lambda: torch.tensor([accuracy]))
+    seen.graph = lambda domain: Graph(points, ends)
+    return rules.guarded_agreement(seen)
+
+
+CLASSES = torch.arange(300) % 3
+POINTS = 10 * torch.eye(3)[CLASSES] + normal(300, 3)
+
+
+def test_the_guard_trades_a_point_of_validation_for_about_a_tenth_of_the_score():
+    whole, less = (guarded(POINTS, POINTS, accuracy=a) for a in (0.86, 0.85))
+    assert whole == pytest.approx(0.8**0.5 * 0.86**8)
     assert less / whole == pytest.approx(0.91, abs=0.005)
+
+
+@pytest.mark.parametrize("wrong", [0, 3, 60])
+def test_the_guard_counts_cluster_agreement_up_to_its_ceiling(wrong):
+    predicted = torch.where(torch.arange(300) < wrong, (CLASSES + 1) % 3, CLASSES)
+    agreement = adjusted_mutual_info_score(predicted, CLASSES)
+    assert (agreement < 0.8) == (wrong == 60)
+    assert guarded(torch.eye(3)[predicted], POINTS) == pytest.approx(min(agreement, 0.8) ** 0.5)
+
+
+@pytest.mark.parametrize(("steps", "gain"), [([3], 3), ([1], 1.5), ([1, 3, 1], 1)])
+def test_the_guard_rewards_classes_that_the_edges_bear_out(steps, gain):
+    starts = np.arange(0, 300, dtype=np.int64)
+    ends = np.hstack([[starts, (starts + step + 3 * n) % 300] for n, step in enumerate(steps)])
+    both = CLASSES.numpy()[np.hstack([ends, ends[::-1]])]
+    measured = guarded(POINTS, POINTS, ends) / guarded(POINTS, POINTS)
+    assert measured == pytest.approx(np.exp(mutual_info_score(*both)))
+    assert measured == pytest.approx(gain)
