@@ -109,7 +109,7 @@ def _totals(store: Store) -> list[Section]:
     rows = []
     for name, plan in store.plans().items():
         runs = Runs([store.run(key) for key in sorted({k for c in plan["cells"] for k in c[-1]})])
-        minutes = sum(runs.values("seconds")) / 60
+        minutes = sum(record.get("seconds", 0) for record in runs.done) / 60
         rows.append([name, f"{len(runs.done)} of {len(runs.records)}", f"{minutes:.0f}"])
     header = ["Suite", "Runs done", "Minutes, summed over the runs"]
     table = Table("suite-totals", "Whole suites", header, rows)

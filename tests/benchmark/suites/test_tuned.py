@@ -10,6 +10,7 @@ from helpers import spawn, wait_for
 from studies import stalling
 
 from cp_benchmark.data.readers import load
+from cp_benchmark.report import sections_of
 from cp_plugins import ConfigError
 from cp_plugins.graph.synthetic import generate
 
@@ -89,6 +90,14 @@ def test_the_oracle_is_marked_and_changes_nothing_of_the_label_free_choice(cli, 
         ("a", "False"),
         ("a (ORACLE)", "True"),
     }
+
+
+def test_a_suites_time_counts_every_run_and_study(cli, suite, tmp_path):
+    cli(*suite(TUNED + TWO))
+    for path in (tmp_path / "out").glob("runs/*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 60}))
+    (totals,) = next(s for s in sections_of(tmp_path / "out") if s.title == "Run times").tables
+    assert totals.rows == [["suite", "6 of 6", "6"]]
 
 
 def test_processes_and_dask_tune_as_one_process_does(cli, suite, tmp_path):

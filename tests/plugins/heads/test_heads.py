@@ -41,6 +41,13 @@ def test_the_check_catches_a_loss_on_unlabelled_rows():
         testing.check_head("careless", [plugin])
 
 
+@pytest.mark.parametrize("head", ["edge", "link", "graph"])
+def test_the_rule_that_reads_edges_takes_other_items(head):
+    source, target = pair_for(HEADS[head], 40)
+    model = tiny("plain", head=head).set_params(select="guarded-ami").fit(source, target)
+    assert 0 <= model.history_.best_score <= 1  # items have no edges to add to it
+
+
 @pytest.mark.parametrize("head", HEADS)
 def test_every_method_takes_the_head_or_is_refused_by_name(head):
     source, target = pair_for(HEADS[head], 40)
