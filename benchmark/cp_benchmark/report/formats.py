@@ -17,6 +17,10 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "^": r"\textasciicircum{}",
     "<": "$<$",
     ">": "$>$",
+    "|": r"\textbar{}",
+    '"': r'\texttt{"}',
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
@@ -26,11 +30,15 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
 }
-_LATEX |= {
-    letter: f"$\\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
-}
 _FORMULA = re.compile(r"(\$[^$]+\$)")
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return f"$\\{name.title() if letter.isupper() else name}$"
+
+
+_LATEX |= {letter: _greek(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"}
 
 
 def _one_line(text: str) -> str:

@@ -73,3 +73,8 @@ def test_a_formula_is_text_unless_asked_for(maths, expected):
 def test_a_wide_sweep_gets_a_log_axis(xs, scale):
     swept = Experiment({"name": "e", "sweep": {"xi": xs}}, {("a", "s:t", x): runs([1]) for x in xs})
     assert sweep_plot(swept).figure.axes[0].get_xscale() == scale
+
+
+def test_latex_spells_out_what_its_default_fonts_would_change_or_refuse():
+    text = formats.latex(Table("t", "", ['"a|b" Δ≤Λ'], []))
+    assert r'\texttt{"}a\textbar{}b\texttt{"} $\Delta$$\le$$\Lambda$' in text

@@ -128,7 +128,7 @@ def test_failures_oracles_and_users_text_in_the_report(cli, suite, tmp_path):
     assert "diverged" in cli.fails(*suite(SUITE + extra))
     assert "'=<b>x_1|%</b>,failed" in table(cli, tmp_path, "mine-micro.csv")
     assert r"=\<b\>x\_1\|%\</b\>" in table(cli, tmp_path, "mine-micro.md")
-    assert r"x\_1|\%" in table(cli, tmp_path, "mine-micro.tex")
+    assert r"x\_1\textbar{}\%" in table(cli, tmp_path, "mine-micro.tex")
     page = (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
     assert "<b>" not in page
     assert "peek (ORACLE)" in page
