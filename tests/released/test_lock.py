@@ -1,8 +1,9 @@
-"""What commit f6400e1 released keeps working. Its folder was written by record.py."""
+"""What each release offered keeps working. Their folders were written by record.py."""
 
 import json
 import pickle
 import pkgutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,18 @@ from cp_benchmark.suites import execute, plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import Graph, GraphAdapter
 
-RELEASE = Path(__file__).with_name("f6400e1")
-SURFACE, FLAGS, KEYS = (
-    json.loads((RELEASE / f"{name}.json").read_bytes()) for name in ("surface", "flags", "keys")
-)
+RELEASES = [Path(__file__).with_name(commit) for commit in ("f6400e1", "1b45a7a")]
+
+
+def recorded(name):
+    """From all releases: each key of that file, with its value."""
+    return [
+        pytest.param(key, value, id=f"{release.name}-{key}")
+        for release in RELEASES
+        for key, value in json.loads((release / f"{name}.json").read_bytes()).items()
+    ]
+
+
 # ACDNE with a backbone, whose training was wrong: an epoch was a single step.
 WITHDRAWN = {
     "62100fae34ef8f43",
@@ -29,14 +38,13 @@ WITHDRAWN = {
     "86f3ae2d95edc1c4",
     "729959547cb9501e",
 }
+DIVERGED = {"bf6413750f023370"}  # an oracle run of ACDNE, which is stored as failed
 GRAPHS = ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa")
 
 
-@pytest.mark.parametrize("module", sorted({name.split(":")[0] for name in SURFACE}))
-def test_names_and_signatures(module):
-    for name, then in SURFACE.items():
-        if not name.startswith(f"{module}:"):
-            continue
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_names_and_signatures(release):
+    for name, then in json.loads((release / "surface.json").read_bytes()).items():
         value = pkgutil.resolve_name(name)
         if then is None:
             continue
@@ -48,35 +56,41 @@ def test_names_and_signatures(module):
         assert all(default != "required" for *_, default in added), name
 
 
-@pytest.mark.parametrize("command", FLAGS)
-def test_flags(command):
+@pytest.mark.parametrize(("command", "released"), recorded("flags"))
+def test_flags(command, released):
     now = flags()[command]
-    for name, then in FLAGS[command].items():
+    for name, then in released.items():
         assert (now[name]["default"], now[name]["switch"]) == (then["default"], then["switch"])
         assert set(then["choices"]) <= set(now[name]["choices"]), name
-    required = [
-        [n for n, flag in side.items() if flag["required"]] for side in (now, FLAGS[command])
-    ]
+    required = [[n for n, flag in side.items() if flag["required"]] for side in (now, released)]
     assert required[0] == required[1]
 
 
-@pytest.mark.parametrize("path", sorted((RELEASE / "models").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [path for release in RELEASES for path in sorted((release / "models").iterdir())],
+    ids=lambda path: f"{path.parts[-3]}-{path.name}",
+)
 def test_saved_and_pickled_models_predict_as_they_did(path):
     pickled = path.suffix == ".pickle"
     model = pickle.loads(path.read_bytes()) if pickled else GraphAdapter.load(path, "cpu")
-    graph = Graph(*np.load(RELEASE / "graph.npz").values())
-    expected = np.load(RELEASE / "probabilities.npz")[path.stem]
+    graph = Graph(*np.load(path.parents[1] / "graph.npz").values())
+    expected = np.load(path.parents[1] / "probabilities.npz")[path.stem]
     np.testing.assert_allclose(model.predict_proba(graph), expected, atol=1e-4)
     assert model.predict(graph).tolist() == (2 * expected.argmax(1) + 1).tolist()
 
 
-@pytest.mark.parametrize("suite", KEYS)
-def test_stored_runs_keep_their_keys(suite, real, root):
+planned = cache(plan.make_plan)
+
+
+@pytest.mark.parametrize(("suite", "keys"), recorded("keys"))
+def test_stored_runs_keep_their_keys(suite, keys, real, root):
     for graph in GRAPHS:
         real(graph)
-    kept = set(KEYS[suite]) - WITHDRAWN
-    assert kept <= {key for cell in plan.make_plan(suite).cells for key in cell.runs}
-    assert all(map(Store(root / "benchmark" / "results").is_done, kept))
+    kept = set(keys) - WITHDRAWN
+    assert kept <= {key for cell in planned(suite).cells for key in cell.runs}
+    store = Store(root / "benchmark" / "results")
+    assert {key for key in kept if not store.is_done(key)} <= DIVERGED
 
 
 @pytest.mark.parametrize(
