@@ -8,10 +8,10 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cp_plugins._aliases import Aliases
-from cp_plugins._moved import MOVED
+from cp_plugins._released.aliases import Aliases
+from cp_plugins._released.moved import MOVED, REPLACED
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a conda environment, a pip wheel imported before torch would load the system's C++ runtime,
 # which can be too old for conda's torch. Whichever is loaded first serves both.
@@ -19,13 +19,14 @@ _RUNTIME = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
 if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) and os.path.exists(_RUNTIME):
     import_module("ctypes").CDLL(_RUNTIME)
 
-Aliases(__name__, MOVED).install()
+Aliases(__name__, MOVED, REPLACED).install()
 
 if TYPE_CHECKING:
     from cp_plugins.adapter import GraphAdapter as GraphAdapter
     from cp_plugins.alignments.base import Alignment as Alignment
     from cp_plugins.alignments.base import Context as Context
     from cp_plugins.backbones.base import Backbone as Backbone
+    from cp_plugins.candidates.base import Candidate as Candidate
     from cp_plugins.encodings.base import Encoding as Encoding
     from cp_plugins.errors import AdaptationWarning as AdaptationWarning
     from cp_plugins.errors import ConfigError as ConfigError
@@ -34,12 +35,16 @@ if TYPE_CHECKING:
     from cp_plugins.errors import InputError as InputError
     from cp_plugins.errors import InputWarning as InputWarning
     from cp_plugins.errors import TooLargeError as TooLargeError
+    from cp_plugins.findings import Finding as Finding
     from cp_plugins.graph import Graph as Graph
     from cp_plugins.graph import LabelledGraph as LabelledGraph
+    from cp_plugins.graph.domain import Domain as Domain
     from cp_plugins.graph.operators import Operator as Operator
     from cp_plugins.graph.step import Step as Step
     from cp_plugins.heads.base import Head as Head
-    from cp_plugins.heads.base import ReadOut as ReadOut
+    from cp_plugins.heads.labels.base import LabelType as LabelType
+    from cp_plugins.heads.units.base import ReadOut as ReadOut
+    from cp_plugins.heads.units.base import Unit as Unit
     from cp_plugins.methods.base import Method as Method
     from cp_plugins.methods.base import Output as Output
     from cp_plugins.methods.base import Parts as Parts
@@ -51,6 +56,8 @@ if TYPE_CHECKING:
     from cp_plugins.registry.specs import AlignmentSpec as AlignmentSpec
     from cp_plugins.registry.specs import BackboneSpec as BackboneSpec
     from cp_plugins.registry.specs import CallbackSpec as CallbackSpec
+    from cp_plugins.registry.specs import CandidateSpec as CandidateSpec
+    from cp_plugins.registry.specs import ColumnSpec as ColumnSpec
     from cp_plugins.registry.specs import DatasetSpec as DatasetSpec
     from cp_plugins.registry.specs import EncodingSpec as EncodingSpec
     from cp_plugins.registry.specs import HeadSpec as HeadSpec
@@ -67,6 +74,7 @@ _EXPORTS = {
     "adapter": ["GraphAdapter"],
     "alignments.base": ["Alignment", "Context"],
     "backbones.base": ["Backbone"],
+    "candidates.base": ["Candidate"],
     "encodings.base": ["Encoding"],
     "errors": [
         "AdaptationWarning",
@@ -77,10 +85,14 @@ _EXPORTS = {
         "InputWarning",
         "TooLargeError",
     ],
+    "findings": ["Finding"],
     "graph": ["Graph", "LabelledGraph"],
+    "graph.domain": ["Domain"],
     "graph.operators": ["Operator"],
     "graph.step": ["Step"],
-    "heads.base": ["Head", "ReadOut"],
+    "heads.base": ["Head"],
+    "heads.labels.base": ["LabelType"],
+    "heads.units.base": ["ReadOut", "Unit"],
     "methods.base": ["Method", "Output", "Parts"],
     "nn.layers": ["Linear"],
     "registry": ["Registry", "make_registry"],
@@ -90,6 +102,8 @@ _EXPORTS = {
         "AlignmentSpec",
         "BackboneSpec",
         "CallbackSpec",
+        "CandidateSpec",
+        "ColumnSpec",
         "DatasetSpec",
         "EncodingSpec",
         "HeadSpec",

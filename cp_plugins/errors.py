@@ -1,7 +1,7 @@
 """Errors whose message is meant for the user; the command line prints them without a traceback."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -15,6 +15,10 @@ class InputError(CpgdaError, ValueError):
 
 class ConfigError(CpgdaError, ValueError):
     """A name, a parameter or a combination of plugins is not valid."""
+
+
+class BrokenPluginError(ConfigError):
+    """A plugin's code could not be loaded."""
 
 
 class DivergedError(CpgdaError, ArithmeticError):
@@ -39,6 +43,12 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     close = get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return f"unknown {what} {name!r}.{hint} Valid: {', '.join(names) or 'none'}"
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def printable(value: object) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from cp_plugins.errors import InputError
 
 VERSIONS = {
-    "model": 2,
+    "model": 3,
     "result": 1,
     "details": 1,
     "config": 1,
@@ -23,7 +23,7 @@ VERSIONS = {
     "run": 1,
     "benchmark": 1,
     "presets": 1,
-    "checkpoint": 1,
+    "checkpoint": 2,
 }
 """The version that each stored format is written in."""
 
@@ -120,4 +120,5 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
             "Copy it again, or train again"
         ) from None
     check_stamp(content, "model", path)
-    return json.loads(content["header"]), content["state"]
+    header = json.loads(content["header"]) | {"format_version": content["format_version"]}
+    return header, content["state"]

@@ -7,6 +7,7 @@ Each takes a registered name or a spec, and raises ``AssertionError`` with the r
 
 import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,8 +22,11 @@ from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.synthetic import generate, pair_for
 from cp_plugins.registry import make_registry
+from cp_plugins.registry.items import ITEM_KINDS
+from cp_plugins.registry.pooling import find_candidate
 from cp_plugins.registry.specs import Spec
 from cp_plugins.training.devices import seeded
 
@@ -155,7 +159,7 @@ def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
     _require(expected.shape == shape, "it must score each item and class")
     _require(((expected >= 0) & (expected <= 1)).all(), "its probabilities are not from 0 to 1")
     _require(
-        items == "labels" or np.allclose(expected.sum(1), 1, atol=1e-5),
+        not ITEM_KINDS[items].exclusive or np.allclose(expected.sum(1), 1, atol=1e-5),
         "its probabilities do not sum to 1",
     )
     _require(np.array_equal(expected, model.predict_proba(target)), "two predictions differ")
@@ -196,11 +200,9 @@ def check_method(method: str | Spec, plugins: Sequence[object] = (), **params: A
     """It repeats by seed, ignores target labels, takes sparse features, and can be reloaded."""
     method, plugins = _named(method, plugins)
     registry = make_registry(plugins)
-    spec, heads = (
-        registry.get("method", method),
-        [registry.get("head", n) for n in registry.names("head")],
-    )
-    head = next(head for head in heads if head.items in (spec.items or ["nodes"]))
+    spec = registry.get("method", method)
+    heads = [registry.get("head", name) for name in registry.names("head")]
+    head = next(head for head in heads if spec.takes(head))
     settings = {
         "epochs": 4,
         "hidden": 8,
@@ -231,3 +233,46 @@ def check_head(head: str | Spec, plugins: Sequence[object] = (), **params: Any) 
     (slope,) = torch.autograd.grad(model.head_.loss(logits, labels), logits)
     _require(slope.isfinite().all() and slope[1::2].any(), "its loss has no finite gradient")
     _require(not slope[::2].any(), "its loss counts the rows whose label is -1")
+
+
+def _check_learning(make: Callable[[], Any]) -> None:
+    """On classes that any model can tell apart."""
+    source, target = (generate(120, 6, 3, signal=5, seed=seed) for seed in (0, 1))
+    training = Domain.of(source.graph, source.labels, role="source").hiding(np.arange(40))
+    unlabelled = Domain.of(target.graph)
+
+    def scores(*sources: Domain, classes: int = 3) -> np.ndarray:
+        candidate = make()
+        for domain in sources:
+            candidate.fit([domain, unlabelled] if candidate.adapts else [domain], classes)
+        return candidate.score(unlabelled)
+
+    expected = scores(training)
+    _require(expected.shape == (120, 3), "it must give a logit for each row and class")
+    _require((expected.argmax(1) == target.labels).mean() > 0.6, "it does not learn easy classes")
+    shifted = (source.labels + 1) % 3
+    hidden = replace(training, labels=np.where(training.labelled, source.labels, shifted))
+    _require(np.allclose(scores(hidden), expected), "it reads labels that are not in training_rows")
+    again = scores(replace(training, labels=shifted), training)
+    _require(np.allclose(again, expected), "a second fit depends on the first")
+    wider = scores(training, classes=4)
+    _require(
+        wider.shape == (120, 4) and np.isfinite(wider).all(),
+        "it must give a finite logit for a class without training labels",
+    )
+
+
+def check_candidate(candidate: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
+    """It learns from its training rows alone, and passes a method's checks within ``auto``."""
+    name, plugins = _named(candidate, plugins)
+    registry = make_registry(plugins)
+    heads = [registry.get("head", own) for own in registry.names("head")]
+    head = next(head for head in heads if find_candidate(name, head, registry).takes(head))
+    if head.kind.on_nodes:
+        spec = find_candidate(name, head, registry)
+        _check_learning(lambda: spec.build(offered={"seed": 0, "on_nodes": True}, **params))
+    settings = {f"{name}.{key}": value for key, value in params.items()}
+    settings |= {"epochs": 4, "hidden": 8, "candidates": name}
+    model = GraphAdapter("auto", params=settings, device="cpu", plugins=plugins, head=head.name)
+    _check_fit(model, head.items)
+    _check_sparse(model, head.items)

@@ -17,6 +17,8 @@ class Judge(nn.Sequential):
 class Confusion(Method):
     """A judge learns to tell the graphs apart, and the encoder to leave it in doubt."""
 
+    own_terms = True
+
     def __init__(self, parts: Parts, judge_lr: float, doubt: float) -> None:
         super().__init__(parts)
         self.encoder = Linear(parts.features, parts.hidden)  # takes sparse features too
@@ -50,4 +52,4 @@ class Confusion(Method):
 @hookimpl
 def cp_methods() -> list[MethodSpec]:
     params = (Param("judge_lr", 0.01, low=0), Param("doubt", 0.1, "weight of the term", low=0))
-    return [MethodSpec("confusion", Confusion, "Domain confusion", params, backbone="appnp")]
+    return [MethodSpec("confusion", Confusion, "Role confusion", params, backbone="appnp")]

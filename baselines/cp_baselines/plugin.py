@@ -92,7 +92,7 @@ def _source_only(name: str, defaults: dict[str, Value], *params: Param) -> Metho
 def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
     return MethodSpec(
         name,
-        f"cp_plugins.methods.simple.{name}:method",
+        f"cp_plugins.methods.single:{name}",
         f"{summary} on own features, the neighbours' means and the degree",
         params,
         no_backbone=_NO_NETWORK,
@@ -102,6 +102,7 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         unused=("lr", "weight_decay"),
         arrays=1,
         own_head=True,
+        directed=True,
     )
 
 
@@ -394,7 +395,7 @@ METHODS = [
     _only_for(
         "graphs",
         "wl",
-        "cp_plugins.methods.simple.subtrees:method",
+        "cp_plugins.methods.single:weisfeiler_lehman",
         "Logistic regression on Weisfeiler-Lehman subtree counts",
         Param("rounds", 2, "refinements of the nodes' types", low=0, search=(1, 2, 3, 4)),
         Param("counts", "normalised", "their scale", choices=_COUNTS, search=_COUNTS),

@@ -1,21 +1,31 @@
 """Datasets, scoring, studies, suites, reports and the command line."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cp_benchmark._moved import MOVED
-from cp_plugins._aliases import Aliases  # cp_plugins must come before pandas; see there
+from cp_benchmark._released.moved import MOVED, REPLACED
+from cp_plugins._released.aliases import Aliases  # cp_plugins must come before pandas; see there
 
-Aliases(__name__, MOVED).install()
+Aliases(__name__, MOVED, REPLACED).install()
+
+_HOMES = {
+    "Cells": "data.columns.base",
+    "Column": "data.columns.base",
+    "Labels": "labelling",
+    "Prediction": "runs.prediction",
+    "label": "labelling",
+}
 
 if TYPE_CHECKING:
+    from cp_benchmark.data.columns.base import Cells as Cells
+    from cp_benchmark.data.columns.base import Column as Column
     from cp_benchmark.labelling import Labels as Labels
     from cp_benchmark.labelling import label as label
+    from cp_benchmark.runs.prediction import Prediction as Prediction
 else:
 
     def __getattr__(name: str) -> object:
         """These load on first use, so that the command's help needs no torch."""
-        if name not in ("label", "Labels"):
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from cp_benchmark import labelling
-
-        return getattr(labelling, name)
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
@@ -16,12 +17,13 @@ from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.report import write_report
 from cp_benchmark.runs import adapting, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
+from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError, unknown
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
-from cp_plugins.registry.config import Config
+from cp_plugins.registry.config import AUTO, Config, Recipe
 
 REPORT = Path("report", "report.html")
 FILES = (*outputs.RUN_FILES, REPORT)
@@ -102,6 +104,11 @@ class Labels:
     _run: tuple[Task, runner.Outcome] | None = None
 
     @property
+    def prediction(self) -> Prediction | None:
+        """What ``predictions`` and ``result`` were made from; None in a loaded result."""
+        return self._run and self._run[1].prediction
+
+    @property
     def estimate(self) -> dict[str, Any]:
         return self.result.get("estimate", {})
 
@@ -120,8 +127,9 @@ class Labels:
     ) -> pd.DataFrame:
         """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes."""
         applied = Applied.to(self.model, graph, _options(options), known)
-        p, sets, found = applied.predict(coverage, calibration)
-        frame = _frame(applied.columns(p, sets), graph, self.model, applied.options)
+        prediction = applied.prediction(coverage, calibration)
+        found = prediction.to_json()
+        frame = _frame(prediction.table(), graph, self.model, applied.options)
         frame.attrs.update(found)
         _warn(found)
         return frame
@@ -186,6 +194,9 @@ def label(
     plugins: Sequence[object] = (),
     params: Mapping[str, Any] | None = None,
     head: str = DEFAULT_HEAD,
+    backbone: str = AUTO,
+    candidate: str | Sequence[str] = (),
+    without: str | Sequence[str] = (),
     **options: Any,
 ) -> Labels:
     """Train ``auto`` on the source, or a list of sources, and label the target.
@@ -194,7 +205,11 @@ def label(
     path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
     or mappings from one to the other. ``options`` are those of ``ReadOptions``.
     """
-    registry, config = make_registry(plugins), Config("auto", params=params or {}, head=head)
+    registry = make_registry(plugins)
+    pooled = {"candidates": candidate, "without": without}
+    params = {**{name: value for name, value in pooled.items() if value}, **(params or {})}
+    config = Config("auto", backbone, params=params, head=head)
+    Recipe(config, registry)  # which checks the choices before any graph is read
     read = _options(options | {"items": registry.get("head", head).items})
     task = load_task(source, target, read, registry, known=known, calibration=calibration)
     if shares is not None:
@@ -202,7 +217,8 @@ def label(
     outcome = runner.run(task, config, [seed], device, plugins, coverage=coverage)
     model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
     values = _originals(source, task.classes, [*read.label_column, "label"])
-    if read.items == "nodes" and values and all(isinstance(value, int | float) for value in values):
+    typed = ARRANGEMENTS[read.items].labels_in_node_table
+    if typed and values and all(isinstance(value, int | float) for value in values):
         model.metadata_["class_values"] = values
     _warn(outcome.result)
     return Labels(_frame(columns, target, model, read), outcome.result, model, (task, outcome))

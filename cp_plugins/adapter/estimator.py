@@ -4,7 +4,6 @@ import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,21 +12,28 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from cp_plugins import __version__, storage
-from cp_plugins.adapter import parents
+from cp_plugins import storage
+from cp_plugins._released.formats import upgraded_estimator
+from cp_plugins.adapter import parents, saving
+from cp_plugins.adapter.state import FittedState
 from cp_plugins.analysis.answers import Answers, likeness
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.analysis.reference import Reference
 from cp_plugins.encodings.tamed import Tamed
-from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError, InputError
+from cp_plugins.errors import (
+    AdaptationWarning,
+    ConfigError,
+    DivergedError,
+    InputError,
+    InputWarning,
+)
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
-from cp_plugins.graph.items import Items
 from cp_plugins.graph.labels import labelled, single
 from cp_plugins.graph.large import is_large
 from cp_plugins.heads.base import Head
-from cp_plugins.methods.base import Domain, Method, Parts
-from cp_plugins.nn.kept import Latest
+from cp_plugins.methods.base import Role
+from cp_plugins.nn.latest import Latest
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER, DEFAULT_HEAD, DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
@@ -35,7 +41,7 @@ from cp_plugins.registry.files import Portable
 from cp_plugins.registry.specs import Param
 from cp_plugins.training import preparing, processes, stages
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
-from cp_plugins.training.trainer import Callback, History
+from cp_plugins.training.trainer import Callback
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
 
@@ -46,7 +52,7 @@ class Estimator(BaseEstimator):
     """The estimators that a source-free method started from."""
     metadata_: dict[str, Any]
     """JSON data that is saved with the model, such as the names of features and classes."""
-    _source: tuple[preparing.Prepared, np.ndarray] | None
+    _source: tuple[preparing.TrainingData, np.ndarray] | None
 
     def __init__(
         self,
@@ -111,16 +117,18 @@ class Estimator(BaseEstimator):
         ``source`` may be a list. ``known`` maps target nodes to labels, which are trained on and
         then never scored. A batched fit saves its state to ``checkpoint``, and resumes from it.
         """
-        recipe, device, seed = self.recipe(), resolve_device(self.device), _SEED.parse(self.seed)
+        recipe = self.recipe()
+        device = resolve_device(self.device)
+        seed = int(_SEED.parse(self.seed))
         if not recipe.method.source_free:
-            data = preparing.prepare(recipe, source, target, int(seed), device, known)
+            data = preparing.prepare(recipe, source, target, seed, device, known)
             return self._train(
                 data, [], callbacks, progress, Path(checkpoint) if checkpoint else None
             )
         if target is None:
             raise ConfigError(f"{self.method} needs a target graph")
         models = [self._base(recipe, one, progress) for one in Head().several(source)]
-        data = parents.prepare(recipe, models, target, int(seed), device, known)
+        data = parents.prepare(recipe, models, target, seed, device, known)
         return self._train(data, models, callbacks, progress)
 
     def _base(self, recipe: Recipe, source: Any, progress: stages.Progress | None) -> Self:
@@ -161,29 +169,35 @@ class Estimator(BaseEstimator):
         adapted: Any = type(self)(method, **inherited | choices)
         if "base" in adapted.recipe().declared:  # so that its config says what it came from
             adapted.set_params(params__base=self.config_.method)
-        seed, device = int(_SEED.parse(adapted.seed)), resolve_device(adapted.device)
+        seed = int(_SEED.parse(adapted.seed))
+        device = resolve_device(adapted.device)
         data = parents.prepare(adapted.recipe(), models, target, seed, device, known)
         return adapted._train(data, [copy.copy(m) for m in models], callbacks, progress)
 
     def _train(
         self,
-        data: preparing.Prepared,
+        data: preparing.TrainingData,
         models: list[Self],
         callbacks: Sequence[Callback],
         progress: stages.Progress | None,
         checkpoint: Path | None = None,
     ) -> Self:
+        recipe = data.parts.recipe
+        if ignored := recipe.ignored:
+            under = "" if recipe.head.native else f" under the head {recipe.head.name}"
+            message = f"{', '.join(ignored)}: no effect on {recipe.method.name}{under}"
+            warnings.warn(message, InputWarning, stacklevel=4)
         with seeded(data.parts.seed, data.graphs[0].device):
             model = stages.build(data.parts, data.encoding)
             history, held_logits = stages.train(model, data, callbacks, progress, checkpoint)
         if checkpoint and history.sampling != "full" and processes.rank() == 0:
             checkpoint.unlink(missing_ok=True)
-        self._adopt(model, data.parts, data.classes, history, {}, models)
-        self.encoding_, self._source = data.encoding, None if models else (data, held_logits)
+        self._adopt(FittedState(data.parts, data.classes, data.encoding, model, history, models))
+        self._source = None if models else (data, held_logits)
         if models and (names := parents.joined_classes(models)[2]):
             self.metadata_ = (models[0].metadata_ if not models[1:] else {}) | {"classes": names}
         if data.known is not None:
-            self._answer(data.given[1], data.known)
+            self._answer(data.given[-1], data.known)
         for doubt in history.warnings:
             warnings.warn(doubt, AdaptationWarning, stacklevel=4)
         return self
@@ -191,25 +205,27 @@ class Estimator(BaseEstimator):
     @property
     def n_known_(self) -> int:
         """The number of target labels that were handed over."""
-        return int(np.sum(self.answers_.kept.get("known", -1) >= 0))
+        return self.answers_.count
 
     def reference(self) -> Reference | None:
-        """What is remembered of the source; None in a model that release 0.1.0 saved.
+        """What is remembered of the source; None in a model of format version 1.
 
         It is fitted on first use, so that a fit that is never assessed or saved does not pay.
         """
         check_is_fitted(self, "model_")
         if self._source is not None:
             data, held_logits = self._source
-            reference = self._blank_reference()
-            logits = self._apply(data.given[0], "source").numpy() if reference.jury else None
-            reference.fit(data.given, single(data.labels), data.held_out, held_logits, logits)
+            exclusive = self.recipe().head.exclusive
+            reference = Reference(self.model_, self.n_features_in_, self.seed_, exclusive)
+            logits = self._apply(data.given[0], "source").numpy() if reference.ensemble else None
+            labels = single(data.trained_on.codes)
+            reference.fit(data.given, labels, data.held_out, held_logits, logits)
             self._reference, self._source = reference, None
         return self._reference
 
-    def _blank_reference(self) -> Reference:
-        exclusive = self.recipe().head.exclusive
-        return Reference(self.model_, self.n_features_in_, self.seed_, exclusive)
+    def forget_source(self) -> None:
+        """Let go of the training graphs without summarising them. Nothing can then be assessed."""
+        self._source = None
 
     def _needs_reference(self, purpose: str) -> Reference:
         if (reference := self.reference()) is None:
@@ -217,37 +233,38 @@ class Estimator(BaseEstimator):
         return reference
 
     def _answer(self, graph: Graph, known: np.ndarray) -> None:
-        logits, reference = self._apply(graph, "target"), self.reference()
-        if reference is None:  # then the graph itself must say what the source would have
-            tamed, homophily = (
-                Tamed(graph.num_features),
-                adjusted_homophily(graph, logits.argmax(1)),
-            )
+        logits = self._apply(graph, "target")
+        if (reference := self.reference()) is None:  # then the graph itself must stand in
+            tamed = Tamed(graph.num_features)
             tamed.fit([graph])
+            homophily = adjusted_homophily(graph, logits.argmax(1))
         else:
-            tamed, homophily = reference.tamed, float(reference.kept["homophily"])
+            tamed = reference.tamed
+            homophily = reference.state.homophily
         scores = (self.parents_ or [self])[0].history_.held_out
         self.answers_ = Answers()
         self.answers_.fit(
             graph, known, logits.numpy(), likeness(tamed.encoded(graph), homophily), skill(scores)
         )
 
-    def _adopt(
-        self,
-        model: Method,
-        parts: Parts,
-        classes: np.ndarray,
-        history: History,
-        metadata: dict,
-        models: list[Self],
-    ) -> None:
-        self.model_, self.classes_, self.history_ = model.eval(), classes, history
-        self.config_, self.oracle_ = parts.recipe.config, parts.recipe.oracle
-        self.oracle_ |= any(model.oracle_ for model in models)
-        self.head_, self.parents_ = parts.head or Head(), models
-        self.n_features_in_, self.adapted_, self.seed_ = parts.features, parts.adapts, parts.seed
-        self.answers_, self._reference, self._source = Answers(), None, None
-        self.metadata_, self._latest = metadata, Latest()
+    def _adopt(self, state: FittedState) -> None:
+        parts = state.parts
+        self.model_ = state.model.eval()
+        self.encoding_ = state.encoding
+        self.head_ = parts.head or Head()
+        self.classes_ = state.classes
+        self.history_ = state.history
+        self.config_ = parts.recipe.config
+        self.oracle_ = parts.recipe.oracle or any(parent.oracle_ for parent in state.parents)
+        self.parents_ = state.parents
+        self.n_features_in_ = parts.features
+        self.adapted_ = parts.adapts
+        self.seed_ = parts.seed
+        self.answers_ = state.answers
+        self.metadata_ = state.metadata
+        self._reference = state.reference
+        self._source = None
+        self._latest = Latest()
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):
@@ -258,19 +275,12 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state.get("plugins"), Portable):
             state = state | {"plugins": state["plugins"].plugins}
-        later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
-        later |= {"head_": Head(), "parents_": [], "_latest": Latest()}
-        super().__setstate__({"head": DEFAULT_HEAD} | (later if "model_" in state else {}) | state)
-        if "model_" in state:
-            self.history_ = History(**vars(self.history_))  # fills in later fields
-        if "model_" in state and self.encoding_ is None:  # 0.1.0 scaled within the method
-            spec = make_registry().get("encoding", vars(self.model_).pop("scaling"))
-            self.encoding_ = spec.build(self.n_features_in_)
+        super().__setstate__(upgraded_estimator(state))
 
     def items(self, graph: Any) -> Graph:
         """The graph whose rows are classified. For edges and links, see its ``base.pairs``."""
         check_is_fitted(self, "model_")
-        if isinstance(graph, Items):
+        if isinstance(graph, Graph) and not graph.rows_are_nodes:
             return graph
         graph = self.head_.graph(graph, "graph")
         preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
@@ -283,7 +293,7 @@ class Estimator(BaseEstimator):
 
     @within_memory()
     @torch.no_grad()
-    def _apply(self, graph: Any, domain: Domain, embed: bool = False) -> torch.Tensor:
+    def _apply(self, graph: Any, domain: Role, embed: bool = False) -> torch.Tensor:
         graph = self.model_input(graph)
         if domain not in ("source", "target"):
             raise ConfigError(f"domain must be 'source' or 'target', not {domain!r}")
@@ -297,7 +307,7 @@ class Estimator(BaseEstimator):
             )
         return output.cpu()
 
-    def decision_function(self, graph: Any, domain: Domain = "target") -> np.ndarray:
+    def decision_function(self, graph: Any, domain: Role = "target") -> np.ndarray:
         """Logits, a column for each of ``classes_``.
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
@@ -309,17 +319,17 @@ class Estimator(BaseEstimator):
             logits = self._apply(graph, domain).numpy()
         return self.answers_(graph, logits)
 
-    def predict_proba(self, graph: Any, domain: Domain = "target") -> np.ndarray:
+    def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
         logits = torch.from_numpy(self.decision_function(graph, domain))
         return self.head_.probabilities(logits).numpy()
 
-    def predict(self, graph: Any, domain: Domain = "target") -> np.ndarray:
+    def predict(self, graph: Any, domain: Role = "target") -> np.ndarray:
         """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``."""
         p = self.predict_proba(graph, domain)
         chosen = self.head_.decode(p)
         return chosen if chosen.ndim > 1 else self.classes_[chosen]
 
-    def score(self, graph: Any, domain: Domain = "target") -> float:
+    def score(self, graph: Any, domain: Role = "target") -> float:
         """Accuracy, from 0 to 1, on the rows that have a label and were not known.
 
         With several labels it is the mean of the nodes' F1.
@@ -329,81 +339,16 @@ class Estimator(BaseEstimator):
         items = self.items(graph)
         if not (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
             raise InputError("the graph has no labels (y) to score")
-        arrays = (
-            self.decision_function(items, domain),
-            self.head_.translate(labels, own, self.classes_),
-        )
-        return float(
-            self.head_.correct(*map(torch.from_numpy, arrays)).double().numpy()[scored].mean()
-        )
+        logits = torch.from_numpy(self.decision_function(items, domain))
+        truth = torch.from_numpy(self.head_.translate(labels, own, self.classes_))
+        return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
 
-    def embed(self, graph: Any, domain: Domain = "target") -> np.ndarray:
+    def embed(self, graph: Any, domain: Role = "target") -> np.ndarray:
         return self._apply(graph, domain, embed=True).numpy().copy()
-
-    def _stored(self) -> dict[str, torch.nn.Module]:
-        """The modules beside ``model_``, by what starts their tensors' names in a file."""
-        modules = {"encoding:": self.encoding_, "answers:": self.answers_}
-        return modules | ({"reference:": self._reference} if self._reference else {})
-
-    def _dump(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        header = {
-            "reference": self.reference() is not None,
-            "known": self.n_known_,
-            "cpgda": __version__,
-            "config": self.config_.to_dict(),
-            "oracle": self.oracle_,
-            "seed": self.seed_,
-            "features": self.n_features_in_,
-            "classes": self.classes_.tolist(),
-            "adapted": self.adapted_,
-            "history": asdict(self.history_),
-            "metadata": self.metadata_,
-            "head": self.head_.state,
-        }
-        state, dumps = self.model_.state_dict(), [parent._dump() for parent in self.parents_]
-        for prefix, module in self._stored().items():
-            state |= module.state_dict(prefix=prefix)
-        for number, (_, own) in enumerate(dumps):
-            state |= {f"parent {number}:{key}": value for key, value in own.items()}
-        return header | {"parents": [own for own, _ in dumps]}, state
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write settings and weights. The file holds no graph and no code."""
-        storage.write_model(path, *self._dump())
-
-    @classmethod
-    def _restore(cls, header: dict[str, Any], state: dict, **where: Any) -> Self:
-        def taken(prefix: str) -> dict[str, torch.Tensor]:
-            keys = [key for key in state if key.startswith(prefix)]
-            return {key.removeprefix(prefix): state.pop(key) for key in keys}
-
-        self = cls(**header["config"], seed=header["seed"], **where)
-        recipe, classes, history = (
-            self.recipe(),
-            np.array(header["classes"]),
-            History(**header["history"]),
-        )
-        head, features = preparing.make_head(recipe), header["features"]
-        head.state = header.get("head", {})
-        parts = preparing.parts_of(recipe, features, classes, header["adapted"], self.seed, head)
-        models = [
-            cls._restore(own, taken(f"parent {k}:"), **where)
-            for k, own in enumerate(header.get("parents", ()))
-        ]
-        if models:
-            parts = replace(
-                parts, parents=tuple(parents.parents_of(models, features, history.source_weights))
-            )
-        with seeded(self.seed, torch.device("cpu")):
-            self.encoding_ = preparing.build_encoding(parts)
-            model = stages.build(parts, self.encoding_)
-        self._adopt(model, parts, classes, history, header["metadata"], models)
-        if header.get("reference"):
-            self._reference = self._blank_reference()
-        for prefix, module in self._stored().items():
-            module.load_state_dict(taken(prefix))
-        model.load_state_dict(state)
-        return self
+        storage.write_model(path, *saving.dump(self))
 
     @classmethod
     def load(
@@ -414,7 +359,7 @@ class Estimator(BaseEstimator):
     ) -> Self:
         """Read a saved model. Plugins that it uses must be installed or given again."""
         try:
-            self = cls._restore(*storage.read_model(path), device=device, plugins=plugins)
+            self = saving.restore(cls, *storage.read_model(path), device=device, plugins=plugins)
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
         with within_memory():

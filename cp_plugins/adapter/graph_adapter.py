@@ -8,20 +8,21 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from cp_plugins._released.members import AdapterMembers
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.estimator import Estimator
 from cp_plugins.analysis.answers import ask
 from cp_plugins.analysis.explain import Explanation, explain
 from cp_plugins.analysis.reference import in_percent
 from cp_plugins.analysis.sets import Sets, conformal
+from cp_plugins.ensemble.estimate import Accuracy
 from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, inputs
-from cp_plugins.graph.items import Items
-from cp_plugins.methods.auto.jury import Accuracy
 from cp_plugins.registry.specs import Param
 
 
-class GraphAdapter(Estimator):
+class GraphAdapter(AdapterMembers, Estimator):
     """Trains on a labelled graph and classifies the nodes of others.
 
     Graphs are PyG ``Data`` objects, or anything with ``x``, ``edge_index`` and, optionally,
@@ -37,40 +38,41 @@ class GraphAdapter(Estimator):
         Clear ``features`` to leave out the check on their units.
         """
         graph = self.items(graph)
-        logits, names = self.decision_function(graph), map(str, self.classes_)
-        found = {"known": int((self.answers_.of(graph) >= 0).sum()), "oracle": self.oracle_}
+        logits = self.decision_function(graph)
+        names = map(str, self.classes_)
+        marks = {"known": int((self.answers_.of(graph) >= 0).sum()), "oracle": self.oracle_}
         judge, own = self._judge(graph)
         if (reference := judge.reference()) is None:
-            doubt = "this model was saved without a summary of its source, so nothing was checked"
-            return {"estimate": in_percent(None, None, names), "warnings": [doubt], **found}
-        (accuracy, shares), summary = judge.judged(own, logits), reference.summary
-        doubts = summary.features(own) if features and not isinstance(own, Items) else []
+            text = "this model was saved without a summary of its source, so nothing was checked"
+            findings = [Finding(text, "unchecked")]
+            return {"estimate": in_percent(None, None, names), "warnings": findings, **marks}
+        accuracy, shares = judge.estimate(own, logits)
+        summary = reference.summary
+        doubts = summary.features(own) if features and own.rows_are_nodes else []
         doubts = doubts or summary.strangers(reference.tamed.encoded(own), self.head_.noun)
         doubts = summary.edges(own) + doubts + reference.doubts(logits.argmax(1), accuracy, shares)
-        return {"estimate": in_percent(accuracy, shares, names), "warnings": doubts, **found}
+        return {"estimate": in_percent(accuracy, shares, names), "warnings": doubts, **marks}
 
     @property
-    def elder(self) -> Self:
-        """The model whose memory of its source serves this one: itself, or a parent.
-
-        That is the heaviest of the parents that have all classes.
-        """
+    def main_parent(self) -> Self:
+        """The heaviest of the parents that have all classes, or else the model itself."""
+        if not self.parents_:
+            return self
         weights = self.history_.source_weights or [1.0] * len(self.parents_)
-        places, every = (
-            parents.joined_classes(self.parents_)[1] if self.parents_ else [],
-            list(range(len(self.classes_))),
-        )
+        every = list(range(len(self.classes_)))
+        places = parents.joined_classes(self.parents_)[1]
         whole = [k for k, own in enumerate(places) if own.tolist() == every]
         return self.parents_[max(whole, key=weights.__getitem__)] if whole else self
 
     def _judge(self, graph: Graph) -> tuple[Self, Graph]:
-        if (elder := self.elder) is self:
+        """The model whose memory of its source serves this one, and its view of the graph."""
+        if (parent := self.main_parent) is self:
             return self, graph
         views = parents.parents_of(self.parents_, self.n_features_in_)
-        return elder._judge(views[self.parents_.index(elder)].own(graph))
+        return parent._judge(views[self.parents_.index(parent)].own(graph))
 
     @torch.no_grad()
-    def judged(
+    def estimate(
         self, graph: Graph, logits: np.ndarray | None = None
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         """The estimated accuracy of these logits, or of its own, and the graph's class shares."""
@@ -79,8 +81,8 @@ class GraphAdapter(Estimator):
         tamed = reference.tamed.encoded(graph)
         return reference.judge(self.model_, self.model_input(graph), tamed, logits)
 
-    def _refuse(self, what: str, *items: str) -> None:
-        if self.recipe().head.items in items:
+    def _refuse_unless(self, possible: bool, what: str) -> None:
+        if not possible:
             raise ConfigError(f"the head {self.head} has no {what}")
 
     def predict_sets(
@@ -90,12 +92,13 @@ class GraphAdapter(Estimator):
 
         That is guaranteed only if ``calibration`` maps randomly drawn nodes to their labels.
         """
-        self._refuse("prediction sets", "labels")
+        self._refuse_unless(self.recipe().head.exclusive, "prediction sets")
         graph = self.items(graph)
-        p, known = self.predict_proba(graph), self.answers_.of(graph)
+        p = self.predict_proba(graph)
+        known = self.answers_.of(graph)
         if calibration is None:
-            kept = self._judge(graph)[0]._needs_reference("sets without calibration labels").kept
-            sets = conformal(p, kept["held"], kept["labels"], coverage, on_target=False)
+            source = self._judge(graph)[0]._needs_reference("sets without calibration labels").state
+            sets = conformal(p, source.held, source.labels, coverage, on_target=False)
         else:
             labels = self._labels(calibration, graph, "calibration")
             if (known[labels >= 0] >= 0).any():
@@ -106,7 +109,7 @@ class GraphAdapter(Estimator):
 
     def ask(self, graph: Any, count: int) -> np.ndarray:
         """The nodes whose labels would help most, the best first. Known ones are left out."""
-        self._refuse("known labels to ask for", "labels", "pairs")
+        self._refuse_unless(self.recipe().head.kind.takes_known, "known labels to ask for")
         graph = self.items(graph)
         open_nodes = np.flatnonzero(self.answers_.of(graph) < 0)
         count = int(Param("count", 1, low=1, high=max(len(open_nodes), 1)).parse(count))
@@ -139,8 +142,9 @@ class GraphAdapter(Estimator):
 
     def with_known(self, graph: Any, known: Mapping[int, Any]) -> Self:
         """A copy that these labels correct on this graph. Its weights are not trained again."""
-        self._refuse("known labels", "labels", "pairs")
-        graph, other = self.items(graph), copy.copy(self)
+        self._refuse_unless(self.recipe().head.kind.takes_known, "known labels")
+        graph = self.items(graph)
+        other = copy.copy(self)
         labels = self._labels(known, graph, "known")
         if (labels >= 0).any():
             other._answer(graph, np.where(labels >= 0, labels, self.answers_.of(graph)))

@@ -9,14 +9,14 @@ import torch
 
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.labels import UNLABELLED, positions
+from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.labels import SHIFTED, positions, share_gap
 from cp_plugins.heads.base import Head
-from cp_plugins.methods.auto.pool import SHIFTED
 from cp_plugins.methods.free.base import Parent
 from cp_plugins.methods.weighing import ranking_skill, weigh
 from cp_plugins.registry.config import Recipe
 from cp_plugins.training import preparing
-from cp_plugins.training.preparing import Prepared
+from cp_plugins.training.preparing import TrainingData
 
 
 def joined_classes(models: Sequence[Any]) -> tuple[np.ndarray, list[np.ndarray], list[str]]:
@@ -40,19 +40,18 @@ def parents_of(models: Sequence[Any], features: int, weights: Sequence[float] = 
         )
     stops = widths if set(widths) == {features} else np.cumsum(widths).tolist()
     classes, places, _ = joined_classes(models)
+    weights = weights or [1.0] * len(models)
     return [
         Parent(
-            m.config_.method,
-            m.model_,
-            m.encoding_,
-            (stop - m.n_features_in_, stop),
-            own,
-            len(classes),
-            weight,
+            name=model.config_.method,
+            model=model.model_,
+            encoding=model.encoding_,
+            columns=(stop - model.n_features_in_, stop),
+            places=own,
+            classes=len(classes),
+            weight=weight,
         )
-        for m, stop, own, weight in zip(
-            models, stops, places, weights or [1.0] * len(models), strict=True
-        )
+        for model, stop, own, weight in zip(models, stops, places, weights, strict=True)
     ]
 
 
@@ -60,21 +59,23 @@ def _informed(parent: Parent, model: Any, graph: Graph) -> Parent:
     """With what the model remembers of its source. Shares are the source's unless far off."""
     if (reference := model.reference()) is None:
         return parent
-    own, estimate = reference.kept["shares"], model.judged(parent.own(graph))[1]
-    shifted = estimate is not None and np.abs(estimate - own).sum() / 2 > SHIFTED
+    own = reference.state.shares
+    estimate = model.estimate(parent.own(graph))[1]
+    shifted = estimate is not None and share_gap(estimate, own) > SHIFTED
     shares = np.bincount(parent.places, estimate if shifted else own, parent.classes)
-    return replace(parent, shares=shares, homophily=float(reference.kept["homophily"]))
+    return replace(parent, shares=shares, homophily=reference.state.homophily)
 
 
 def _skill(model: Any) -> float:
     """A model that remembers no held-out labels is given the benefit of the doubt."""
-    kept = reference.kept if (reference := model.reference()) else {}
-    return ranking_skill(kept["held"], kept["labels"]) if len(kept.get("labels", ())) else np.nan
+    if (reference := model.reference()) is None or not len(reference.state.labels):
+        return np.nan
+    return ranking_skill(reference.state.held, reference.state.labels)
 
 
 def prepare(
     recipe: Recipe, models: Sequence[Any], target: Any, seed: int, device: torch.device, known: Any
-) -> Prepared:
+) -> TrainingData:
     if not recipe.method.source_free:
         others = [
             n
@@ -87,7 +88,9 @@ def prepare(
             raise ConfigError(
                 f"{recipe.method.name} cannot take the head {model.head}: {recipe.method.no_head}"
             )
-    head, graph, classes = Head(), Graph.of(target, "target").to(device), joined_classes(models)[0]
+    head = Head()
+    graph = Graph.of(target, "target").to(device)
+    classes = joined_classes(models)[0]
     wider, known = preparing.read_known(recipe, known, graph, classes)
     if new := np.setdiff1d(wider, classes).tolist():
         raise InputError(f"known has the new class {new[0]!r}, which only training can add")
@@ -108,19 +111,17 @@ def prepare(
     rule = recipe.epoch_rule(has_target=True, can_validate=False)
     parts = preparing.parts_of(recipe, graph.num_features, classes, True, seed, head)
     parts = replace(parts, parents=tuple(parents))
-    encoding, encoded = preparing.encode(parts, [graph])
-    blank = np.full(graph.num_nodes, UNLABELLED), np.zeros(0, int)
-    return Prepared(
-        parts,
-        classes,
-        encoding,
-        encoded * 2,
-        *blank,
-        rule,
-        truth,
-        [graph] * 2,
-        known,
-        doubts,
-        head,
+    encoding, (encoded,) = preparing.encode(parts, [graph])
+    return TrainingData(
+        parts=parts,
+        classes=classes,
+        head=head,
+        encoding=encoding,
+        rule=rule,
+        source=None,
+        target=Domain.of(encoded, known),
+        given=[graph],
+        truth=truth,
+        findings=doubts,
         weights=weights,
     )

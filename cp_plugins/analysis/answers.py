@@ -1,6 +1,7 @@
 """Known target labels: which to ask for, and how they correct the nodes around them."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,13 +16,21 @@ from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.graph.sampling import sample
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.fitted import Fitted
 
-_DOUBTED, _CANDIDATES = 0.3, 20_000
-_CENTRES, _CHUNK = 1000, 20_000
-_REACH, _PENALTY, _FEW = 2.0, 0.05, 3.0
+_DOUBTED = 0.3  # the least sure share of the nodes, among which labels are asked for
+_CLUSTERED = 20_000  # at most this many of them, for speed
+_SMOOTHING_STEPS = 8
+_HOMOPHILY_POWER = 4  # α = (1 - homophily) to this power, as in the adaptive backbone but shallower
+_LEAST_ALPHA = 0.1
+_CENTRES = 1000  # known rows that span the kernel, which bounds its cost
+_CHUNK = 20_000
+_REACH = 2.0  # the Gaussian kernel's γ, for points of unit length
 _LINEAR = 0.15  # the share of each linear kernel
-_CERTAIN = 30.0
+_PENALTY = 0.05  # for a model of full skill
+_LEAST_SKILL = 0.1
+_FEW = 3.0  # the penalty for a single label, which falls with their number
+_CERTAIN = 30.0  # a known label's lead in log odds
 
 
 def ask(
@@ -29,7 +38,7 @@ def ask(
 ) -> np.ndarray:
     """One node from each of ``count`` clusters among the least sure, the largest cluster first."""
     top = np.sort(p[open_nodes], axis=1)
-    size = max(min(int(_DOUBTED * len(open_nodes)), _CANDIDATES), 2 * count)
+    size = max(min(int(_DOUBTED * len(open_nodes)), _CLUSTERED), 2 * count)
     doubted = open_nodes[np.argsort(top[:, -1] - top[:, -2], kind="stable")[:size]]
     points = normalize(embedding[doubted])
     with warnings.catch_warnings():
@@ -47,8 +56,9 @@ def likeness(tamed: Graph, homophily: float) -> np.ndarray:
     shared.fit([sample(tamed)])
     x = shared.emphasis * shared.coordinates(tamed)
     x = smooth = x - x.mean(0)
-    alpha, operator = max((1 - max(homophily, 0)) ** 4, 0.1), normalise_symmetric(tamed.looped)
-    for _ in range(8):
+    alpha = max((1 - max(homophily, 0)) ** _HOMOPHILY_POWER, _LEAST_ALPHA)
+    operator = normalise_symmetric(tamed.looped)
+    for _ in range(_SMOOTHING_STEPS):
         smooth = (1 - alpha) * (operator @ smooth) + alpha * x
     return normalize(smooth) if shared.words else smooth / (np.sqrt((smooth**2).sum(1).mean()) or 1)
 
@@ -66,7 +76,7 @@ def correction(
     labels too, or one mistake would overturn a whole class.
     """
     rows = np.flatnonzero(known >= 0)
-    penalty = max(_PENALTY / max(skill, 0.1) ** 2, _FEW / len(rows))
+    penalty = max(_PENALTY / max(skill, _LEAST_SKILL) ** 2, _FEW / len(rows))
     centres = points[rows[:: 1 + len(rows) // _CENTRES]]
     sizes, axes = np.linalg.eigh(rbf_kernel(centres, gamma=_REACH))
     whiten = np.sqrt(1 - 2 * _LINEAR) * axes / np.sqrt(sizes.clip(1e-4))
@@ -76,7 +86,8 @@ def correction(
         linear = np.sqrt(_LINEAR) * np.hstack([points[nodes], scores[nodes]])
         return np.hstack([rbf_kernel(points[nodes], centres, _REACH) @ whiten, linear])
 
-    x, truth = features(rows), np.eye(logits.shape[1])[known[rows]]
+    x = features(rows)
+    truth = np.eye(logits.shape[1])[known[rows]]
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_softmax(logits[rows] + x @ flat.reshape(x.shape[1], -1), axis=1)
@@ -84,29 +95,45 @@ def correction(
         return penalty * flat @ flat / 2 - (log_p * truth).sum(), slope
 
     best = minimize(objective, np.zeros(x.shape[1] * logits.shape[1]), jac=True, method="L-BFGS-B")
-    weights, chunks = best.x.reshape(x.shape[1], -1), range(0, len(points), _CHUNK)
+    weights = best.x.reshape(x.shape[1], -1)
+    chunks = range(0, len(points), _CHUNK)
     return np.vstack([features(slice(k, k + _CHUNK)) @ weights for k in chunks])
 
 
-class Answers(Kept):
+@dataclass(frozen=True)
+class KnownLabels:
+    graph: np.ndarray
+    """Its fingerprint."""
+    known: np.ndarray
+    correction: np.ndarray
+    """What is added to each row's logits."""
+
+
+class Answers(Fitted):
     """The known labels of one graph, which is recognised by its fingerprint."""
+
+    state: KnownLabels
+
+    @property
+    def count(self) -> int:
+        return int((self.state.known >= 0).sum()) if self.fitted else 0
 
     def fit(
         self, graph: Graph, known: np.ndarray, logits: np.ndarray, points: np.ndarray, skill: float
     ) -> None:
         added = correction(logits, known, points, skill).astype(np.float32)
-        self.kept = {"graph": graph.digest, "known": known, "correction": added}
+        self.state = KnownLabels(graph.digest, known, added)
 
     def of(self, graph: Graph) -> np.ndarray:
         """Each node's known label, or -1."""
-        if self.kept and np.array_equal(self.kept["graph"], graph.digest):
-            return self.kept["known"]
+        if self.fitted and np.array_equal(self.state.graph, graph.digest):
+            return self.state.known
         return np.full(graph.num_nodes, -1)
 
     def forward(self, graph: Graph, logits: np.ndarray) -> np.ndarray:
         known = self.of(graph)
         if not (rows := np.flatnonzero(known >= 0)).size:
             return logits
-        logits = logits + self.kept["correction"]
+        logits = logits + self.state.correction
         logits[rows] = _CERTAIN * (np.eye(logits.shape[1])[known[rows]] - 1)
         return logits

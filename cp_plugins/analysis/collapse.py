@@ -5,18 +5,26 @@ from typing import Any
 import numpy as np
 import torch
 
-from cp_plugins.graph.labels import class_shares, single
+from cp_plugins.findings import Finding
+from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap, single
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import Method
 
 COLLAPSED = 0.95
 """Predictions have collapsed if one class has this share, and clearly more than it should."""
-_VANISHED, _SHIFTED, _RARE = 0.1, 0.15, 0.02
+COLLAPSE = "collapse"
+"""The code of such a finding."""
+_VANISHED = 0.1  # of its share in the source
+_RARE = 0.02  # a smaller class can vanish by chance
 
 
 def collapsed(shares: np.ndarray, expected: np.ndarray) -> bool:
     top = shares.argmax()
     return bool(shares[top] >= COLLAPSED and 1 - shares[top] < (1 - expected[top]) / 4)
+
+
+def _collapse(text: str, predicted: np.ndarray) -> list[str]:
+    return [Finding(f"collapse: {text}", COLLAPSE, predicted=predicted.tolist())]
 
 
 def doubts(
@@ -33,22 +41,26 @@ def doubts(
         labelled = source if source.max() < 1 else np.full(len(source), 1 / len(source))
     if collapsed(source, labelled) and collapsed(target, labelled):
         weaker = "xi or weight_decay" if aligned else "weight_decay"
-        return [
-            "collapse: predictions have collapsed to one class on both graphs, so the model has "
-            f"learnt too little. Try more epochs, or a lower {weaker}"
-        ]
+        return _collapse(
+            "predictions have collapsed to one class on both graphs, so the model has learnt too "
+            f"little. Try more epochs, or a lower {weaker}",
+            target,
+        )
     stronger = remedy or ("a higher xi" if aligned else "an alignment loss")
     advice = f"Compare the graphs with cpgda data. Unless the target really is so, try {stronger}"
     if collapsed(target, labelled):
-        return [f"collapse: predictions have collapsed to one class on the target alone. {advice}"]
+        cause = "predictions have collapsed to one class on the target alone"
+        return _collapse(f"{cause}. {advice}", target)
     if ((source > _RARE) & (target < _VANISHED * source)).any():
-        return [f"collapse: a class of the source has almost vanished on the target. {advice}"]
-    if aligned and (gap := np.abs(source - target).sum() / 2) > _SHIFTED:
-        return [
+        cause = "a class of the source has almost vanished on the target"
+        return _collapse(f"{cause}. {advice}", target)
+    if aligned and (gap := share_gap(source, target)) > SHIFTED:
+        text = (
             f"the predicted class balance differs by {gap:.0%} between the graphs, although "
             "adaptation pulls it together. If the true balance differs, that pull does harm: "
             "compare with align set to none"
-        ]
+        )
+        return [Finding(text, "balance-pulled", gap=gap)]
     return []
 
 
@@ -58,14 +70,13 @@ def review(model: Method, step: Step) -> list[str]:
     if step.target is None:
         return []
     target = model.eval().logits(step.target, "target")
-    labelled, predicted = (
-        class_shares(y, target.shape[1]) for y in (single(step.labels), target.argmax(1))
-    )
+    labelled = class_shares(single(step.labels), target.shape[1])
+    predicted = class_shares(target.argmax(1), target.shape[1])
     if not model.scores_source:
         found = doubts(labelled, predicted, labelled, aligned=False) if labelled.any() else []
         return found + model.review(target, target)
-    expected, reviews = model.expected_shares(step.target), type(model).review is not Method.review
-    source = model.logits(step.source, "source") if expected is None or reviews else target
+    expected = model.expected_shares(step.target)
+    source = model.logits(step.source, "source") if expected is None or model.reviews else target
     if expected is not None:
         found = doubts(expected, predicted, expected, False, "stating its --shares")
         return found + model.review(source, target)

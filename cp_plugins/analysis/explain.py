@@ -14,9 +14,9 @@ from torch import Tensor
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.methods.auto.method import Auto
 from cp_plugins.methods.base import Method
-from cp_plugins.methods.simple.base import Simple, averaging
+
+_OPAQUE = "this method cannot be explained: it does not begin with features @ weights"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Explanation:
     """The part of the lead that is no node's."""
     exact: bool
     """Whether the model is a sum over the nodes, so that ``nodes`` has its very terms."""
+    unexplained: tuple[str, ...] = ()
+    """The candidates that cannot be explained. Their part is in ``bias``."""
 
 
 class _Traced:
@@ -60,7 +62,9 @@ def _network(
     model: Method, encoding: Encoding, given: Graph, graph: Graph, seed: np.ndarray
 ) -> tuple[list[tuple[Any, np.ndarray, np.ndarray]], np.ndarray | None]:
     """Each product's X, G and W, and the nodes' terms if the model is a sum of them."""
-    traced, copy, entering = _Traced(graph.x), graph.with_features(graph.matrix), []
+    traced = _Traced(graph.x)
+    copy = graph.with_features(graph.matrix)
+    entering: list[Tensor] = []
     copy.cached("x", lambda: traced)
     backbone: Any = getattr(model, "backbone", None)
     head: Any = getattr(model, "head", None)
@@ -75,9 +79,7 @@ def _network(
         for hook in hooks:
             hook.remove()
     if not traced.products:
-        raise ConfigError(
-            "this method cannot be explained: it does not begin with features @ weights"
-        )
+        raise ConfigError(_OPAQUE)
     inputs = [product for product, _ in traced.products] + entering[:1]
     slopes = torch.autograd.grad(value, inputs, materialize_grads=True)
     unfolded = (encoding.unfold(given, _host(weight)) for _, weight in traced.products)
@@ -96,20 +98,15 @@ def explain(
     rival, label = np.argsort(logits, kind="stable")[-2:]
     seed = np.zeros((graph.num_nodes, len(logits)), np.float32)
     seed[node, [label, rival]] = 1, -1
-    plain, products, terms = graph.origin or graph, [], None
-    if isinstance(model, Simple):
-        products.append((plain.matrix, *model.learner.slopes(plain, seed)))
-    elif isinstance(model, Auto):
-        own, near = model.jury.pool.kept["smoothing"]
-        degree, factors = np.diff(graph.links.indptr)[node], model.jury.pool.factors
-        seed = (
-            own * seed + near * (seed + degree * (averaging(graph).T @ seed)) / (1 + degree)
-        ).astype(np.float32)
-        products, _ = _network(model, encoding, given, graph, factors[0] * seed)
-        for factor, learner in zip(factors[1:], model.jury.panel.models.values(), strict=True):
-            products.append((plain.matrix, *learner.slopes(plain, factor * seed)))  # type: ignore[operator]
-    else:
-        products, terms = _network(model, encoding, given, graph, seed)
+    attribution = model.attribution(graph, node, seed)
+    products, terms = attribution.products, None
+    if attribution.network is not None:
+        own, terms = _network(model, encoding, given, graph, attribution.network)
+        if products or attribution.unexplained:  # then the network's terms are not all there is
+            terms = None
+        products = own + products
+    if not products:
+        raise ConfigError(_OPAQUE)
     every = sum(((x.T @ g) * w).sum(1) for x, g, w in products)
     itself = sum(((x[[node]].T @ g[[node]]) * w).sum(1) for x, g, w in products)
     nodes = sum(((x @ w) * g).sum(1) for x, g, w in products) if terms is None else terms
@@ -119,4 +116,5 @@ def explain(
         "nodes": nodes,
         "bias": float(logits[label] - logits[rival] - np.sum(nodes)),
         "exact": terms is not None,
+        "unexplained": tuple(attribution.unexplained),
     }

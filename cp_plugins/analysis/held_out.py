@@ -3,24 +3,22 @@
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.metrics import accuracy_score, f1_score
 
 from cp_plugins.heads.base import Head
-from cp_plugins.methods.base import Verdict
+from cp_plugins.methods.base import HeldOutPredictions
 
 MODEL, MAJORITY = "model", "majority class"
 
 
 def held_out_scores(
-    verdict: Verdict, labels: np.ndarray, held: np.ndarray, head: Head
+    verdict: HeldOutPredictions, labels: np.ndarray, held: np.ndarray, head: Head
 ) -> dict[str, dict[str, float | None]]:
     """With several labels, the accuracy is the share of nodes that get all of them right."""
     if not len(held):
         return {}
-    p = head.probabilities(torch.as_tensor(verdict.logits, device="cpu")).numpy()
     answers = {
-        MODEL: (None, head.decode(p)),
+        MODEL: (None, head.labels_from(verdict.logits)),
         **verdict.candidates,
         MAJORITY: (None, head.majority(labels)[held]),
     }

@@ -1,40 +1,60 @@
 """What a model remembers of its source, to judge any later graph without labels."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import softmax
 
+from cp_plugins._released.members import ReferenceMembers
 from cp_plugins.analysis.collapse import doubts
 from cp_plugins.analysis.drift import FEWEST, Summary
+from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
+from cp_plugins.ensemble.ensemble import Ensemble
+from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.homophily import adjusted_homophily, trust
-from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap
 from cp_plugins.graph.sampling import sample
-from cp_plugins.methods.auto.jury import Accuracy, Jury
-from cp_plugins.methods.auto.pool import SHIFTED
-from cp_plugins.methods.auto.pooled import Pooled
 from cp_plugins.methods.base import Method
-from cp_plugins.methods.shares.panel import Panel, centred, learners
-from cp_plugins.methods.simple.base import Side
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.fitted import Fitted
 from cp_plugins.registry.builtin import cp_alignments, defaults
 
-_HELD = 2000
+_HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
 _GATE = defaults(cp_alignments(), "infomax").gate
-_WIDE = 0.3
+_WIDE = 0.3  # an interval of accuracy that says next to nothing
 
 
-class Reference(Kept):
-    """A model that has no jury of its own gets one, of two logistic regressions."""
+@dataclass(frozen=True)
+class SourceLabels:
+    shares: np.ndarray
+    homophily: float
+    held: np.ndarray
+    """The model's probabilities on some held-out rows."""
+    labels: np.ndarray
+    """Those rows' classes."""
+
+
+class Reference(ReferenceMembers, Fitted):
+    """A model that estimates nothing itself is judged by an ensemble of two regressions."""
+
+    state: SourceLabels
+    ensemble: Ensemble | None
 
     def __init__(self, model: Method, features: int, seed: int, exclusive: bool = True) -> None:
         super().__init__()
-        self.tamed, self.summary, self.seed = Tamed(features), Summary(), seed
-        judged = exclusive and model.scores_source and not isinstance(model, Pooled)
-        self.jury = Jury(Panel(learners(seed, trees=False))) if judged else None
+        self.tamed = Tamed(features)
+        self.summary = Summary()
+        self.seed = seed
+        self.ensemble = None
+        if exclusive and model.scores_source and not model.estimates:
+            self.ensemble = Ensemble(
+                {"no-edges": logistic.on_own_features(), "logistic": logistic.with_neighbours()}
+            )
 
     def fit(
         self,
@@ -45,70 +65,67 @@ class Reference(Kept):
         source_logits: np.ndarray | None,
     ) -> None:
         self.tamed.fit(list(map(sample, graphs)))
-        source, classes = self.tamed.encoded(graphs[0]), held_logits.shape[1]
-        self.summary.fit(graphs[0], source)
-        on_host, some = (
-            torch.as_tensor(labels, device="cpu"),
-            slice(None, None, 1 + len(held) // _HELD),
+        source = Domain.of(self.tamed.encoded(graphs[0]), labels)
+        self.summary.fit(graphs[0], source.graph)
+        classes = held_logits.shape[1]
+        on_host = torch.as_tensor(labels, device="cpu")
+        some = slice(None, None, 1 + len(held) // _HELD)
+        self.state = SourceLabels(
+            shares=class_shares(labels, classes),
+            homophily=adjusted_homophily(source.graph, on_host),
+            held=softmax(held_logits[some], axis=1),
+            labels=labels[held][some],
         )
-        self.kept = {
-            "shares": class_shares(labels, classes),
-            "homophily": np.array(adjusted_homophily(source, on_host)),
-            "held": softmax(held_logits[some], axis=1),
-            "labels": labels[held][some],
-        }
-        if self.jury is not None and source_logits is not None:
+        if self.ensemble is not None and source_logits is not None:
             source_logits[held] = held_logits  # a refit has seen these labels since
-            trial = self.jury.panel.fit([Side(source, labels)], classes, held, self.seed)
-            prior, suited = self.jury.panel.prior, trust(source, on_host, _GATE)
-            network = centred(source_logits, prior)
-            pooled = self.jury.pool.fit(trial, network, source, labels, held, prior, suited)
-            self.jury.calibrate(trial, held, pooled, held_logits.argmax(1), labels[held])
+            validation = self.ensemble.candidates.fit([source], classes, held, self.seed)
+            suited = trust(source.graph, on_host, _GATE)
+            self.ensemble.fit(
+                validation, source_logits, source, held, suited, held_logits.argmax(1)
+            )
 
     def judge(
         self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         """The estimated accuracy of these logits, and the graph's estimated class shares."""
-        if isinstance(model, Pooled):
-            shares, log_p = model.expected_shares(encoded), model.posterior(encoded)
-            return model.jury.accuracy(encoded, log_p, logits.argmax(1), shares), shares
-        if self.jury is None:
+        if model.estimates:
+            return model.estimate(encoded, logits)
+        if self.ensemble is None:
             return None, None
-        reading, network = self.jury.panel(tamed), centred(logits, self.jury.panel.prior)
-        shares = reading.estimate.shares
-        log_p = self.jury.pool(network, reading.scores, tamed, shares, reading.estimate.firmness)
-        return self.jury.accuracy(tamed, log_p, logits.argmax(1), shares), shares
+        domain = Domain.of(tamed)
+        shares = self.ensemble.expected_shares(domain)
+        log_p = self.ensemble.posterior(logits, domain, shares)
+        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares), shares
 
     def doubts(
         self, labels: np.ndarray, accuracy: Accuracy | None, shares: np.ndarray | None
     ) -> list[str]:
         """Warnings about the predicted ``labels`` themselves."""
-        source, held = self.kept["shares"], self.kept["held"].argmax(1)
         if len(labels) < FEWEST:
             return []
-        predicted, expected = (
-            class_shares(labels, len(source)),
-            source if shares is None else shares,
-        )
+        source = self.state.shares
+        held = self.state.held.argmax(1)
+        predicted = class_shares(labels, len(source))
+        expected = source if shares is None else shares
         usual = class_shares(held, len(source)) if len(held) else source
-        moved = np.abs(expected - source).sum() / 2 > SHIFTED
+        shifted = share_gap(expected, source) > SHIFTED
         found = doubts(
-            expected if moved else usual, predicted, expected, False, "cpgda label on it"
+            expected if shifted else usual, predicted, expected, False, "cpgda label on it"
         )
-        if moved and not found and (gap := np.abs(predicted - expected).sum() / 2) > SHIFTED:
-            found.append(
+        if shifted and not found and (gap := share_gap(predicted, expected)) > SHIFTED:
+            text = (
                 f"the class balance seems to differ from the source's, and the predictions miss it "
                 f"by {gap:.0%}. cpgda label adapts to it, and --shares states it"
             )
-        if accuracy is None:
-            return found
-        before = float((held == self.kept["labels"]).mean())
-        if accuracy.high - accuracy.low > _WIDE and min(len(held), len(labels)) >= FEWEST:
-            found.append(
+            found.append(Finding(text, "balance-missed", gap=gap))
+        if accuracy and accuracy.high - accuracy.low > _WIDE and len(held) >= FEWEST:
+            before = float((held == self.state.labels).mean())
+            text = (
                 f"the graph differs much from the source: accuracy was {before:.0%} there, and may "
                 f"be anywhere from {accuracy.low:.0%} to {accuracy.high:.0%} here. Label a few "
                 "nodes with cpgda ask, and pass them with --known"
             )
+            found.append(Finding(text, "wide-estimate", low=accuracy.low, high=accuracy.high))
         return found
 
 

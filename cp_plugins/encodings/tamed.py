@@ -1,6 +1,7 @@
 """The encodings ``tamed`` and ``robust``, for columns in any units and with wild cells."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,34 @@ from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
 from cp_plugins.graph.large import in_chunks
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.fitted import Fitted
 
 _ROWS = 20_000  # of each graph, which is plenty for quantiles
-_FAIR_SIZE = (0.1, 10.0)
-_TRIMMED = 0.01
+_FAIR_SIZE = (0.1, 10.0)  # a column whose largest value is within this needs no scaling
+_TRIMMED = 0.01  # of the cells at each end, which may be wild and so set no bounds
 
 
 def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
-class Tamed(Kept, Encoding):
+@dataclass(frozen=True)
+class Scales:
+    columns: np.ndarray
+    """The measurements, which the next three are for."""
+    bounds: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    factors: np.ndarray
+    """For every other column."""
+    limit: np.ndarray
+    """The largest size that those keep."""
+
+
+class Tamed(Fitted, Encoding):
     """Standardises measurements within bounds. Small counts and mostly empty columns keep zeros."""
+
+    state: Scales
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -42,14 +58,14 @@ class Tamed(Kept, Encoding):
         values = values.clip(low - span, high + span)
         # Within the other columns, a value far above nearly all stored ones is wild.
         sizes = np.abs(x.data / np.repeat(np.where(fair, 1, largest), np.diff(x.indptr)))
-        self.kept = {
-            "columns": columns,
-            "bounds": np.array([low - span, high + span]),
-            "centre": values.mean(0),
-            "spread": np.where(span > 0, values.std(0), 1),
-            "factors": (1 / np.where(fair, 1, largest)).astype(np.float32),
-            "limit": np.array(2 * sizes.max(initial=1), np.float32),
-        }
+        self.state = Scales(
+            columns=columns,
+            bounds=np.array([low - span, high + span]),
+            centre=values.mean(0),
+            spread=np.where(span > 0, values.std(0), 1),
+            factors=(1 / np.where(fair, 1, largest)).astype(np.float32),
+            limit=np.array(2 * sizes.max(initial=1), np.float32),
+        )
 
     def forward(self, graph: Graph) -> Any:
         if sp.issparse(x := graph.matrix):
@@ -57,9 +73,10 @@ class Tamed(Kept, Encoding):
         return in_chunks(graph.num_nodes, lambda rows: self._rows(x[rows]))
 
     def _rows(self, x: Any) -> Any:
-        kept = self.kept
-        columns, factors, limit = kept["columns"], kept["factors"].copy(), kept["limit"]
-        measured = (dense(x[:, columns]).clip(*kept["bounds"]) - kept["centre"]) / kept["spread"]
+        scales = self.state
+        columns, limit = scales.columns, scales.limit
+        measured = (dense(x[:, columns]).clip(*scales.bounds) - scales.centre) / scales.spread
+        factors = scales.factors.copy()
         factors[columns] = 0
         if not sp.issparse(x):
             rest = (x * factors).clip(-limit, limit)

@@ -26,6 +26,8 @@ class Graph:
     its largest weight.
     """
 
+    rows_are_nodes = True
+    """Cleared in a table of measurements of edges, pairs or small graphs."""
     origin: "Graph | None" = None
     """The same graph with plainer features, if an encoding offers it."""
     flow: np.ndarray | None = None
@@ -95,6 +97,11 @@ class Graph:
         other.links.sort_indices()
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
+
+    @property
+    def plainest(self) -> "Graph":
+        """Its ``origin``, or itself."""
+        return self.origin or self
 
     def _some(self, nodes: np.ndarray | slice) -> Any:
         return self.matrix[nodes]

@@ -17,6 +17,7 @@ class Items(Graph):
     So whatever works on a table of nodes works on these too.
     """
 
+    rows_are_nodes = False
     given: Graph
 
     def __init__(self, base: Graph, table: Any) -> None:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 UNLABELLED, FOREIGN = -1, -2
+SHIFTED = 0.15
+"""Class shares differ widely if their ``share_gap`` is above this."""
 
 
 def classes_of(labels: np.ndarray) -> np.ndarray:
@@ -41,6 +43,11 @@ def class_shares(labels: np.ndarray | Tensor, classes: int) -> np.ndarray:
     """Each class's share of the labelled nodes."""
     counts = class_counts(torch.as_tensor(labels, dtype=torch.long, device="cpu"), classes).numpy()
     return counts / max(counts.sum(), 1)
+
+
+def share_gap(first: Any, second: Any) -> float:
+    """The share of the rows that must change class to turn one set of shares into the other."""
+    return float(np.abs(np.subtract(first, second)).sum() / 2)
 
 
 def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:

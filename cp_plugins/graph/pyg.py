@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cp_plugins.errors import InputError, InputWarning
+from cp_plugins.findings import Finding
 from cp_plugins.graph.inputs import on_host
 
 _WEIGHTS = ("edge_weight", "weight", "edge_weights", "edge_attr")
@@ -106,7 +107,7 @@ def masked(labels: np.ndarray, data: Any, honour: bool) -> tuple[np.ndarray, lis
         f"{outside:,} source labels outside train_mask were trained on. To leave them out, set "
         "the parameter train_mask to true"
     )
-    return labels, [doubt] if outside else []
+    return labels, [Finding(doubt, "train-mask", outside=outside)] if outside else []
 
 
 def without(data: Any, name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cp_plugins.graph.graph import Graph
-from cp_plugins.graph.items import Items, induced
+from cp_plugins.graph.items import induced
 from cp_plugins.graph.large import is_large
 
 _FAN_OUT, _SAMPLE = 25, 50_000
@@ -86,7 +86,7 @@ def neighbourhood(
 
 def has_many_nodes(graph: Graph) -> bool:
     """Whether it is large, and its nodes are what is classified."""
-    others = isinstance(graph, Items) or graph.members is not None or graph.pairs is not None
+    others = not graph.rows_are_nodes or graph.members is not None or graph.pairs is not None
     return is_large(graph.num_nodes) and not others
 
 

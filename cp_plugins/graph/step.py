@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import Tensor
 
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.graph import Graph
+from cp_plugins.graph.labels import labelled
+
+KNOWN_WEIGHT = 5.0
+"""A known target label counts as this many of the source's."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,22 @@ class Step:
         if not self.sources:
             yield 1.0, self
         for source in self.sources:
-            labels, nodes = self.labels[source.rows], self.node_labels
-            nodes = None if nodes is None else nodes[source.nodes]
+            labels = self.labels[source.rows]
+            nodes = None if self.node_labels is None else self.node_labels[source.nodes]
             alone = replace(self, source=source.graph, labels=labels, node_labels=nodes, sources=())
             yield source.weight, alone
+
+    def domains(self) -> list[Domain]:
+        """The source and any target, on the host, with the plainest features that they have."""
+        labels = self.labels.cpu().numpy()
+        weight: float | np.ndarray = 1.0
+        if self.sources:
+            weights = np.ones(len(labels))
+            for source in self.sources:
+                weights[source.rows] = source.weight / max(labelled(labels[source.rows]).sum(), 1)
+            weight = weights / weights.max()
+        found = [Domain.of(self.source.plainest, labels, weight=weight, role="source")]
+        if self.target is not None:
+            known = None if self.known is None else self.known.cpu().numpy()
+            found.append(Domain.of(self.target.plainest, known, weight=KNOWN_WEIGHT))
+        return found

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.registry.items import ITEM_KINDS
 
 
 def generate(
@@ -76,4 +77,4 @@ def pair_for(items: str, nodes: int = 80) -> tuple[LabelledGraph, LabelledGraph]
         return LabelledGraph(data.graph, y.astype(int))
 
     source, target = shifted_pair(nodes, 8, 3)
-    return (several(source), several(target)) if items == "labels" else (source, target)
+    return (source, target) if ITEM_KINDS[items].exclusive else (several(source), several(target))

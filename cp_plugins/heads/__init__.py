@@ -1,1 +1,1 @@
-"""What is classified: nodes, their several labels, edges, missing links or whole graphs."""
+"""A head is a unit, which says what a row is, and a label type, which says what is asked of it."""

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from cp_plugins._released.members import MethodMembers
 from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
+from cp_plugins.candidates.base import Candidate, PerLabel
+from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Role as Role
 from cp_plugins.graph.operators import Operator
-from cp_plugins.graph.step import Step
+from cp_plugins.graph.step import KNOWN_WEIGHT, Step
 from cp_plugins.heads.base import Head
 from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.specs import CandidateSpec
 
-Domain = Literal["source", "target"]
 Terms = dict[str, Tensor]
-KNOWN_WEIGHT = 5.0
-"""A known target label counts as this many of the source's."""
 
 
 def known_loss(logits: Tensor, known: Tensor, source_labels: Tensor) -> Tensor:
@@ -41,7 +44,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSplit:
     """For a method that is more than its epochs. Unlike theirs, its step has every source label."""
 
     step: Step
@@ -52,7 +55,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class HeldOutPredictions:
     """What a method that pools candidates found on the held-out nodes."""
 
     logits: np.ndarray
@@ -60,15 +63,25 @@ class Verdict:
     """Each one's weight and labels."""
 
 
+@dataclass(frozen=True)
+class Attribution:
+    """How a slope at a method's logits divides between its network and its other models."""
+
+    network: np.ndarray | None
+    """The slope at the logits of ``forward``; None if there is no network to follow it through."""
+    products: list[tuple[Any, np.ndarray, np.ndarray]] = field(default_factory=list)
+    """X, G and W for each other model, where G Wᵀ is the slope in its features X."""
+    unexplained: list[str] = field(default_factory=list)
+    """The models that give no slopes."""
+
+
 class Alignments(nn.Module):
     """The chosen losses, each with its weight."""
 
     def __init__(self, parts: "Parts", width: int) -> None:
         super().__init__()
-        recipe, offered = (
-            parts.recipe,
-            {"width": width, "classes": len(parts.names) or parts.classes},
-        )
+        recipe = parts.recipe
+        offered = {"width": width, "classes": len(parts.names) or parts.classes}
         specs = recipe.alignments if parts.adapts else []
         self.losses = nn.ModuleList(s.build(offered=offered, **recipe.params_of(s)) for s in specs)
         self.weights = {
@@ -112,7 +125,8 @@ class Parts:
 
     def backbone(self, width: int, cascade: bool = True) -> Any:
         """The chosen backbone inside CP and the other transforms; None if there is none."""
-        recipe, offered = self.recipe, {"width": width}
+        recipe = self.recipe
+        offered = {"width": width}
         if recipe.backbone is None:
             return None
         module: Backbone = recipe.backbone.build(
@@ -129,8 +143,19 @@ class Parts:
     def alignments(self, width: int) -> Alignments:
         return Alignments(self, width)
 
+    def candidate(self, spec: CandidateSpec) -> Candidate:
+        """Built for this head: where a row has several labels, once for each."""
+        kind = self.recipe.head.kind
+        offered = {"seed": self.seed, "on_nodes": kind.on_nodes}
+        candidate = spec.build(offered=offered, **self.recipe.params_of(spec))
+        if not isinstance(candidate, Candidate):
+            raise ConfigError(f"the candidate {spec.name} must subclass cp_plugins.Candidate")
+        if kind.exclusive or candidate.several_labels:
+            return candidate
+        return PerLabel(candidate, self.classes)
 
-class Method(nn.Module):
+
+class Method(MethodMembers, nn.Module):
     """Subclasses define ``forward`` and set ``self.align = parts.alignments(width)``.
 
     A submodule with ``no_decay = True`` gets no weight decay, one with ``lr_scale`` learns that
@@ -144,6 +169,14 @@ class Method(nn.Module):
     """Cleared by a model that can answer only for the target."""
     walked = False
     """Set if it propagates only by ``propagated(self.backbone, ...)``, which takes walks."""
+    own_terms = False
+    """Set if ``penalties`` adds terms, which may look at the target."""
+    own_steps = False
+    """Set if its ``terms`` or ``losses`` must not be replaced by a head's."""
+    reviews = False
+    """Set if ``review`` wants the logits of both graphs."""
+    estimates = False
+    """Set if it defines ``estimate``. Other methods' accuracy is estimated for them."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
@@ -159,17 +192,17 @@ class Method(nn.Module):
             if callable(prepare := getattr(module, "prepare", None)):
                 prepare(step)
 
-    def survey(self, lesson: Lesson) -> None:
+    def survey(self, lesson: TrainingSplit) -> None:
         """Called before ``prepare``."""
 
-    def conclude(self, lesson: Lesson) -> Verdict | None:
+    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions | None:
         """Called when the epoch has been chosen, and before any ``refit``."""
         return None
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         raise NotImplementedError
 
-    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+    def logits(self, graph: Graph, domain: Role) -> Tensor:
         """Class scores for evaluation. Override it if they are cheaper than ``forward``."""
         return self(graph, domain).logits
 
@@ -185,10 +218,17 @@ class Method(nn.Module):
         """The class shares that it takes this graph to have, if not simply the source's."""
         return None
 
+    def estimate(self, graph: Graph, logits: np.ndarray) -> tuple[Accuracy | None, np.ndarray]:
+        """The accuracy of these logits on the target, and its class shares."""
+        raise NotImplementedError
+
+    def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:
+        """For an explanation. ``seed`` is a slope at the logits, which is 0 at other nodes."""
+        return Attribution(seed)
+
     def needs_target(self) -> bool:
         """Whether any loss term looks at the target. If not, training never encodes it."""
-        own_terms = type(self).penalties is not Method.penalties
-        return own_terms or any(self.align.weights.values())
+        return self.own_terms or any(self.align.weights.values())
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
         total = cross_entropy(source.logits, step.labels, ignore_index=-1, reduction="sum")
@@ -209,10 +249,12 @@ class Method(nn.Module):
         left = {id(p): p for p in self.parameters() if p.requires_grad}
         groups = []
         for module in self.modules():
-            apart, exempt = (getattr(module, flag, False) for flag in ("self_trained", "no_decay"))
+            apart = getattr(module, "self_trained", False)
+            exempt = getattr(module, "no_decay", False)
             if apart or exempt or hasattr(module, "lr_scale"):
                 own = [left.pop(id(p)) for p in module.parameters() if id(p) in left]
                 if own and not apart:
-                    decay, scale = 0.0 if exempt else weight_decay, getattr(module, "lr_scale", 1)
+                    decay = 0.0 if exempt else weight_decay
+                    scale = getattr(module, "lr_scale", 1)
                     groups.append({"params": own, "weight_decay": decay, "lr_scale": scale})
         return [{"params": list(left.values()), "weight_decay": weight_decay}, *groups]

@@ -10,33 +10,34 @@ from torch import Tensor
 
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.items import Items, nodes_of
+from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.labels import single
 from cp_plugins.methods.base import (
     Alignments,
-    Domain,
     Method,
     Output,
     Parts,
+    Role,
     Step,
     Terms,
     known_loss,
 )
-from cp_plugins.methods.plus import Plus
 
 
 class Headed(Method):
     """The head's loss replaces the network's. Its alignment losses and penalties stay."""
 
+    own_steps = True
+
     def __init__(self, parts: Parts, build: Callable[[Parts], Method]) -> None:
         super().__init__(parts)
         assert parts.head is not None
-        self.task, self.read_out = parts.head, parts.head.read_out(parts.classes)
+        self.task = parts.head
+        self.read_out = parts.head.read_out(parts.classes)
         columns = self.read_out.columns
         names = tuple(map(str, range(columns))) if self.read_out.on_nodes else parts.names
         self.network = build(replace(parts, classes=columns, names=names))
-        kind = type(self.network)
-        if kind.losses is not Method.losses or kind.terms not in (Method.terms, Plus.terms):
+        if self.network.own_steps:
             raise ConfigError(
                 f"{parts.recipe.method.name} cannot take the head {parts.recipe.head.name}: it has "
                 "training steps of its own, on one class for each node"
@@ -64,7 +65,7 @@ class Headed(Method):
 
     def ready(self, step: Step) -> None:
         self.network.ready(self.on_nodes(step))
-        if isinstance(step.source, Items) and not self.read_out.on_nodes:
+        if not step.source.rows_are_nodes and not self.read_out.on_nodes:
             for loss in self.align.losses:
                 getattr(loss, "prepare", lambda _: None)(step)
 
@@ -73,14 +74,14 @@ class Headed(Method):
         aligned = None if nodes.aligned is None else pool(nodes.aligned, graph)
         return Output(pool(nodes.embedding, graph), self.read_out(nodes.logits, graph), aligned)
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         return self._read(self.network(nodes_of(graph), domain), graph)
 
-    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+    def logits(self, graph: Graph, domain: Role) -> Tensor:
         return self.read_out(self.network.logits(nodes_of(graph), domain), graph)
 
     def _terms(self, step: Step) -> Terms:
-        sides: dict[Domain, Graph | None] = {"source": step.source, "target": step.target}
+        sides: dict[Role, Graph | None] = {"source": step.source, "target": step.target}
         graphs = {domain: graph for domain, graph in sides.items() if graph is not None}
         nodes = {domain: self.network(nodes_of(g), domain) for domain, g in graphs.items()}
         items = {domain: self._read(nodes[domain], g) for domain, g in graphs.items()}

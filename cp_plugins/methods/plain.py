@@ -4,7 +4,7 @@ from torch import Tensor
 
 from cp_plugins.backbones.walked import propagated
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Dropout, Linear
 
 
@@ -22,11 +22,11 @@ class Plain(Method):
     def encode(self, graph: Graph) -> Tensor:
         return self.drop(self.encoder(self.inputs(graph)).relu_())
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         h = propagated(self.backbone, self.encode, graph)
         return Output(h, self.head(h))
 
-    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+    def logits(self, graph: Graph, domain: Role) -> Tensor:
         if not self.backbone.linear:
             return super().logits(graph, domain)
         # A linear backbone commutes with the head, so only a column per class is propagated.

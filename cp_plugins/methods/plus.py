@@ -7,23 +7,37 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from cp_plugins._released.members import PlusMembers
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.walked import propagated
+from cp_plugins.candidates import logistic
+from cp_plugins.candidates.trees import Trees
+from cp_plugins.ensemble.offsets import offsets
+from cp_plugins.ensemble.shares import ShareEstimate
+from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed, stated_shares
+from cp_plugins.ensemble.validation import ClassCandidates, prior_of
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
 from cp_plugins.graph.mixing import safe_repeats
 from cp_plugins.graph.sampling import Roots
-from cp_plugins.methods.base import Domain, Lesson, Method, Output, Parts, Step, Terms, Verdict
-from cp_plugins.methods.shares.offsets import offsets
-from cp_plugins.methods.shares.panel import Panel, Trial, learners, prior_of
-from cp_plugins.methods.shares.stated import ESTIMATE, SOURCE, completed, stated_shares
-from cp_plugins.methods.simple.base import sides_of
+from cp_plugins.methods.base import (
+    HeldOutPredictions,
+    Method,
+    Output,
+    Parts,
+    Role,
+    Step,
+    Terms,
+    TrainingSplit,
+)
 from cp_plugins.nn.layers import Dropout, Linear
 
-_KEPT, _SHARP = 0.25, 4.0
+_KEPT = 0.25  # of a random signal; where less survives, the classes' signal goes too
+_SHARP = 4.0  # the logits' spread at which mean probabilities are close to the labels' shares
+_LIKELY = 0.5  # how sure an estimate must be that the shares have changed
 
 
 def safe_cascades(graph: Graph, most: int) -> int:
@@ -35,7 +49,7 @@ def safe_cascades(graph: Graph, most: int) -> int:
     return graph.cached(("safe-cascades", most), count) if most else 0
 
 
-class Plus(Method):
+class Plus(PlusMembers, Method):
     """The source gets one pass, so that the encoder learns from single nodes' features.
 
     The target gets CP's extra passes too, as far as the source's homophily and its own mixing
@@ -44,6 +58,7 @@ class Plus(Method):
     """
 
     walked = True
+    own_steps = False  # its terms only weight the classes, which a head may do without
     floor: Tensor
     _ratios: Tensor | None = None
     wanted: np.ndarray | None = None
@@ -55,28 +70,40 @@ class Plus(Method):
         super().__init__(parts)
         if parts.head is not None and shares != SOURCE:
             raise ConfigError(f"with the head {parts.recipe.head.name}, only auto takes shares")
-        self.encoder, self.drop = Linear(parts.features, parts.hidden), Dropout(parts.dropout)
+        self.encoder = Linear(parts.features, parts.hidden)
+        self.drop = Dropout(parts.dropout)
         self.backbone = parts.backbone(parts.hidden, cascade=False)
-        self.head, self.align = Linear(parts.hidden, parts.classes), parts.alignments(parts.hidden)
-        self.balance, self.gate, self.cascade = balance, gate, parts.recipe.cascade
-        self.mode, self.stated, self.seed = shares, stated_shares(shares, parts.names), parts.seed
+        self.head = Linear(parts.hidden, parts.classes)
+        self.align = parts.alignments(parts.hidden)
+        self.balance = balance
+        self.gate = gate
+        self.cascade = parts.recipe.cascade
         self._most = balance, parts.recipe.cascade
+        self.mode = shares
+        self.stated = stated_shares(shares, parts.names)
+        self.seed = parts.seed
         floor = torch.full((parts.hidden,), -torch.inf)
         floor[: round(rectified * parts.hidden)] = 0
         self.register_buffer("floor", floor, persistent=False)
 
-    def survey(self, lesson: Lesson) -> None:
-        if self.mode == ESTIMATE and lesson.step.target is not None:
-            self.consult(Panel(learners(self.seed)), lesson)
+    def survey(self, lesson: TrainingSplit) -> None:
+        if self.mode != ESTIMATE or lesson.step.target is None:
+            return
+        source, target = lesson.step.domains()
+        candidates = ClassCandidates(
+            {
+                "no-edges": logistic.on_own_features(),
+                "logistic": logistic.with_neighbours(),
+                "trees": Trees(seed=self.seed),
+            }
+        )
+        classes = self.head.weight.shape[1]
+        candidates.fit([source, target], classes, lesson.held_out, self.seed, lesson.progress)
+        self.aim_at(candidates.opinions(target).estimate)
 
-    def consult(self, panel: Panel, lesson: Lesson) -> Trial:
-        """Fit the panel, and adopt its shares unless they are close to the source's."""
-        step, classes = lesson.step, self.head.weight.shape[1]
-        trial = panel.fit(sides_of(step), classes, lesson.held_out, self.seed, lesson.progress)
-        if self.mode == ESTIMATE and step.target is not None:
-            estimate = panel(step.target).estimate
-            self.wanted = estimate.shares if estimate.changed > 0.5 else None
-        return trial
+    def aim_at(self, estimate: ShareEstimate) -> None:
+        """Train for these shares, unless they are close to the source's."""
+        self.wanted = estimate.shares if estimate.changed > _LIKELY else None
 
     def prepare(self, step: Step) -> None:
         strength = trust(step.source, step.labels, self.gate)
@@ -88,7 +115,7 @@ class Plus(Method):
         ratios = None if self.wanted is None else self.wanted / prior
         self._ratios = None if ratios is None else step.source.place(ratios)
 
-    def conclude(self, lesson: Lesson) -> Verdict | None:
+    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions | None:
         """Deep smoothing leaves weak logits, which other shares would tip into one class.
 
         So the head's bias is set for the target's labels to have those shares.
@@ -114,7 +141,7 @@ class Plus(Method):
     def encode(self, graph: Graph) -> Tensor:
         return self.drop(self.encoder(self.inputs(graph)).maximum(self.floor))
 
-    def _passes(self, graph: Graph, domain: Domain) -> Cascade:
+    def _passes(self, graph: Graph, domain: Role) -> Cascade:
         whole = graph.whole if isinstance(graph, Roots) else graph
         if domain == "source":
             return Cascade(self.backbone, 0)
@@ -122,14 +149,15 @@ class Plus(Method):
         self.effective = {"cascade": passes, "balance": round(self.balance, 3)}
         return Cascade(self.backbone, passes)
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         h = propagated(self._passes(graph, domain), self.encode, graph)
         return Output(h, self.head(h))
 
-    def logits(self, graph: Graph, domain: Domain) -> Tensor:
+    def logits(self, graph: Graph, domain: Role) -> Tensor:
         if not self.backbone.linear:
             return super().logits(graph, domain)
-        passes, head = self._passes(graph, domain), self.head
+        passes = self._passes(graph, domain)
+        head = self.head
         return propagated(passes, lambda g: self.encode(g) @ head.weight, graph) + head.bias
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:

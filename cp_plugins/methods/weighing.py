@@ -5,15 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from cp_plugins.candidates.logistic import Logistic
+from cp_plugins.ensemble.validation import ClassCandidates
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import classes_of, hold_out
-from cp_plugins.methods.shares.panel import Panel
-from cp_plugins.methods.simple.base import Side
-from cp_plugins.methods.simple.logistic import Logistic
 
-_USELESS, _FULL = 0.3, 0.9  # shares of the best one's merit
+_USELESS = 0.3  # a source with this share of the best one's merit is left out
+_FULL = 0.9  # and one with this share has its full weight
 _FAINT = 0.1  # a best merit below this is chance, and tells no two apart
-_CONTRARY = -0.1
+_CONTRARY = -0.1  # a correlation of two sources' scores that chance does not give
+_HELD_OUT = 0.2
 
 
 def ranking_skill(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -42,7 +45,8 @@ def weigh(
     One whose labels cannot be learnt has no skill. One whose classes mean something else has, but
     agrees with no other, which takes three to tell.
     """
-    merit, doubts = _gate(np.array(skills)), []
+    merit = _gate(np.array(skills))
+    doubts: list[str] = []
     sound = np.flatnonzero(merit).tolist()
     centred = np.array([(opinions[k] - opinions[k].mean(0)).ravel() for k in sound])
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
@@ -50,28 +54,34 @@ def weigh(
     if len(sound) > 2:
         merit[sound] *= _gate(agreement)
     elif len(sound) == 2 and agreement[0] < _CONTRARY:
-        doubts.append(
-            f"sources {sound[0] + 1} and {sound[1] + 1} contradict each other on the target. Check "
-            "that their labels mean the same, or leave one out"
+        first, second = sound[0] + 1, sound[1] + 1
+        text = (
+            f"sources {first} and {second} contradict each other on the target. Check that their "
+            "labels mean the same, or leave one out"
         )
-    doubts += [
-        f"source {k + 1} was left out: "
-        + ("it contradicts the others" if k in sound else "its labels can hardly be learnt")
-        for k in np.flatnonzero(merit == 0)
-    ]
+        doubts.append(Finding(text, "sources-contradict", sources=[first, second]))
+    for k in np.flatnonzero(merit == 0).tolist():
+        cause = "it contradicts the others" if k in sound else "its labels can hardly be learnt"
+        text = f"source {k + 1} was left out: {cause}"
+        doubts.append(Finding(text, "source-left-out", source=k + 1))
     weights = merit * np.sqrt(sizes)
     return weights / weights.sum(), doubts
 
 
 def source_weights(
-    sides: Sequence[Side], target: Graph, classes: int, seed: int
+    sides: Sequence[Domain], target: Graph, classes: int, seed: int
 ) -> tuple[np.ndarray, list[str]]:
     """From a logistic regression on each source."""
-    skills, opinions = [], []
+    skills, opinions, sizes = [], [], []
     for side in sides:
-        panel = Panel({"one": Logistic(degree=False)})
-        trial = panel.fit([side], classes, hold_out(side.labels, 0.2, seed), seed)
-        skills.append(ranking_skill(trial.scores["one"][trial.rows], side.labels[trial.rows]))
-        seen = np.isin(np.arange(classes), side.labels)
-        opinions.append(panel.scores(target)["one"] * seen)
-    return weigh(skills, opinions, [len(side.rows) for side in sides])
+        source = Domain.of(side.graph, side.codes, weight=side.weight)
+        regression = ClassCandidates({"logistic": Logistic(degree=False)})
+        validation = regression.fit(
+            [source], classes, hold_out(source.labels, _HELD_OUT, seed), seed
+        )
+        rows = validation.rows
+        skills.append(ranking_skill(validation.scores["logistic"][rows], source.labels[rows]))
+        seen = np.isin(np.arange(classes), source.labels)
+        opinions.append(regression.scores(Domain.of(target))["logistic"] * seen)
+        sizes.append(len(source.training_rows))
+    return weigh(skills, opinions, sizes)

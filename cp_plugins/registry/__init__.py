@@ -11,7 +11,7 @@ from typing import Any
 
 import pluggy
 
-from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.errors import BrokenPluginError, ConfigError, unknown
 from cp_plugins.registry import builtin, hooks
 from cp_plugins.registry.files import OWN, import_file, source_hash
 from cp_plugins.registry.specs import Spec
@@ -35,6 +35,8 @@ class Registry:
         """The plugin behind each (kind, name)."""
         self.broken: dict[str, str] = {}
         """Why each broken plugin failed."""
+        self.plugins: list[object] = []
+        """Those that were given, beyond the built-in and the installed ones."""
         self._outside: dict[int, tuple[str, object, str | None]] = {}
 
     def register(self, plugin: object) -> None:
@@ -117,9 +119,17 @@ class Registry:
     def get(self, kind: str, name: str) -> Any:
         """The spec of this kind and name."""
         if name not in self._specs[kind]:
-            broken = "".join(f". Plugin {k!r} is broken: {v}" for k, v in self.broken.items())
-            raise ConfigError(unknown(kind, name, self._specs[kind]) + broken)
+            raise self.missing(kind, name, self._specs[kind])
         return self._specs[kind][name]
+
+    def missing(self, kind: str, name: str, valid: Iterable[str]) -> ConfigError:
+        """The error for a name that no plugin offers, perhaps because one is broken."""
+        broken = "".join(f". Plugin {k!r} is broken: {v}" for k, v in self.broken.items())
+        return (BrokenPluginError if broken else ConfigError)(unknown(kind, name, valid) + broken)
+
+    def is_outside(self, spec: Spec) -> bool:
+        """Whether a plugin that is no part of cpgda offers it."""
+        return id(spec) in self._outside
 
 
 def _listed(answer: Any) -> Iterable[object]:
@@ -143,4 +153,5 @@ def make_registry(plugins: Iterable[object] | None = None) -> Registry:
         registry.load(point.name, point.load, getattr(point.dist, "version", None))
     for plugin in [plugins] if isinstance(plugins, str | os.PathLike | Spec) else plugins or ():
         registry.register(plugin)
+        registry.plugins.append(plugin)
     return registry

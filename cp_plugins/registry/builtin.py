@@ -10,6 +10,7 @@ from cp_plugins.registry.specs import (
     ORACLE,
     AlignmentSpec,
     BackboneSpec,
+    CandidateSpec,
     EncodingSpec,
     HeadSpec,
     MethodSpec,
@@ -102,8 +103,15 @@ def cp_methods() -> list[MethodSpec]:
         replace(
             _PLUS,
             name="auto",
-            factory="cp_plugins.methods.auto.method:method",
+            factory="cp_plugins.methods.auto:Auto",
+            params=(
+                *_PLUS.params,
+                Param("candidates", "", "more candidates or methods to pool", added=True),
+                Param("without", "", "candidates or stages to leave out", added=True),
+            ),
             own_head=True,
+            directed=True,
+            pools=True,
             summary="cp-plus, logistic regressions and boosted trees, weighted by the evidence",
             defaults={
                 **_PLUS.defaults,
@@ -133,6 +141,40 @@ def cp_methods() -> list[MethodSpec]:
                 "infomax.gate": 0.0,
             },
         ),
+    ]
+
+
+def _on_subtrees(name: str, title: str, summary: str) -> CandidateSpec:
+    factory = f"cp_plugins.candidates.subtrees:{name.replace('-', '_')}"
+    return CandidateSpec(name, factory, summary, title=title, items=("graphs",))
+
+
+@hookimpl
+def cp_candidates() -> list[CandidateSpec]:
+    home = "cp_plugins.candidates"
+    return [
+        CandidateSpec(
+            "no-edges",
+            f"{home}.logistic:on_own_features",
+            "Logistic regression on a node's own features",
+            title="no edges",
+            items=("nodes", "labels"),
+        ),
+        CandidateSpec(
+            "logistic",
+            f"{home}.logistic:with_neighbours",
+            "Logistic regression on own features and any neighbours' means",
+        ),
+        CandidateSpec(
+            "trees",
+            f"{home}.trees:Trees",
+            "Boosted trees on own features, any neighbours' means and the degree",
+            most_labels=30,  # each label takes a forest
+        ),
+        _on_subtrees("wl-counts", "Weisfeiler-Lehman", "Regression on subtree counts"),
+        _on_subtrees("wl-deep", "Weisfeiler-Lehman, deeper", "The same, on deeper subtrees"),
+        _on_subtrees("wl-present", "Weisfeiler-Lehman, present", "The same, on which ones occur"),
+        _on_subtrees("wl-trees", "Weisfeiler-Lehman, trees", "Boosted trees on subtree counts"),
     ]
 
 
@@ -287,30 +329,32 @@ def cp_encodings() -> list[EncodingSpec]:
 def cp_heads() -> list[HeadSpec]:
     home, codes = "cp_plugins.heads", "the network's outputs for each node"
     return [
-        HeadSpec(DEFAULT_HEAD, f"{home}.base:Head", "One class for each node", native=True),
+        HeadSpec(
+            DEFAULT_HEAD, f"{home}.base:Head", "One class for each node", native=True, unused=()
+        ),
         HeadSpec(
             "multilabel",
-            f"{home}.multilabel:Multilabel",
+            f"{home}.builtin:Multilabel",
             "Any number of labels for each node",
             items="labels",
         ),
         HeadSpec(
             "edge",
-            f"{home}.edge:EdgeHead",
+            f"{home}.builtin:EdgeHead",
             "One class for each edge",
             (Param("codes", 16, codes, low=1),),
             items="edges",
         ),
         HeadSpec(
             "link",
-            f"{home}.link:LinkHead",
+            f"{home}.builtin:LinkHead",
             "Whether two nodes lack an edge that they should have",
             (Param("codes", 16, codes, low=1),),
             items="pairs",
         ),
         HeadSpec(
             "graph",
-            f"{home}.graph:GraphHead",
+            f"{home}.builtin:GraphHead",
             "One class for each graph of a set",
             (Param("codes", 32, codes, low=1), Param("batch", 256, "graphs in a step", low=1)),
             items="graphs",

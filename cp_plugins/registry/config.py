@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from cp_plugins.errors import ConfigError, unknown
-from cp_plugins.registry import Registry, builtin
+from cp_plugins.registry import Registry, builtin, pooling
 from cp_plugins.registry.params import shared_params
 from cp_plugins.registry.specs import ORACLE as ORACLE
 from cp_plugins.registry.specs import (
@@ -84,6 +84,7 @@ class Recipe:
         encodings = tuple(registry.names("encoding"))
         self.declared["features"] = replace(self.declared["features"], choices=encodings)
         self.encoding = self._choose_encoding(config)
+        self.pooling = self._choose_pooling(config)
         self._keys: dict[int, dict[str, str]] = {}
         self._declare_parts()
         self._check_defaults()
@@ -95,12 +96,31 @@ class Recipe:
     @property
     def no_batches(self) -> str:
         """Why training cannot be on samples of nodes; empty if it can."""
-        on_nodes = self.head.items in ("nodes", "labels")
-        return self.method.no_batches if on_nodes else f"the head {self.head.name} is not on nodes"
+        if self.head.kind.on_nodes:
+            return self.method.no_batches
+        return f"the head {self.head.name} is not on nodes"
+
+    @property
+    def unused(self) -> set[str]:
+        """The keys of the parameters that have no effect with this method and head."""
+        names = (*self.method.unused, *self.head.unused)
+        return {key for name in names for key in self._matches(name)}
+
+    @property
+    def ignored(self) -> list[str]:
+        """Those of them that were given another value than their default."""
+        return sorted(key for key in self.unused if self.values[key] != self._unchosen[key])
+
+    @property
+    def reads_direction(self) -> bool:
+        """Whether the edges' direction can change the result. An outside plugin may read it."""
+        estimates_shares = self.values.get("shares") == "estimate"  # by trees, among others
+        own = self.method.directed or self.head.kind.directed or estimates_shares
+        return own or bool(self.plugins) or self.method.source_free
 
     def _choose_head(self, config: Config) -> HeadSpec:
         head, method = self.registry.get("head", config.head), self.method
-        if method.no_head and not (head.items in method.items if method.items else head.native):
+        if not method.takes(head):
             raise ConfigError(f"{method.name} cannot take the head {head.name}: {method.no_head}")
         return head
 
@@ -153,6 +173,12 @@ class Recipe:
         name = {**self._defaults, **config.params}.get(param.name, param.default)
         return self.registry.get("encoding", str(param.parse(name)))
 
+    def _choose_pooling(self, config: Config) -> pooling.Pooling:
+        given = {**self._defaults, **config.params} if self.method.pools else {}
+        added = _names(given.get("candidates") or None)
+        without = _names(given.get("without") or None)
+        return pooling.choose(added, without, self.head, self.registry)
+
     @property
     def _defaults(self) -> dict[str, Value]:
         """Where losses' defaults disagree, the longer list's win, and then the method's own."""
@@ -175,7 +201,7 @@ class Recipe:
         method, registry = self.method, self.registry
         known = {param.name for param in (*shared_params(aligning=True), *method.params)}
         known |= {"weight", *(f"{name}.weight" for name in registry.names("alignment"))}
-        for kind in ("backbone", "transform", "alignment", "encoding", "head", "rule"):
+        for kind in ("backbone", "transform", "alignment", "encoding", "head", "rule", "candidate"):
             for name in registry.names(kind):
                 for param in registry.get(kind, name).params:
                     known |= {param.name, f"{name}.{param.name}"}
@@ -198,6 +224,8 @@ class Recipe:
         if self.backbone:
             self._declare(self.backbone, qualify=False)
         for spec in (*self.transforms, *self.alignments, self.encoding, self.head, self.rule):
+            self._declare(spec, qualify=True)
+        for spec in self.pooling.added:
             self._declare(spec, qualify=True)
         for loss in self.alignments:
             weight = Param("weight", float(loss.weight), "multiplies xi for this loss", low=0)
@@ -242,7 +270,13 @@ class Recipe:
     def plugins(self) -> dict[str, dict[str, str | None]]:
         """The version and source hash of each outside plugin in use."""
         parts = self.method, self.backbone, self.encoding, self.head, self.rule
-        return self.registry.records([*parts, *self.transforms, *self.alignments])
+        methods = self.registry.names("method")
+        pooled = [
+            self.registry.get("method", spec.name) if spec.name in methods else None
+            for spec in self.pooling.added
+        ]
+        lists = *self.transforms, *self.alignments, *self.pooling.candidates, *pooled
+        return self.registry.records([*parts, *lists])
 
     @property
     def oracle(self) -> bool:

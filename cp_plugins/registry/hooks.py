@@ -12,12 +12,14 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 KINDS: dict[str, type[specs.Spec]] = {
     "method": specs.MethodSpec,
+    "candidate": specs.CandidateSpec,
     "backbone": specs.BackboneSpec,
     "transform": specs.TransformSpec,
     "alignment": specs.AlignmentSpec,
     "encoding": specs.EncodingSpec,
     "head": specs.HeadSpec,
     "rule": specs.RuleSpec,
+    "column": specs.ColumnSpec,
     "dataset": specs.DatasetSpec,
     "metric": specs.MetricSpec,
     "callback": specs.CallbackSpec,
@@ -27,6 +29,11 @@ KINDS: dict[str, type[specs.Spec]] = {
 @hookspec
 def cp_methods() -> Iterable[specs.MethodSpec] | None:
     """Offer whole models, chosen with ``--method``."""
+
+
+@hookspec
+def cp_candidates() -> Iterable[specs.CandidateSpec] | None:
+    """Offer models for ``auto`` to pool, chosen with ``--candidate``."""
 
 
 @hookspec
@@ -57,6 +64,11 @@ def cp_heads() -> Iterable[specs.HeadSpec] | None:
 @hookspec
 def cp_rules() -> Iterable[specs.RuleSpec] | None:
     """Offer selection rules, chosen with ``--select``."""
+
+
+@hookspec
+def cp_columns() -> Iterable[specs.ColumnSpec] | None:
+    """Offer kinds of column. Each is asked about every column, before the built-in kinds."""
 
 
 @hookspec

@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cp_plugins.errors import ConfigError
+from cp_plugins.errors import BrokenPluginError, ConfigError
+from cp_plugins.registry.items import ITEM_KINDS, ItemKind
 
 Value = bool | int | float | str
 ORACLE = "oracle"
-ITEMS = ("nodes", "labels", "edges", "pairs", "graphs")
-"""What a head can classify. ``labels`` are nodes with several, and ``pairs`` are possible edges."""
+ITEMS = tuple(ITEM_KINDS)
+"""What a head can classify."""
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number"}
 
@@ -66,6 +67,8 @@ class Param:
 
     def _convert(self, raw: object) -> Value:
         kind = type(self.default)
+        if kind is str and isinstance(raw, list | tuple):
+            return ",".join(map(str, raw))
         if kind is str:
             pairs = raw.items() if isinstance(raw, Mapping) else None
             return str(raw) if pairs is None else json.dumps({str(k): str(v) for k, v in pairs})
@@ -97,7 +100,7 @@ class Spec:
         try:
             return pkgutil.resolve_name(self.factory)
         except Exception as error:
-            raise ConfigError(
+            raise BrokenPluginError(
                 f"plugin {self.name!r} is broken: cannot load {self.factory}: {error}"
             ) from error
 
@@ -148,14 +151,20 @@ class HeadSpec(Spec):
     """Set if it changes nothing, so that a method keeps its own loss and training steps."""
     defaults: Mapping[str, Value] = field(default_factory=dict)
     """For parameters that others declare. They replace the method's, which are for nodes."""
+    unused: Sequence[str] = ("balance",)
+    """A method's parameters that have no effect under it, since it brings its own loss."""
 
     def __post_init__(self) -> None:
-        if self.items not in ITEMS:
+        if self.items not in ITEM_KINDS:
             raise ValueError(f"items must be one of {', '.join(ITEMS)}, not {self.items!r}")
 
     @property
+    def kind(self) -> ItemKind:
+        return ITEM_KINDS[self.items]
+
+    @property
     def exclusive(self) -> bool:
-        return self.items != "labels"
+        return self.kind.exclusive
 
 
 @dataclass(frozen=True)
@@ -195,6 +204,39 @@ class MethodSpec(Spec):
     """The shared parameters that have no effect on it, and so are not searched."""
     source_free: bool = False
     """Set if it adapts the trained models in ``Parts.parents``, and never sees a source."""
+    directed: bool = False
+    """Set if it reads ``graph.flow``, so that the edges' direction is part of a run's key."""
+    pools: bool = False
+    """Set if it pools ``Recipe.candidates``, which its ``candidates`` and ``without`` choose."""
+
+    def takes(self, head: HeadSpec) -> bool:
+        if not self.no_head:
+            return True
+        return head.items in self.items if self.items else head.native
+
+
+@dataclass(frozen=True)
+class CandidateSpec(Spec):
+    """A model for ``auto`` to pool. Its factory may ask for ``seed`` and ``on_nodes``."""
+
+    title: str = ""
+    """What tables call it, if not its name."""
+    items: Sequence[str] = ITEMS
+    """The kinds of item that it can score."""
+    most_labels: int | None = None
+    """Unless it is asked for by name, it is left out where a node can have more labels."""
+
+    def takes(self, head: HeadSpec) -> bool:
+        return head.items in self.items
+
+
+@dataclass(frozen=True)
+class ColumnSpec(Spec):
+    """A kind of column in a table. Its factory gives a ``cp_benchmark.Column``."""
+
+    def __post_init__(self) -> None:
+        if self.params:
+            raise ValueError("a kind of column has no parameters: it fits what it needs")
 
 
 @dataclass(frozen=True)

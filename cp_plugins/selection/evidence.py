@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.heads.base import Head
-from cp_plugins.methods.base import Domain, Method
+from cp_plugins.methods.base import Method, Role
 from cp_plugins.registry.config import NO_VALIDATION
 
 
@@ -18,7 +18,7 @@ class Evidence:
     def __init__(
         self,
         model: Method,
-        graphs: dict[Domain, Graph],
+        graphs: dict[Role, Graph],
         held_out: Tensor,
         held_out_labels: Tensor,
         epoch: int,
@@ -26,25 +26,25 @@ class Evidence:
     ) -> None:
         self.head = head or Head()
         self._model, self._graphs = model, graphs
-        self._logits: dict[Domain, Tensor] = {}
-        self._embeddings: dict[Domain, Tensor] = {}
+        self._logits: dict[Role, Tensor] = {}
+        self._embeddings: dict[Role, Tensor] = {}
         self.held_out, self.held_out_labels = held_out, held_out_labels
         """The source's validation nodes, and their labels."""
         self.epoch = epoch
 
-    def graph(self, domain: Domain) -> Graph:
+    def graph(self, domain: Role) -> Graph:
         if domain not in self._graphs:
             raise ConfigError("this selection rule needs a target graph")
         return self._graphs[domain]
 
     @torch.no_grad()
-    def logits(self, domain: Domain) -> Tensor:
+    def logits(self, domain: Role) -> Tensor:
         if domain not in self._logits:
             self._logits[domain] = self._model.eval().logits(self.graph(domain), domain)
         return self._logits[domain]
 
     @torch.no_grad()
-    def embedding(self, domain: Domain) -> Tensor:
+    def embedding(self, domain: Role) -> Tensor:
         if domain not in self._embeddings:
             output = self._model.eval()(self.graph(domain), domain)
             self._embeddings[domain] = output.embedding

@@ -15,7 +15,7 @@ from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.step import Step
-from cp_plugins.methods.base import Domain, Method, Parts
+from cp_plugins.methods.base import Method, Parts, Role
 from cp_plugins.registry.config import AUTO, Recipe
 from cp_plugins.training import processes
 
@@ -87,7 +87,7 @@ class Batches:
 
     def evidence(
         self, step: Step, held: np.ndarray
-    ) -> tuple[dict[Domain, Graph], np.ndarray, np.ndarray, np.ndarray | None]:
+    ) -> tuple[dict[Role, Graph], np.ndarray, np.ndarray, np.ndarray | None]:
         """A rule's fixed views, their held-out nodes, those nodes' places, and the target's."""
         rng = np.random.default_rng(self.seed)
         count = self.size * 2 if self.kind == WALKS else self.size // _ROOTS * 2

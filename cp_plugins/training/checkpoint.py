@@ -11,23 +11,25 @@ import torch
 from cp_plugins import storage
 from cp_plugins.errors import InputError
 from cp_plugins.training import processes
-from cp_plugins.training.preparing import Prepared
+from cp_plugins.training.preparing import TrainingData
 
 SECONDS = 20.0
 
 
-def _identity(data: Prepared) -> str:
+def _identity(data: TrainingData) -> str:
     recipe = data.parts.recipe
     choices = recipe.config.to_dict(), recipe.plugins, data.parts.seed, processes.count()
     digest = hashlib.sha256(json.dumps([*choices, [g.fingerprint for g in data.given]]).encode())
-    for labels in (data.labels, data.known, data.truth):
+    for labels in (data.trained_on.codes, data.known, data.truth):
         digest.update(b"" if labels is None else labels.tobytes())
     return digest.hexdigest()
 
 
 class Checkpoint:
-    def __init__(self, path: Path, data: Prepared) -> None:
-        self.path, self.identity, self._saved = path, _identity(data), time.monotonic()
+    def __init__(self, path: Path, data: TrainingData) -> None:
+        self.path = path
+        self.identity = _identity(data)
+        self._saved = time.monotonic()
 
     def load(self, device: torch.device) -> dict[str, Any] | None:
         if not self.path.exists():

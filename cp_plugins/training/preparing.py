@@ -3,25 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
+from cp_plugins._released.members import TrainingDataMembers
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.encodings.wrappers import OfItems, Remembering
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, inputs, pyg
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.items import count_items, nodes_of, part, union
 from cp_plugins.graph.labels import UNLABELLED, labelled, single
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import sample
 from cp_plugins.graph.step import Source
 from cp_plugins.heads.base import Head
-from cp_plugins.heads.multilabel import Multilabel
+from cp_plugins.heads.labels.several import SeveralLabels
 from cp_plugins.methods.base import Parts
-from cp_plugins.methods.simple.base import Side
 from cp_plugins.methods.weighing import source_weights
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import RuleSpec
@@ -32,40 +34,43 @@ _HELD = 20_000  # labels of a large graph, which are plenty to judge by
 
 
 @dataclass(frozen=True)
-class Prepared:
+class TrainingData(TrainingDataMembers):
     """Checked and encoded data, on the device."""
 
     parts: Parts
     classes: np.ndarray
-    encoding: Encoding
-    graphs: list[Graph]
-    """The source and, if there is one, the target."""
-    labels: np.ndarray
-    """The source's, as positions in ``classes``."""
-    held_out: np.ndarray
-    rule: RuleSpec
-    truth: np.ndarray | None
-    """The target's labels, if the rule is the oracle."""
-    given: list[Graph]
-    """The graphs before their encoding."""
-    known: np.ndarray | None
-    """The target labels that were handed over, with -1 for the other nodes."""
-    doubts: list[str]
     head: Head
+    encoding: Encoding
+    rule: RuleSpec
+    source: Domain | None
+    """With every label, also the held-out ones. A source-free fit has none."""
+    target: Domain | None
+    """With the labels that were handed over."""
+    given: list[Graph]
+    """Their graphs before the encoding."""
+    held_out: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    truth: np.ndarray | None = None
+    """The target's labels, if the rule is the oracle."""
+    findings: list[str] = field(default_factory=list)
     sources: tuple[Source, ...] = ()
-    """If there are several; the first of ``graphs`` is then their union."""
+    """If there are several, their places in ``source``."""
     weights: list[float] = field(default_factory=list)
     """Of all that were given, of which those with 0 are left out."""
     node_labels: np.ndarray | None = None
 
+    @property
+    def graphs(self) -> list[Graph]:
+        return [domain.graph for domain in (self.source, self.target) if domain is not None]
 
-@dataclass(frozen=True)
-class _Labelled:
-    graph: Graph
-    classes: np.ndarray
-    labels: np.ndarray
-    nodes: tuple[np.ndarray, np.ndarray] | None
-    doubts: list[str]
+    @property
+    def trained_on(self) -> Domain:
+        """What a step calls its source: without one, the target with no labels."""
+        return self.source or Domain.of(self.graphs[-1])
+
+    @property
+    def known(self) -> np.ndarray | None:
+        """The target's labels in torch's form, if any were handed over."""
+        return self.target.codes if self.target and self.target.labelled.any() else None
 
 
 def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
@@ -83,8 +88,15 @@ def make_head(recipe: Recipe) -> Head:
 def parts_of(
     recipe: Recipe, features: int, classes: np.ndarray, adapts: bool, seed: int, head: Head
 ) -> Parts:
-    names, own = tuple(map(str, classes)), None if recipe.head.native else head
-    return Parts(recipe, features, len(classes), adapts, seed, names, own)
+    return Parts(
+        recipe,
+        features,
+        len(classes),
+        adapts,
+        seed,
+        names=tuple(map(str, classes)),
+        head=None if recipe.head.native else head,
+    )
 
 
 def build_encoding(parts: Parts) -> Encoding:
@@ -93,7 +105,7 @@ def build_encoding(parts: Parts) -> Encoding:
         encoding = recipe.encoding.build(parts.features, **recipe.params_of(recipe.encoding))
     if recipe.method.source_free:
         return Remembering(encoding)
-    return encoding if recipe.head.items in ("nodes", "labels") else OfItems(encoding)
+    return encoding if recipe.head.kind.on_nodes else OfItems(encoding)
 
 
 def encode(parts: Parts, graphs: list[Graph]) -> tuple[Encoding, list[Graph]]:
@@ -112,47 +124,57 @@ def all_classes(each: Sequence[np.ndarray], what: str) -> np.ndarray:
     return reduce(np.union1d, each)
 
 
-def _read_source(data: Any, role: str, head: Head, recipe: Recipe) -> _Labelled:
-    graph, classes, labels = head.parse(data, role)
-    if not labelled(labels).any():
+def _read_source(
+    data: Any, role: str, head: Head, recipe: Recipe, findings: list[str]
+) -> tuple[Domain, np.ndarray]:
+    """The source, and the classes that its labels are positions in."""
+    graph, classes, labels = head.as_source(data, role)
+    source = Domain.of(graph, labels)
+    if not source.labelled.any():
         raise InputError(f"the {role} needs labels of at least two classes, not 0")
-    marks = np.where(labelled(labels), 0, UNLABELLED)
     by_node = count_items(graph) == graph.num_nodes and graph.pairs is None
     masks = pyg.homogeneous(data) if by_node else None
-    marks, doubts = pyg.masked(marks, masks, recipe.values["train_mask"])
-    labels = np.where(marks < 0, UNLABELLED, labels.T).T
-    return _Labelled(graph, classes, labels, head.node_labels(data), doubts)
+    marks, doubts = pyg.masked(
+        np.where(source.labelled, 0, UNLABELLED), masks, recipe.values["train_mask"]
+    )
+    findings += doubts
+    return replace(source, labelled=marks >= 0), classes
 
 
-def _joined(sources: list[_Labelled], head: Head) -> tuple[Graph, np.ndarray, np.ndarray | None]:
-    """The union, with its labels and any of its nodes'. The head is fitted on it."""
-    graph, labels = union([s.graph for s in sources]), np.concatenate([s.labels for s in sources])
-    node_labels = None
-    if len(own := [s.nodes for s in sources if s.nodes is not None]) == len(sources):
-        names = all_classes([classes for classes, _ in own], "sources")
-        node_labels = np.vstack([Multilabel().translate(y, classes, names) for classes, y in own])
-    head.fit(graph, labels, node_labels)
-    return graph, labels, node_labels
+def _node_labels(given: Sequence[Any], head: Head) -> np.ndarray | None:
+    """Of the sources' union, if the head wants them and every source has them."""
+    each = [own for data in given if (own := head.node_labels(data)) is not None]
+    if len(each) < len(given):
+        return None
+    names = all_classes([classes for classes, _ in each], "sources")
+    return np.vstack([SeveralLabels().translate(y, classes, names) for classes, y in each])
+
+
+def _union(sources: Sequence[Domain]) -> Domain:
+    return Domain.of(union([s.graph for s in sources]), np.concatenate([s.codes for s in sources]))
 
 
 def _weights(
-    sources: list[_Labelled], target: Graph | None, head: Head, classes: int, seed: int
+    sources: Sequence[Domain], target: Graph | None, head: Head, classes: int, seed: int
 ) -> tuple[np.ndarray, list[str]]:
-    whole = head.items(_joined(sources, head)[0])
-    judged, tamed = whole if target is None else head.items(target), Tamed(whole.num_features)
-    tamed.fit([whole, judged])
-    sides = [Side(tamed.encoded(head.items(s.graph)), single(s.labels)) for s in sources]
-    return source_weights(sides, tamed.encoded(judged), classes, seed)
+    whole = _union(sources)
+    head.fit(whole.graph, whole.codes, None)
+    rows = head.items(whole.graph)
+    judged = rows if target is None else head.items(target)
+    tamed = Tamed(rows.num_features)
+    tamed.fit([rows, judged])
+    plain = [Domain.of(tamed.encoded(head.items(s.graph)), single(s.codes)) for s in sources]
+    return source_weights(plain, tamed.encoded(judged), classes, seed)
 
 
-def _places(whole: Graph, sources: list[_Labelled], weights: np.ndarray) -> tuple[Source, ...]:
-    found, row, node = [], 0, 0
-    for source, weight in zip(sources, weights, strict=True):
-        rows, nodes = (
-            slice(row, row := row + len(source.labels)),
-            slice(node, node := node + source.graph.num_nodes),
-        )
-        found.append(Source(part(whole, np.r_[nodes], np.r_[rows]), rows, nodes, float(weight)))
+def _places(whole: Graph, sources: Sequence[Domain], weights: np.ndarray) -> tuple[Source, ...]:
+    row_starts = np.cumsum([0, *(len(source.labels) for source in sources)]).tolist()
+    node_starts = np.cumsum([0, *(source.graph.num_nodes for source in sources)]).tolist()
+    found = []
+    for k, weight in enumerate(weights.tolist()):
+        rows = slice(row_starts[k], row_starts[k + 1])
+        nodes = slice(node_starts[k], node_starts[k + 1])
+        found.append(Source(part(whole, np.r_[nodes], np.r_[rows]), rows, nodes, weight))
     return tuple(found)
 
 
@@ -169,7 +191,7 @@ def read_known(
     """The classes with any new ones, and each target item's known label."""
     if known is None:
         return classes, None
-    if recipe.head.items in ("labels", "pairs"):
+    if not recipe.head.kind.takes_known:
         raise ConfigError(f"the head {recipe.head.name} takes no known labels")
     if target is None or recipe.method.no_known:
         reason = recipe.method.no_known or "there is no target graph"
@@ -178,62 +200,75 @@ def read_known(
     return classes, labels if (labels >= 0).any() else None
 
 
-def _read_sources(recipe: Recipe, source: Any, head: Head) -> list[_Labelled]:
-    given = head.several(source)
+def _read_sources(
+    given: Sequence[Any], head: Head, recipe: Recipe, findings: list[str]
+) -> list[tuple[Domain, np.ndarray]]:
     if not given:
         raise InputError("the list of sources is empty")
     if len(given) > 1 and recipe.method.no_sources:
         raise ConfigError(f"{recipe.method.name} takes one source: {recipe.method.no_sources}")
-    roles = [f"source {k + 1}" for k in range(len(given))] if given[1:] else ["source"]
-    sources = [_read_source(*pair, head, recipe) for pair in zip(given, roles, strict=True)]
-    for role, other in zip(roles, sources, strict=True):
-        check_width(other.graph, sources[0].graph.num_features, role, "the first has")
-    return sources
+    read: list[tuple[Domain, np.ndarray]] = []
+    for number, data in enumerate(given, 1):
+        role = f"source {number}" if given[1:] else "source"
+        read.append(_read_source(data, role, head, recipe, findings))
+        check_width(read[-1][0].graph, read[0][0].graph.num_features, role, "the first has")
+    return read
+
+
+def _held_out(head: Head, source: Domain, share: float, seed: int) -> np.ndarray:
+    held = head.split(source.graph, source.codes, share, seed)
+    # An edge is held out together with its reverse, which a sample would part.
+    if is_large(len(source.labels)) and len(held) > _HELD and nodes_of(source.graph).pairs is None:
+        return np.sort(np.random.default_rng(seed).choice(held, _HELD, replace=False))
+    return held
 
 
 def prepare(
     recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
-) -> Prepared:
-    head, truth = make_head(recipe), None
-    sources = _read_sources(recipe, source, head)
-    other, features = (
-        None if target is None else head.as_target(target),
-        sources[0].graph.num_features,
-    )
+) -> TrainingData:
+    head = make_head(recipe)
+    given = head.several(source)
+    findings: list[str] = []
+    read = _read_sources(given, head, recipe, findings)
+    features = read[0][0].graph.num_features
+    other = None if target is None else head.as_target(target)
     if other is not None:
         check_width(other, features, "the target", "the source has")
-    classes, known = read_known(
-        recipe, known, other, all_classes([s.classes for s in sources], "sources")
-    )
-    sources = [replace(s, labels=head.translate(s.labels, s.classes, classes)) for s in sources]
-    weights, doubts = np.ones(0), [doubt for s in sources for doubt in s.doubts]
+    classes = all_classes([own for _, own in read], "sources")
+    classes, known = read_known(recipe, known, other, classes)
+    sources = [Domain.of(s.graph, head.translate(s.codes, own, classes)) for s, own in read]
+
+    weights = np.zeros(0)
     if len(sources) > 1:
-        weights, more = _weights(sources, other, head, len(classes), seed)
-        sources, doubts = [s for s, w in zip(sources, weights, strict=True) if w], doubts + more
-    whole, labels, node_labels = _joined(sources, head)
+        weights, doubts = _weights(sources, other, head, len(classes), seed)
+        findings += doubts
+        sources = list(compress(sources, weights))
+        given = list(compress(given, weights))
+    whole = _union(sources)
+    node_labels = _node_labels(given, head)
+    head.fit(whole.graph, whole.codes, node_labels)
+
+    truth = None
     if recipe.oracle and target is not None:
         other, truth = oracle_labels(target, head, classes)
-    graphs = [head.items(graph.to(device)) for graph in (whole, other) if graph is not None]
-    held = head.split(graphs[0], labels, recipe.values["validation"], seed)
-    if is_large(len(labels)) and len(held) > _HELD and whole.pairs is None:
-        held = np.sort(np.random.default_rng(seed).choice(held, _HELD, replace=False))
+    graphs = [head.items(graph.to(device)) for graph in (whole.graph, other) if graph is not None]
+    held = _held_out(head, whole.on(graphs[0]), recipe.values["validation"], seed)
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
     parts = parts_of(recipe, features, classes, target is not None, seed, head)
     encoding, encoded = encode(parts, graphs)
-    places = _places(encoded[0], sources, weights[weights > 0]) if sources[1:] else ()
-    several = places, weights.tolist(), node_labels
-    return Prepared(
-        parts,
-        classes,
-        encoding,
-        encoded,
-        labels,
-        held,
-        rule,
-        truth,
-        graphs,
-        known,
-        doubts,
-        head,
-        *several,
+    return TrainingData(
+        parts=parts,
+        classes=classes,
+        head=head,
+        encoding=encoding,
+        rule=rule,
+        source=replace(whole, graph=encoded[0], role="source"),
+        target=None if target is None else Domain.of(encoded[1], known),
+        given=graphs,
+        held_out=held,
+        truth=truth,
+        findings=findings,
+        sources=_places(encoded[0], sources, weights[weights > 0]) if sources[1:] else (),
+        weights=weights.tolist(),
+        node_labels=node_labels,
     )

@@ -14,9 +14,10 @@ import torch
 from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
+from cp_plugins.findings import Finding
 from cp_plugins.graph.labels import UNLABELLED
 from cp_plugins.graph.step import Step
-from cp_plugins.methods.base import Lesson, Method, Parts, Verdict
+from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
 from cp_plugins.methods.headed import Headed
 from cp_plugins.registry.builtin import BASE
 from cp_plugins.registry.config import Recipe
@@ -24,7 +25,7 @@ from cp_plugins.selection.rules import last_epoch
 from cp_plugins.training import batches, memory, trainer
 from cp_plugins.training.checkpoint import Checkpoint
 from cp_plugins.training.devices import paused
-from cp_plugins.training.preparing import Prepared
+from cp_plugins.training.preparing import TrainingData
 from cp_plugins.training.trainer import Callback, Epoch, History, Sampled
 
 _REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
@@ -33,7 +34,8 @@ Progress = Callable[[str, int, int], None]
 
 
 def build(parts: Parts, encoding: Encoding) -> Method:
-    spec, parts = parts.recipe.method, replace(parts, features=encoding.width)
+    spec = parts.recipe.method
+    parts = replace(parts, features=encoding.width)
     params = parts.recipe.params_of(spec)
     if spec.source_free:  # these served to train its parents
         spec = replace(spec, params=[p for p in spec.params if p.name not in BASE])
@@ -43,24 +45,39 @@ def build(parts: Parts, encoding: Encoding) -> Method:
         return make(parts) if parts.head is None or spec.own_head else Headed(parts, make)
 
 
+def _step(data: TrainingData) -> Step:
+    """With every source label."""
+    source = data.trained_on
+
+    def on_device(labels: np.ndarray | None) -> Any:
+        return None if labels is None else torch.as_tensor(labels, device=source.graph.device)
+
+    return Step(
+        source.graph,
+        data.target.graph if data.target else None,
+        on_device(source.codes),
+        known=on_device(data.known),
+        sources=data.sources,
+        node_labels=on_device(data.node_labels),
+    )
+
+
 def train(
     model: Method,
-    data: Prepared,
+    data: TrainingData,
     callbacks: Sequence[Callback] = (),
     progress: Progress | None = None,
     checkpoint: Path | None = None,
 ) -> tuple[History, np.ndarray]:
     """The history, and the logits of the held-out nodes from before any refit saw their labels."""
-    recipe, source, held = data.parts.recipe, data.graphs[0], data.held_out
-    on_device = partial(torch.as_tensor, device=source.device)
-    target = data.graphs[1] if data.parts.adapts else None
-    known, nodes = (None if y is None else on_device(y) for y in (data.known, data.node_labels))
-    whole = Step(
-        source, target, on_device(data.labels), known=known, sources=data.sources, node_labels=nodes
-    )
+    recipe = data.parts.recipe
+    held = data.held_out
+    labels = data.trained_on.codes
+    whole = _step(data)
+    on_device = partial(torch.as_tensor, device=whole.source.device)
     step = replace(whole, labels=whole.labels.index_fill(0, on_device(held), UNLABELLED))
     report = progress or (lambda *_: None)
-    lesson = Lesson(whole, held, partial(report, "Simple models"))
+    split = TrainingSplit(whole, held, partial(report, "Simple models"))
     epochs = recipe.values["epochs"]
     extra = math.ceil(recipe.values["refit"] * epochs) if len(held) else 0
 
@@ -72,48 +89,62 @@ def train(
                 callback(replace(epoch, evidence=None, score=None) if before else epoch)
             report("Epochs", epoch.number, epoch.total)
 
-    model.to(source.device).survey(lesson)
-    validation, answers, sampled = (on_device(held), on_device(data.labels[held])), data.truth, None
+    model.to(whole.source.device).survey(split)
+    validation = on_device(held), on_device(labels[held])
+    truth = data.truth
+    sampled = None
     if batches.wanted(recipe, data.graphs):
-        drawing = batches.Batches(model, data.parts, source)
+        drawing = batches.Batches(model, data.parts, whole.source)
         memory.check_prediction(data.parts, data.graphs, chunked=drawing.kind == batches.WALKS)
         graphs, some, places, others = drawing.evidence(step, held)
-        validation = on_device(places), on_device(data.labels[some])
-        answers = None if answers is None else answers[others]
+        validation = on_device(places), on_device(labels[some])
+        truth = None if truth is None else truth[others]
         sampled = Sampled(drawing, graphs, Checkpoint(checkpoint, data) if checkpoint else None)
-    truth: dict[str, Any] = {} if answers is None else {"target_labels": on_device(answers)}
-    rule = partial(data.rule.build, **recipe.params_of(data.rule), **truth)
+    oracle: dict[str, Any] = {} if truth is None else {"target_labels": on_device(truth)}
+    rule = partial(data.rule.build, **recipe.params_of(data.rule), **oracle)
     history = trainer.train(model, step, validation, recipe, rule, [relay], data.head, sampled)
+
     with torch.no_grad():
-        verdict = model.eval().conclude(lesson) or _alone(model, data)
-    losses, scores = history.losses, held_out_scores(verdict, data.labels, held, data.head)
+        predicted = model.eval().conclude(split) or _alone(model, data)
+    scores = held_out_scores(predicted, labels, held, data.head)
+    if predicted.candidates and scores:
+        history = replace(history, source_validation=scores[MODEL]["accuracy"])
+
+    losses = history.losses
     if extra:
         later = [partial(relay, before=epochs)]
-        rest = data.head, sampled and replace(sampled, checkpoint=None)
+        sampled = sampled and replace(sampled, checkpoint=None)
         more = trainer.train(
-            model, whole, validation, _refit(recipe, extra), last_epoch, later, *rest
+            model, whole, validation, _refit(recipe, extra), last_epoch, later, data.head, sampled
         ).losses
         losses = {
             k: losses.get(k, [0.0] * epochs) + more.get(k, [0.0] * extra) for k in losses | more
         }
-    if verdict.candidates and scores:
-        history = replace(history, source_validation=scores[MODEL]["accuracy"])
-    instead = None if data.rule is recipe.rule else data.rule.name
-    history = replace(
-        history, losses=losses, held_out=scores, rule=instead, source_weights=data.weights
-    )
-    doubts = data.doubts + review(model, step)
+
+    findings = [*data.findings, *map(Finding.of, review(model, step))]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
-    return replace(history, warnings=doubts, effective=used), verdict.logits
+    history = replace(
+        history,
+        losses=losses,
+        held_out=scores,
+        rule=None if data.rule is recipe.rule else data.rule.name,
+        source_weights=data.weights,
+        warnings=findings,
+        effective={name: value for name, value in used.items() if name not in recipe.unused},
+    )
+    return history, predicted.logits
 
 
 def _refit(recipe: Recipe, epochs: int) -> Recipe:
-    again, lr = copy.copy(recipe), _REFIT_RATE * recipe.values["lr"]
+    again = copy.copy(recipe)
+    lr = _REFIT_RATE * recipe.values["lr"]
     again.values = recipe.values | {"epochs": epochs, "lr": lr, "warmup": 0, "burn_in": 1.0}
     return again
 
 
-def _alone(model: Method, data: Prepared) -> Verdict:
+def _alone(model: Method, data: TrainingData) -> HeldOutPredictions:
     if not len(data.held_out):
-        return Verdict(np.zeros((0, data.parts.classes)), {})
-    return Verdict(model.logits(data.graphs[0], "source").cpu().numpy()[data.held_out], {})
+        return HeldOutPredictions(np.zeros((0, data.parts.classes)), {})
+    return HeldOutPredictions(
+        model.logits(data.graphs[0], "source").cpu().numpy()[data.held_out], {}
+    )

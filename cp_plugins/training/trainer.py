@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cp_plugins._released.formats import upgraded_checkpoint
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
 from cp_plugins.heads.base import Head
 from cp_plugins.kernels.buffers import recycling
-from cp_plugins.methods.base import Domain, Method, Step, Terms
+from cp_plugins.methods.base import Method, Role, Step, Terms
 from cp_plugins.registry.config import NO_VALIDATION, Recipe
 from cp_plugins.selection import BestState, Evidence
 from cp_plugins.training import processes
@@ -84,7 +85,7 @@ class Sampled:
     """What takes the place of the whole graphs in a batched fit."""
 
     batches: Batches
-    graphs: dict[Domain, Graph]
+    graphs: dict[Role, Graph]
     """What the rule looks at."""
     checkpoint: Checkpoint | None = None
 
@@ -151,7 +152,7 @@ def train(
     warmup = recipe.warmup if step.target is not None else 0
     earliest = max(warmup, recipe.values["burn_in"] * epochs)
     device, schedule = step.source.device, _SCHEDULES[recipe.values["lr_schedule"]]
-    graphs: dict[Domain, Graph] = {"source": step.source}
+    graphs: dict[Role, Graph] = {"source": step.source}
     if step.target is not None:
         graphs["target"] = step.target
     model.ready(step)
@@ -160,10 +161,12 @@ def train(
     scores: dict[int, Tensor] = {}
     checkpoint = sampled.checkpoint if sampled else None
     if checkpoint and (saved := checkpoint.load(device)):
+        saved = upgraded_checkpoint(saved, model)
         model.load_state_dict(saved["model"])
-        optimiser.state, best.kept, curve, scores = map(
-            saved.__getitem__, ("optimiser", "best", "curve", "scores")
-        )
+        optimiser.state = saved["optimiser"]
+        best.kept = saved["best"]
+        curve = saved["curve"]
+        scores = saved["scores"]
         torch.set_rng_state(saved["random"].cpu())
     steps: Iterator[list[tuple[float, Step]]] = repeat(list(step.by_source()))
     advance = processes.together(optimiser.weights) if sampled else processes.alone
@@ -191,7 +194,7 @@ def train(
     best.restore()
     model.zero_grad()
     final = Evidence(model, graphs, *held_out, int(best.epoch), head)
-    checked: Domain = "source" if len(final.held_out) or step.target is None else "target"
+    checked: Role = "source" if len(final.held_out) or step.target is None else "target"
     if not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")
     if final.epoch == 0:

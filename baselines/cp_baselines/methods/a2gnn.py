@@ -12,7 +12,7 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.mixing import safe_repeats
 from cp_plugins.graph.operators import normalise_symmetric
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
 
 MOST_STEPS, _KEPT = 10, 1 / 3
@@ -57,7 +57,7 @@ class A2GNN(Method):
             return self.backbone(h, graph)
         return power(graph.adjacency, h, steps)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h, depth = self.inputs(graph), self.steps[domain]
         if domain == "target" and not depth:
             depth = 1 if self.backbone else safe_steps(graph, self.head_steps)
@@ -81,6 +81,8 @@ def smoothing_graph(links: sp.csr_array, walks: int, length: int) -> sp.csr_arra
 
 
 class TDSS(A2GNN):
+    own_terms = True
+
     head_steps = 0
 
     def __init__(

@@ -13,7 +13,7 @@ from cp_baselines.common.ppmi import host_step_ppmi, step_operator
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse, normalise_rows
 from cp_plugins.kernels.sparse import submatrix
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.layers import Linear, mlp
 
 _DENSE_PAIRS = 200  # up to this batch, SciPy's overhead outweighs the sparsity
@@ -64,6 +64,8 @@ class ACDNE(Method):
     with the last. So the rest keeps its many small steps, without which the adversaries swing.
     """
 
+    own_steps = True
+
     def __init__(self, parts: Parts, embedding: int, batch: int, pair_weight: float) -> None:
         super().__init__(parts)
         widths = [parts.features, parts.hidden, embedding]
@@ -86,7 +88,7 @@ class ACDNE(Method):
     def _propagated(self, graph: Graph) -> Tensor:
         return self.backbone(self.near(self.inputs(graph)), graph)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         x = self.inputs(graph)
         if self.backbone:
             return self._output(self.own(x), self._propagated(graph))

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from cp_baselines.common.layers import Convolution
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Dropout, Linear
 
 
@@ -21,7 +21,7 @@ class AdaGCN(Method):
         self.steps = [1] * 3 if form == "plain" else [hops, 0, 0]
         self.head, self.align = Linear(embedding, parts.classes), parts.alignments(embedding)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h = self.inputs(graph)
         for number, layer in enumerate(self.layers):
             if number == 0 and self.backbone:

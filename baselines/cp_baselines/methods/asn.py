@@ -9,7 +9,7 @@ from cp_baselines.common.ppmi import step_operator
 from cp_plugins.alignments.base import draw
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, normalise_rows
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.information import entropy
 from cp_plugins.nn.layers import Dropout, Linear
 
@@ -59,6 +59,8 @@ def difference(private: Tensor, shared: Tensor) -> Tensor:
 
 
 class ASN(Method):
+    own_terms = True
+
     def __init__(
         self,
         parts: Parts,
@@ -85,12 +87,12 @@ class ASN(Method):
         views = ((local, mean), (wide, step_operator(graph)))
         return [encoder(self.inputs(graph), s, graph).chunk(2, dim=1) for encoder, s in views]
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         shared = self._encode(graph, self.local, self.wide)
         z = self.attention(shared[0][0], shared[1][0])
         return Output(z, self.head(z), extras={"shared": shared})
 
-    def _separation(self, graph: Graph, domain: Domain, output: Output) -> Terms:
+    def _separation(self, graph: Graph, domain: Role, output: Output) -> Terms:
         private = self._encode(graph, self.private_local[domain], self.private_wide[domain])
         codes = [*private, *output.extras["shared"]]
         z, divergence = [], []

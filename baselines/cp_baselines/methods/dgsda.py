@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.kernels.polynomial import polynomial
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
 
 
@@ -35,6 +35,8 @@ class Bernstein(nn.Module):
 class DGSDA(Method):
     """A backbone replaces the two domains' filters, and with them the term on their difference."""
 
+    own_terms = True
+
     def __init__(
         self, parts: Parts, order: int, filter_weight: float, entropy_weight: float
     ) -> None:
@@ -47,7 +49,7 @@ class DGSDA(Method):
         self.align = parts.alignments(parts.hidden)
         self.filter_weight, self.entropy_weight = filter_weight, entropy_weight
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         u = self.encoder(self.drop(self.inputs(graph))).relu_()
         own = self.target_filter if domain == "target" else None
         h = (own or self.source_filter)(self.drop(u), graph)

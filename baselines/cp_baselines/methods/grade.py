@@ -5,7 +5,7 @@ from torch import nn
 
 from cp_baselines.common.layers import Convolution
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Dropout, Linear
 
 
@@ -22,7 +22,7 @@ class GRADE(Method):
             (2 if self.backbone else layers) * parts.hidden + parts.classes
         )
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h, depths = self.inputs(graph), []
         for layer in self.layers:
             h = layer(self.drop(h), graph.adjacency, 0 if self.backbone else 1).relu_()

@@ -12,7 +12,7 @@ from cp_baselines.common.banks import Bank, refuse_unless
 from cp_baselines.methods.source_only import GCN
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_rows
-from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.nn.information import information
 
@@ -66,7 +66,7 @@ class GraphATA(SourceFree):
             output = self(step.source)
         self._bank, self._steps = Bank(output.embedding, output.logits), 0
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         graph = self.parents[0].inputs(graph)
         mean = graph.operator("looped-mean", lambda: normalise_rows(graph.looped))
 

@@ -6,6 +6,7 @@ linear in the nodes and the width.
 
 import copy
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from torch.nn.functional import cross_entropy, normalize, one_hot
 from cp_baselines.common.banks import Bank, refuse_unless
 from cp_baselines.methods.source_only import GCN, WeightedSum
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Lesson, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Output, Parts, Role, Step, Terms, TrainingSplit
 from cp_plugins.methods.free.base import SourceFree
-from cp_plugins.nn.kept import Kept
+from cp_plugins.nn.fitted import Fitted
 
 _HEAT, _NEGATIVES, _NEAREST, _REFRESH = 0.2, 256, 5, 10
 _MODEL_STEPS, _FEATURE_STEPS = 3, 2
@@ -45,13 +46,27 @@ def _edge_numbers(graph: Graph) -> Tensor:
     return torch.as_tensor(np.unique(pair, return_inverse=True)[1], device=graph.device)
 
 
+@dataclass(frozen=True)
+class GraphChanges:
+    graph: np.ndarray
+    """The fingerprint of the graph that they are for."""
+    offset: np.ndarray | None = None
+    deleted: np.ndarray | None = None
+
+
+class _Changes(Fitted):
+    state: GraphChanges
+
+
 class GraphCTA(SourceFree):
     def __init__(self, parts: Parts, budget: float, graph_lr: float) -> None:
         super().__init__(parts)
         fits = len(self.parents) == 1 and isinstance(self.parents[0].model, GCN)
         refuse_unless(parts, fits, "one model of the method gcn")
         self.network: Any = copy.deepcopy(self.parents[0].model).cpu()
-        self.budget, self.graph_lr, self.changes = budget, graph_lr, Kept()
+        self.budget = budget
+        self.graph_lr = graph_lr
+        self.changes = _Changes()
         self._changes: list[Tensor] = []
 
     def ready(self, step: Step) -> None:
@@ -59,23 +74,26 @@ class GraphCTA(SourceFree):
         shapes = (graph.num_nodes, width), (graph.num_edges,)
         self._changes = [graph.place(np.zeros(shape)).requires_grad_() for shape in shapes]
         self._optimisers = [torch.optim.Adam([x], self.graph_lr) for x in self._changes]
-        self.changes.kept, self._rounds = {"graph": graph.digest}, 0
+        self.changes.state = GraphChanges(graph.digest)
+        self._rounds = 0
         with torch.no_grad():
             output = self(graph)
         self._bank = Bank(output.embedding, output.logits)
 
-    def conclude(self, lesson: Lesson) -> None:
+    def conclude(self, lesson: TrainingSplit) -> None:
         offset, deleted = (x.detach().cpu().numpy() for x in self._changes)
-        self.changes.kept |= {"offset": offset, "deleted": deleted}
+        self.changes.state = GraphChanges(self.changes.state.graph, offset, deleted)
         self._changes, self._optimisers = [], []
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         """The changes to the graph hold for the target alone."""
-        kept, inputs, network = self.changes.kept, self.parents[0].inputs(graph), self.network
+        inputs = self.parents[0].inputs(graph)
+        network = self.network
         h, pattern = network.first.project(inputs.x), inputs.adjacency
         values = pattern.values
-        if np.array_equal(kept.get("graph", ()), graph.digest):
-            offset, deleted = self._changes or [graph.place(kept[k]) for k in ("offset", "deleted")]
+        if self.changes.fitted and np.array_equal(self.changes.state.graph, graph.digest):
+            saved = self.changes.state
+            offset, deleted = self._changes or map(graph.place, (saved.offset, saved.deleted))
             numbers = inputs.cached("edge-numbers", lambda: _edge_numbers(inputs))
             looped = inputs.operator("looped", lambda: inputs.looped).values
             values = looped * torch.cat([deleted.new_ones(1), 1 - deleted]).index_select(0, numbers)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from cp_baselines.common.banks import refuse_unless
 from cp_plugins.backbones.gprgnn import GPRGNN
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 
 
@@ -34,7 +34,7 @@ class Matcha(SourceFree):
     def ready(self, step: Step) -> None:
         """The network stays as its source prepared it."""
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         output = self.network.eval()(self.parents[0].inputs(graph), "target")
         return Output(output.embedding, self.parents[0].widened(output.logits))
 

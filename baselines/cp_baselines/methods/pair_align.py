@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, normalise_rows
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.layers import Dropout, Linear
 
 _MOST_CLASSES, _FLOOR, _EXACT = 20, 1e-4, 1e3
@@ -50,6 +50,8 @@ def message_weights(
 class PairAlign(Method):
     """GraphSAGE with mean aggregation. Only training sees the weighted messages."""
 
+    own_steps = True
+
     def __init__(
         self, parts: Parts, layers: int, every: int, label_penalty: float, edge_penalty: float
     ) -> None:
@@ -75,7 +77,7 @@ class PairAlign(Method):
             h = (own + mean @ near.contiguous()).relu()
         return Output(h, self.head(h))
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         return self._sage(
             graph, graph.operator("unlooped-mean", lambda: normalise_rows(graph.links))
         )

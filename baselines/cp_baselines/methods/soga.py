@@ -11,7 +11,7 @@ from cp_baselines.common.banks import refuse_unless
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import distinct_edges
 from cp_plugins.graph.operators import normalise_rows
-from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.nn.information import information
 
@@ -57,7 +57,7 @@ class SOGA(SourceFree):
             if pairs.size and self.weights[name]
         }
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
         pairs = list(zip(self.parents, self.networks, strict=True))
         outputs = [network(parent.inputs(graph), "target") for parent, network in pairs]
         logits = self.mixed(

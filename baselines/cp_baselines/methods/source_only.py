@@ -9,7 +9,7 @@ from torch.nn.functional import elu, leaky_relu
 from cp_baselines.common.layers import Convolution
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator
-from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Dropout, Linear
 
 
@@ -23,7 +23,7 @@ class GCN(Method):
         self.second = Convolution(parts.hidden, parts.classes)
         self.align = parts.alignments(parts.hidden)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h = self.first(self.drop(self.inputs(graph)), graph.adjacency).relu()
         return Output(h, self.second(self.drop(h), graph.adjacency))
 
@@ -77,7 +77,7 @@ class GAT(Method):
         self.second = GraphAttention(width * heads, parts.classes, 1, parts.dropout)
         self.align = parts.alignments(width * heads)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h = elu(self.first(self.inputs(graph), graph))
         return Output(h, self.second(h, graph))
 
@@ -107,6 +107,6 @@ class GIN(Method):
         self.head = Linear(parts.hidden, parts.classes)
         self.align = parts.alignments(parts.hidden)
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         h = self.second(self.drop(self.first(self.drop(self.inputs(graph)), graph)), graph)
         return Output(h, self.head(self.drop(h)))

@@ -9,13 +9,15 @@ from cp_baselines.common.layers import Attention, Convolution, power
 from cp_baselines.common.ppmi import walk_operator
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.information import entropy
 from cp_plugins.nn.layers import Dropout, Linear
 
 
 class UDAGCN(Method):
     """A backbone replaces the local branch only: PPMI is not symmetric, so has no objective."""
+
+    own_terms = True
 
     def __init__(self, parts: Parts, layers: int, embedding: int, entropy_weight: float) -> None:
         super().__init__(parts)
@@ -31,7 +33,7 @@ class UDAGCN(Method):
             h = layer(self.drop(h.relu_()), operator, steps)
         return h
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         projected = self.layers[0].project(self.inputs(graph))
         local = self._branch(projected, graph.adjacency, 0 if self.backbone else 1)
         if self.backbone:

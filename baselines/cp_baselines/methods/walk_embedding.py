@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cp_baselines.common.walks import random_walks, skip_gram
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Method, Output, Parts
+from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Linear
 
 
@@ -37,7 +37,7 @@ class WalkEmbedding(Method):
         paths = random_walks(graph.links, starts, length, first, p, q)
         return graph.place(skip_gram(paths, nodes, width, window, negatives, second))
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         latest: dict = graph.cached(
             "walk-embedding", dict
         )  # one at a time, or a study would pile them up

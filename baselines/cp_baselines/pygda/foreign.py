@@ -19,7 +19,7 @@ from torch import Tensor
 from cp_baselines.methods.specreg import spectral_basis
 from cp_plugins.errors import ConfigError, CpgdaError
 from cp_plugins.graph import Graph, LabelledGraph
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 
 NOISE_SEED = 0
 _IGNORED_LABEL = -100  # torch's losses skip it
@@ -55,6 +55,8 @@ def _digest(graph: Graph) -> Tensor:
 
 class Foreign(Method):
     """``source_call`` holds the keywords that make ``predict`` answer for the source, if any do."""
+
+    own_steps = True
 
     def __init__(
         self, parts: Parts, name: str, source_call: dict[str, Any] | None, num_layers: int
@@ -117,7 +119,7 @@ class Foreign(Method):
             tenth = torch.randperm(graph.num_nodes, device="cpu") % 10
             data.train_mask, data.val_mask, data.test_mask = tenth < 8, tenth == 8, tenth == 9
 
-    def _keep(self, domain: Domain, graph: Graph, data: Any, answer: tuple[Tensor, Tensor]) -> None:
+    def _keep(self, domain: Role, graph: Graph, data: Any, answer: tuple[Tensor, Tensor]) -> None:
         logits, labels = answer
         if logits.shape != (graph.num_nodes, self.parts.classes) or not torch.equal(labels, data.y):
             raise CpgdaError(f"PyGDA's {self.name} answered for other nodes than the {domain}'s")
@@ -130,7 +132,7 @@ class Foreign(Method):
     def losses(self, step: Step) -> Iterator[Terms]:
         return iter(())
 
-    def forward(self, graph: Graph, domain: Domain) -> Output:
+    def forward(self, graph: Graph, domain: Role) -> Output:
         for side in dict.fromkeys((domain, "target", "source")):
             if torch.equal(self.get_buffer(f"{side}_digest").cpu(), _digest(graph)):
                 logits = self.get_buffer(f"{side}_logits").clone()

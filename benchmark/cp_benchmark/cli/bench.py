@@ -85,7 +85,8 @@ def _metrics(store: Store, key: str, known: list[str]) -> list[str]:
 def _run_suite(args: Namespace) -> dict[str, Any]:
     if args.out is None:
         raise ConfigError("a suite needs --out DIR")
-    plan, store = make_plan(args.suite, tuple(args.plugin)), Store(args.out)
+    store = Store(args.out)
+    plan = make_plan(args.suite, tuple(args.plugin), store)
     args.plugin = plugins = plan.plugins
     chosen, registry = _selected(plan, args), make_registry(plugins)
     known = registry.names("metric")

@@ -19,6 +19,7 @@ from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.training.devices import resolve_device
 
 _NAMES = ("method", "backbone", "cascade", "align", "transform", "select", "head")
+_BRING_PARAMETERS = ("features", "candidates")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,18 @@ def _read_stored(path: Path) -> dict[str, Any]:
     return stored
 
 
+def _pooling(args: Namespace, config: Config, registry: Registry) -> list[tuple[str, str]]:
+    """``--candidate`` and ``--without`` as parameters."""
+    flags = {
+        "candidates": getattr(args, "candidate", None),
+        "without": getattr(args, "without", None),
+    }
+    settings = [(key, ",".join(names)) for key, names in flags.items() if names]
+    if settings and not registry.get("method", config.method).pools:
+        raise ConfigError(f"{config.method} pools no candidates: use --method auto")
+    return settings
+
+
 def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen: bool) -> Config:
     """With ``reopen``, stored values of tunable parameters are dropped, which leaves them free."""
     base = Config.from_dict(stored)
@@ -63,16 +76,17 @@ def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen:
     elif base.backbone == "none" and "backbone" in flags:
         base = replace(base, cascade=AUTO)
     config = replace(base, **flags)
-    given = {**base.params, **dict(args.set)} if isinstance(base.params, dict) else {}
-    inputs = {"features": given["features"]} if "features" in given else {}
-    recipe = Recipe(replace(config, params=inputs), registry)  # an encoding brings parameters
+    settings = [*_pooling(args, config, registry), *args.set]
+    given = {**base.params, **dict(settings)} if isinstance(base.params, dict) else {}
+    inputs = {key: given[key] for key in _BRING_PARAMETERS if key in given}
+    recipe = Recipe(replace(config, params=inputs), registry)
     params = {}
     if base.params:  # keep those that still apply after the flags
         before = Recipe(base, registry)
         params = {before.key(name): value for name, value in base.params.items()}
         kept = {k for k, p in recipe.declared.items() if not (reopen and (p.search or p.grid))}
         params = {key: value for key, value in params.items() if key in kept}
-    config = replace(config, params=params | {recipe.key(name): value for name, value in args.set})
+    config = replace(config, params=params | {recipe.key(name): value for name, value in settings})
     Recipe(config, registry)
     return config
 

@@ -13,6 +13,8 @@ def _show(node: dict[str, Any]) -> None:
     )
     if node["known"]:
         print("Its label was given as known. The parts are those of the model beneath.")
+    if names := node["unexplained"]:
+        display.say(f"The last row also has what cannot be explained: {', '.join(names)}.")
     rows = [[f["name"], f"{f['own']:+.2f}", f"{f['neighbours']:+.2f}"] for f in node["features"]]
     display.table("Columns and words", ["Feature", "Its own", "Its neighbours'"], rows)
     rows = [["itself", node["label"], "", f"{node['itself']:+.2f}"]]

@@ -78,6 +78,12 @@ def _add_head(parser: ArgumentParser) -> None:
     parser.add_argument("--head", metavar="NAME", help=what)
 
 
+def _add_pooling(parser: ArgumentParser) -> None:
+    names: dict[str, Any] = {"type": _listed, "action": "extend", "metavar": "NAME"}
+    parser.add_argument("--candidate", help="one more candidate, or any method, for auto", **names)
+    parser.add_argument("--without", help="a candidate or stage for auto to leave out", **names)
+
+
 def _add_shares(parser: ArgumentParser) -> None:
     what = "the target's class shares, or estimate, or source; for auto and cp-plus"
     parser.add_argument("--shares", metavar="CLASS=P,...", help=what)
@@ -118,6 +124,7 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--align", metavar="LOSS[,LOSS]|none", help="default: the method's own; mmd for plain")
     add("--transform", metavar="NAME[,NAME]", help="more wrappers for the backbone")
     _add_head(parser)
+    _add_pooling(parser)
     add("--select", metavar="RULE", help="default: source-val; oracle uses target labels")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     add("--config", type=Path, metavar="FILE", help="replay a result.json or config.json")
@@ -151,6 +158,8 @@ def make_parser() -> ArgumentParser:
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     for extend in (_add_head, _add_known, _add_shares, _add_sets, _add_device, _add_reading):
         extend(label)
+    _add_pooling(label)
+    add("--backbone", metavar="NAME", help="of the network; default: adaptive")
     label.set_defaults(method="auto", config=None, preset=False)
 
     run = command("run", "Adapt from a source graph to a target graph")

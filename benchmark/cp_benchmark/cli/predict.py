@@ -16,9 +16,9 @@ def apply(args: Namespace) -> Applied:
 
 def main(args: Namespace) -> dict[str, Any]:
     outputs.check_writable([args.out], args.overwrite)
-    applied = apply(args)
-    p, sets, found = applied.predict(args.coverage, args.calibrate)
-    outputs.write_columns(args.out, columns := applied.columns(p, sets))
+    prediction = apply(args).prediction(args.coverage, args.calibrate)
+    found = prediction.to_json()
+    outputs.write_columns(args.out, columns := prediction.table())
     display.notices("note", found["notes"])
     findings.show(found)
     print(f"Wrote the labels of {len(columns['label']):,} {found['items']} to {args.out}")

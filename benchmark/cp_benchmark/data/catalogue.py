@@ -1,4 +1,4 @@
-"""Registers the named graphs. Heavy imports wait until one is loaded."""
+"""Registers the named graphs and the kinds of column. Heavy imports wait for their use."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
-from cp_plugins.registry.specs import DatasetSpec, Param
+from cp_plugins.registry.specs import ColumnSpec, DatasetSpec, Param
 
 SYNTHETIC = ("synthetic-source", "synthetic-target")
 _CITATION = {"acmv9": "ACM", "citationv1": "Microsoft Academic Graph", "dblpv7": "DBLP"}
@@ -139,4 +139,19 @@ def cp_datasets() -> list[DatasetSpec]:
     return specs + [
         DatasetSpec(f"synthetic-{name}", partial(_shifted, name), "Generated; one kind of shift")
         for name in _SHIFTS
+    ]
+
+
+@hookimpl
+def cp_columns() -> list[ColumnSpec]:
+    """In the order in which they are asked about a column."""
+    home = "cp_benchmark.data.columns"
+    return [
+        ColumnSpec("date", f"{home}.dates:Dates", "A point in time, and its place in cycles"),
+        ColumnSpec("vector", f"{home}.vectors:Vectors", "A list of numbers in each cell"),
+        ColumnSpec("tags", f"{home}.words:Tags", "Short pieces between commas or semicolons"),
+        ColumnSpec("text", f"{home}.words:Text", "The words that both graphs use"),
+        ColumnSpec("group", f"{home}.categories:Groups", "Codes that do not carry over"),
+        ColumnSpec("number", f"{home}.numbers:Numbers", "Standardised, and logged if heavy-tailed"),
+        ColumnSpec("category", f"{home}.categories:Categories", "One feature for each value"),
     ]

@@ -1,6 +1,7 @@
 """A graph as it was read, before its features are matched with another graph's."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,8 +12,10 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.labels import classes_of, renumber
 
-Column: TypeAlias = np.ndarray | pd.Categorical
+Values: TypeAlias = np.ndarray | pd.Categorical
 """Numbers with NaN for empty cells, or categories."""
+WHY_UNLABELLED = "why-unlabelled"
+"""The code of a note that may explain why a graph has no labels."""
 
 
 @dataclass
@@ -23,7 +26,7 @@ class Dataset:
     labels: pd.Categorical | None = None
     ids: np.ndarray | None = None
     """Node ids as text. None means the nodes' positions."""
-    columns: dict[str, Column] | None = None
+    columns: dict[str, Values] | None = None
     """Features by name; empty if the graph has none."""
     notes: list[str] = field(default_factory=list)
     """What was dropped or assumed in reading."""
@@ -42,6 +45,8 @@ class Dataset:
     """For several labels a node: their names, and a matrix of 0 and 1, or -1 for unlabelled."""
     items: "Dataset | None" = None
     """The ids, labels and columns of the edges or graphs that ``graph`` names."""
+    kinds: Mapping[str, Any] = field(default_factory=dict)
+    """By name, the kinds of column that outside plugins offered when it was read."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":

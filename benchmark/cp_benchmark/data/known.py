@@ -12,6 +12,7 @@ from cp_benchmark.data.readers.cells import folded
 from cp_benchmark.data.readers.labels import read_labels
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
+from cp_plugins.registry.items import ITEM_KINDS
 
 Answers = dict[int, str]
 """Class names by node position."""
@@ -28,7 +29,7 @@ def read_answers(
 ) -> Answers:
     """From a file, a data frame or a mapping from id to label, or from a list of those."""
     parts = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    if options.items in ("labels", "pairs") and parts:
+    if parts and not ITEM_KINDS[options.items].takes_known:
         raise InputError("known and calibration labels need one class for each node, edge or graph")
     answers: Answers = {}
     spelt: dict[str, str] = {}

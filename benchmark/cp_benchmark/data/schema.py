@@ -5,7 +5,7 @@ as they are), ``table`` (by name) or ``degree`` (made from the edges). ``joined`
 several schemas' features side by side. ``items`` is the schema of edges' or graphs' own columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
@@ -14,38 +14,27 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
-from cp_benchmark.data.columns import kind_of
+from cp_benchmark.data.columns import KINDS, kind_of
 from cp_benchmark.data.columns.base import Cells, Field
 from cp_benchmark.data.columns.categories import MAX_LEVELS as MAX_LEVELS
-from cp_benchmark.data.columns.categories import Categories, Groups
-from cp_benchmark.data.columns.dates import Dates
-from cp_benchmark.data.columns.numbers import Numbers, fit_scale
-from cp_benchmark.data.columns.vectors import Vectors
-from cp_benchmark.data.columns.words import Tags, Text
-from cp_benchmark.data.dataset import Column, Dataset
+from cp_benchmark.data.columns.numbers import fit_scale
+from cp_benchmark.data.dataset import Dataset, Values
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
 from cp_plugins.encodings.tamed import dense
-from cp_plugins.errors import InputError
+from cp_plugins.errors import InputError, listed
 from cp_plugins.graph import Graph
 from cp_plugins.graph.inputs import SPARSE_BELOW
 from cp_plugins.graph.items import stacked
 from cp_plugins.graph.large import CHUNK, blank, is_large
 
 Schema = dict[str, Any]
-_DEGREE_BINS, _GROUP = 24, 16
-# The first kind that accepts a column gets it.
-_OF_NUMBERS = (Groups(), Numbers())
-_OF_CATEGORIES = (Groups(), Categories())
-_OF_TEXT = (Dates(), Vectors(), Tags(), Text(), *_OF_CATEGORIES)
+_DEGREE_BINS = 24  # half a doubling each, so the last begins near 3,000 neighbours
+_GROUP = 16  # columns of a large table that are written together, for speed
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
-
-
-def _is_empty(column: Column) -> bool:
+def _is_empty(column: Values) -> bool:
     return bool(pd.isna(column).all())
 
 
@@ -56,13 +45,19 @@ def _fit_column(a: Cells, b: Cells, options: ReadOptions) -> Field | None:
             f"Correct it, or pass --categorical {a.name} or --ignore {a.name}"
         )
     if options.schema == 1:
-        return fit_scale(a.column, b.column, robust=False) if a.numeric else Categories().fit(a, b)
-    kinds = _OF_NUMBERS if a.numeric else _OF_TEXT
-    for kind in (
-        _OF_CATEGORIES if a.name in map(tidy, options.categorical) and not a.numeric else kinds
-    ):
-        if field := kind.fit(a, b):
-            return {"kind": kind.name, "numeric": a.numeric, **field}
+        return (
+            fit_scale(a.column, b.column, robust=False)
+            if a.numeric
+            else KINDS["category"].fit(a, b)
+        )
+    declared = not a.numeric and a.name in map(tidy, options.categorical)
+    for name, kind in (*a.dataset.kinds.items(), *KINDS.items()):
+        if (declared and not kind.categorical) or not kind.recognises(a, b):
+            continue
+        if (field := kind.fit(a, b)) is not None:
+            if name not in KINDS:
+                a.notes.append(f"a plugin reads column {a.name!r} as {name}")
+            return {"kind": name, "numeric": a.numeric, **field}
     return None
 
 
@@ -75,10 +70,10 @@ def _fit_table(
     )
     for dataset, own, other in ((source, first, second), (target, second, first)):
         if alone := [name for name in own if name not in other]:
-            notes.append(f"ignored features that only {dataset.name} has: {_listed(alone)}")
+            notes.append(f"ignored features that only {dataset.name} has: {listed(alone)}")
     given = {**(source.columns or {}), **(target.columns or {})}
     if empty := [name for name in given if name not in first and name not in second]:
-        notes.append(f"ignored empty columns: {_listed(empty)}")
+        notes.append(f"ignored empty columns: {listed(empty)}")
     fields = []
     for name in sorted(first.keys() & second.keys(), key=natural):
         if field := _fit_column(Cells(source, name, notes), Cells(target, name, notes), options):
@@ -87,8 +82,8 @@ def _fit_table(
             notes.append(f"ignored column {name!r}: it is text, and no value or word repeats")
     if not fields and first.keys() != second.keys():
         raise InputError(
-            f"the graphs share no feature: {source.name} has {_listed(list(first)) or 'none'}; "
-            f"{target.name} has {_listed(list(second)) or 'none'}"
+            f"the graphs share no feature: {source.name} has {listed(list(first)) or 'none'}; "
+            f"{target.name} has {listed(list(second)) or 'none'}"
         )
     return fields
 
@@ -129,9 +124,14 @@ def is_numeric(field: Field) -> bool:
 def _encode_table(dataset: Dataset, fields: list[Field], notes: list[str]) -> Any:
     columns = dataset.columns or {}
     if missing := [field["name"] for field in fields if field["name"] not in columns]:
-        raise InputError(f"{dataset.name} lacks features that the model needs: {_listed(missing)}")
-    blocks, nodes = _blocks(dataset, ordered(fields), notes), dataset.graph.num_nodes
-    width = sum(len(kind_of(field).names(field)) for field in fields) if is_large(nodes) else 0
+        raise InputError(f"{dataset.name} lacks features that the model needs: {listed(missing)}")
+    blocks = _blocks(dataset, ordered(fields), notes)
+    nodes = dataset.graph.num_nodes
+    width = (
+        sum(len(kind_of(field, dataset.kinds).names(field)) for field in fields)
+        if is_large(nodes)
+        else 0
+    )
     if width and sum(map(is_numeric, fields)) > SPARSE_BELOW * width:
         matrix, start = blank((nodes, width)), 0
         while group := [dense(block) for block in islice(blocks, _GROUP)]:
@@ -152,11 +152,11 @@ def _encode_table(dataset: Dataset, fields: list[Field], notes: list[str]) -> An
 def _blocks(dataset: Dataset, fields: list[Field], notes: list[str]) -> Iterator[Any]:
     empty = 0
     for field in fields:
-        cells, kind = Cells(dataset, field["name"], notes), kind_of(field)
+        cells = Cells(dataset, field["name"], notes)
         if cells.numeric != is_numeric(field) and not cells.blank.all():
             held = "numbers" if is_numeric(field) else "text"
             raise InputError(f"{dataset.name}: column {field['name']!r} had {held} in training")
-        yield kind.encode(field, cells)
+        yield kind_of(field, dataset.kinds).transform(field, cells)
         empty += int(cells.blank.sum()) if "flag" in field else 0
     if empty:
         notes.append(f"{dataset.name}: filled {empty:,} empty numeric cells")
@@ -167,9 +167,10 @@ def ordered(fields: list[Field]) -> list[Field]:
     return sorted(fields, key=lambda field: "levels" in field)
 
 
-def feature_names(schema: Schema, width: int) -> list[str]:
+def feature_names(schema: Schema, width: int, kinds: Mapping[str, Any] | None = None) -> list[str]:
     if schema["kind"] == "table":
-        return [name for field in ordered(schema["fields"]) for name in kind_of(field).names(field)]
+        fields = ordered(schema["fields"])
+        return [name for field in fields for name in kind_of(field, kinds).names(field)]
     if schema["kind"] == "degree":
         own = ["degree", "rank of degree"]
         return [*own, *(f"neighbours' {name}" for name in own), *["degree"] * _DEGREE_BINS]
@@ -202,7 +203,7 @@ def item_schema(source: Dataset, target: Dataset, notes: list[str], options: Rea
     """What a schema gains from the columns of edges or graphs."""
     if not (source.columns and target.columns and source.columns.keys() & target.columns.keys()):
         alone = [*(source.columns or ()), *(target.columns or ())]
-        notes += [f"ignored columns that only one side has: {_listed(alone)}"] if alone else []
+        notes += [f"ignored columns that only one side has: {listed(alone)}"] if alone else []
         return {}
     fields = _fit_table(source, target, notes, options)
     return {"items": {"fields": fields}} if fields else {}

@@ -1,30 +1,32 @@
 """A source and a target with matched features and one numbering of their classes."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data.dataset import Dataset, labels_hash
+from cp_benchmark.data.arrangements import ARRANGEMENTS
+from cp_benchmark.data.dataset import WHY_UNLABELLED, Dataset, labels_hash
 from cp_benchmark.data.drift import Drift, check, emptied, summarised
 from cp_benchmark.data.items import DERIVED, arranged, class_names, joined
 from cp_benchmark.data.known import hint, numbered, read_answers, unscored
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.schema import Schema, encode, fit_schema, item_schema
-from cp_plugins.errors import InputError
+from cp_benchmark.data.target import Target
+from cp_plugins.errors import InputError, listed
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.inputs import on_host
 from cp_plugins.graph.items import union
-from cp_plugins.graph.labels import positions
-from cp_plugins.heads.multilabel import Multilabel
 from cp_plugins.registry import Registry
+from cp_plugins.registry.config import Recipe
 from cp_plugins.training.preparing import check_width
 
 _TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
@@ -57,6 +59,20 @@ class Task:
     """For missing links, the target with none of its edges hidden, and its nodes' ids."""
     truth_sets: np.ndarray | None = None
     """All the labels of the target's nodes, if ``truth`` has only one of each node's."""
+    published: bool = False
+    """Whether all its graphs are published ones, which are pinned by their checksums."""
+
+    def as_target(self) -> Target:
+        return Target(
+            domain=Domain.knowing(self.target, self.known, ids=self.target_ids),
+            keys=self.keys or {"id": self.target_ids},
+            classes=self.classes,
+            truth=self.truth,
+            calibration=self.calibration,
+            drift=self.drift,
+            notes=self.notes,
+            whole=self.whole,
+        )
 
     @property
     def training_source(self) -> LabelledGraph | list[LabelledGraph]:
@@ -82,32 +98,25 @@ class Task:
             **({} if self.source.node_y is None else {"nodes": labels_hash(self.source.node_y)}),
         }
 
-
-def _label_matrix(dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None:
-    if dataset.label_sets is None or not dataset.label_sets[0]:
-        return None
-    own, matrix = dataset.label_sets
-    return Multilabel().translate(matrix, np.array(own), np.array(classes))
+    def further_hashes(self, recipe: Recipe) -> dict[str, Any]:
+        """Of what ``hashes`` leaves out, and this recipe reads."""
+        sources = list(self.sources.values()) or [self.source]
+        read: dict[str, list[Any]] = {}
+        if recipe.reads_direction and not self.published:
+            read["direction"] = [*(source.graph.flow for source in sources), self.target.flow]
+        if recipe.values["train_mask"]:
+            read["train_mask"] = [source.train_mask for source in sources]
+        return {
+            name: [None if array is None else labels_hash(on_host(array)) for array in arrays]
+            for name, arrays in read.items()
+            if any(array is not None for array in arrays)
+        }
 
 
 def class_numbers(
     dataset: Dataset, classes: Sequence[str], items: str = "nodes"
 ) -> np.ndarray | None:
-    if items == "labels":
-        return _label_matrix(dataset, classes)
-    if (dataset := dataset.rows).labels is None:
-        return None
-    classes, own = (
-        [normalize("NFC", name) for name in part] for part in (classes, dataset.classes)
-    )
-    if (
-        dataset.numbered_as
-        and not set(own) & set(classes)
-        and set(dataset.numbered_as) & set(classes)
-    ):
-        own = dataset.numbered_as
-    names = [*classes, *(name for name in own if name not in classes)]
-    return np.append(positions(own, names), -1)[dataset.labels.codes]
+    return ARRANGEMENTS[items].labels(dataset, classes)
 
 
 def _several(source: Any, items: str) -> list[Any]:
@@ -117,7 +126,8 @@ def _several(source: Any, items: str) -> list[Any]:
     files = (isinstance(p, str | Path) and Path(p).suffix.lower() in _TABLES for p in source)
     if any(isinstance(part, pd.DataFrame) for part in source) or all(files):
         return [source]
-    return [source] if items == "graphs" and type(source[0]).__name__ == "Data" else list(source)
+    one_set = ARRANGEMENTS[items].of_sets and type(source[0]).__name__ == "Data"
+    return [source] if one_set else list(source)
 
 
 def _source_classes(source: Dataset, target: Dataset, items: str) -> list[str]:
@@ -125,7 +135,7 @@ def _source_classes(source: Dataset, target: Dataset, items: str) -> list[str]:
         raise InputError(
             f"the source {source.name} has no labels. If they are in a column with an unusual "
             "name, pass --label-column; if they are those of edges or of whole graphs, --head"
-            + "".join(f". {n}" for n in source.notes if "label" in n)
+            + "".join(f". {n}" for n in source.notes if Finding.of(n).code == WHY_UNLABELLED)
         )
     alone = [name for name in source.columns or {} if name not in (target.columns or {})]
     if alone and source.guessed_label and source.guessed_label == target.guessed_label:
@@ -143,9 +153,7 @@ def _classes(sources: list[Dataset], target: Dataset, items: str, notes: list[st
         raise InputError(
             f"the source {sources[0].name} has only one class, {classes[0]!r}: it needs two"
         )
-    parts = [part.strip() for name in classes for part in re.split("[;|]", name)]
-    if items == "nodes" and len(set(parts)) < len(classes):
-        notes.append("the labels look like lists. To predict each part, pass --head multilabel")
+    notes += ARRANGEMENTS[items].remarks(classes)
     for source, own in zip(sources, each, strict=True):
         if lacking := [name for name in classes if name not in own]:
             notes.append(f"{source.name} lacks the classes {', '.join(lacking[:8])}")
@@ -171,7 +179,7 @@ def _labelled(
             graph,
             class_numbers(source, classes, items),
             source.train_mask if source.items is None else None,
-            _label_matrix(source, names) if items == "edges" else None,
+            ARRANGEMENTS[items].node_labels(source, names),
         )
         for source, graph in zip(sources, graphs, strict=True)
     ]
@@ -194,60 +202,64 @@ def make_task(
 ) -> Task:
     """From datasets or PyG's objects, of which ``source`` may be a list."""
     options = options or ReadOptions()
-    items, listed = options.items, _several(source, options.items)
+    items = options.items
+    arrangement = ARRANGEMENTS[items]
+    given = _several(source, items)
     *read, whole = (
-        given if isinstance(given, Dataset) else load(given, options, role=role)
-        for given, role in zip([*listed, target], [*_roles(listed), "target"], strict=True)
+        graph if isinstance(graph, Dataset) else load(graph, options, role=role)
+        for graph, role in zip([*given, target], [*_roles(given), "target"], strict=True)
     )
-    derive = items == "edges" and all(s.items is None or s.items.labels is None for s in read)
-    sources, target = (
-        [arranged(s, items, derive, True) for s in read],
-        arranged(whole, items, derive),
-    )
+    derive = arrangement.derives(read)
+    sources = [arranged(s, items, derive, training=True) for s in read]
+    target = arranged(whole, items, derive)
     notes = [f"{d.name}: {note}" for d in (*sources, target) if not d.quiet for note in d.notes]
     notes += [DERIVED] * derive
-    classes, ids = _classes(sources, target, items, notes), target.rows.node_ids
-    answers, drawn = (read_answers(g, ids, classes, options, notes) for g in (known, calibration))
+
+    classes = _classes(sources, target, items, notes)
+    ids = target.rows.node_ids
+    answers = read_answers(known, ids, classes, options, notes)
+    drawn = read_answers(calibration, ids, classes, options, notes)
     if answers.keys() & drawn.keys():
         raise InputError("calibration labels must not be among the known ones")
     if new := sorted(set(answers.values()) - set(classes), key=natural):
-        notes.append(f"the known labels add the classes {', '.join(new[:8])}")
+        notes.append(f"the known labels add the classes {listed(new)}")
         classes = [*classes, *new]
     if foreign := [name for name in class_names(target, items) if name not in classes]:
-        notes.append(f"the source lacks the target's classes {', '.join(foreign[:8])}")
+        notes.append(f"the source lacks the target's classes {listed(foreign)}")
     truth = unscored(class_numbers(target, classes, items), [*answers, *drawn])
     notes += [] if answers else hint(target.name, truth)
-    remarks = [] if all(d.quiet for d in (*sources, target)) else notes
+
+    published = all(d.quiet for d in (*sources, target))
+    remarks = [] if published else notes
     table = joined(sources, remarks)
     schema = summarised(fit_schema(table, target, remarks, options), table)
     if target.items is not None:
-        schema |= item_schema(
-            joined([s.rows for s in sources], remarks), target.items, remarks, options
-        )
-        schema |= {"derived": derive}
-    all_sources, each = _labelled(
-        sources, [encode(s, schema, remarks) for s in sources], classes, items
-    )
+        own_table = joined([s.rows for s in sources], remarks)
+        schema |= item_schema(own_table, target.items, remarks, options) | {"derived": derive}
+    graphs = [encode(s, schema, remarks) for s in sources]
+    all_sources, each = _labelled(sources, graphs, classes, items)
+    earlier = None
+    if arrangement.had_schema_1 and options.schema > 1 and table.columns and not each:
+        earlier = partial(make_task, read, whole, replace(options, schema=1))
     return Task(
-        (" + ".join(s.name for s in sources), target.name),
-        all_sources,
-        encode(target, schema, remarks),
-        truth,
-        ids,
-        classes,
-        schema,
-        options,
-        notes,
-        _drift(table, target, schema),
-        numbered(answers, classes, "known"),
-        numbered(drawn, classes, "calibration"),
-        partial(make_task, read, whole, replace(options, schema=1))
-        if options.schema > 1 and table.columns and items == "nodes" and not each
-        else None,
-        each,
-        target.keys,
-        (encode(whole, schema, []), whole.node_ids) if items == "pairs" else None,
-        _label_matrix(target, classes) if items == "nodes" else None,
+        names=(" + ".join(s.name for s in sources), target.name),
+        source=all_sources,
+        sources=each,
+        target=encode(target, schema, remarks),
+        target_ids=ids,
+        keys=target.keys,
+        whole=(encode(whole, schema, []), whole.node_ids) if arrangement.hides_edges else None,
+        classes=classes,
+        truth=truth,
+        truth_sets=arrangement.every_label(target, classes),
+        known=numbered(answers, classes, "known"),
+        calibration=numbered(drawn, classes, "calibration"),
+        schema=schema,
+        options=options,
+        notes=notes,
+        drift=_drift(table, target, schema),
+        earlier=earlier,
+        published=published,
     )
 
 
@@ -271,11 +283,13 @@ def load_task(
 ) -> Task:
     """From dataset names, paths, pairs of data frames or other graphs. ``source`` may be a list."""
     options = options or ReadOptions()
-    listed = _several(source, options.items)
-    first = load(listed[0], options, registry, _roles(listed)[0])
+    sources = _several(source, options.items)
+    first = load(sources[0], options, registry, _roles(sources)[0])
     *others, last = (
         load(given, following(options, first), registry, role)
-        for given, role in zip([*listed[1:], target], [*_roles(listed)[1:], "target"], strict=True)
+        for given, role in zip(
+            [*sources[1:], target], [*_roles(sources)[1:], "target"], strict=True
+        )
     )
     task = make_task([first, *others], last, options, **labels)
     earlier = partial(load_task, source, target, replace(options, schema=1), registry)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cp_benchmark.report.blocks import Table
-from cp_plugins.methods.auto.pool import SHIFTED
+from cp_plugins.graph.labels import SHIFTED, share_gap
 
 
 def _cell(value: float | None, form: str = ".1f") -> str:
@@ -20,7 +20,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
     elif estimate.get("shares"):
         lines.append("Accuracy cannot be estimated, since no source label was held out.")
     then, now = found.get("source_shares", {}), estimate.get("shares", {})
-    if sum(abs(now[name] - then[name]) for name in now) / 2 > SHIFTED:
+    if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
         lines.append("The class balance seems to have shifted from the source's.")
     if found.get("scored"):
         own = "pairs" if found.get("items") == "pairs" else "of the graph's own labels"

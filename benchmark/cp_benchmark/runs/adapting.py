@@ -13,7 +13,7 @@ from cp_benchmark.data import drift, known
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.schema import join_schemas
 from cp_benchmark.data.task import Task, class_numbers
-from cp_benchmark.runs import assessment, runner
+from cp_benchmark.runs import metadata, runner
 from cp_benchmark.runs.applying import Applied
 from cp_plugins.adapter import GraphAdapter, parents
 from cp_plugins.errors import AdaptationWarning
@@ -30,13 +30,16 @@ def adapt(
     **choices: Any,
 ) -> tuple[Task, runner.Outcome]:
     """``models`` are by name, and ``choices`` go to ``GraphAdapter.adapt``."""
-    start, (first, *others) = time.perf_counter(), models.values()
+    start = time.perf_counter()
+    first, *others = models.values()
     classes, _, names = parents.joined_classes([first, *others])
-    schema = join_schemas([assessment.schema_of(model) for model in models.values()])
-    reader, names = copy.copy(first), names or list(map(str, classes))
+    schema = join_schemas([metadata.schema_of(model) for model in models.values()])
+    names = names or list(map(str, classes))
+    reader = copy.copy(first)
     reader.metadata_ = first.metadata_ | {"schema": schema, "classes": names}
     applied = Applied.to(reader, graph, options)
-    dataset, handed = applied.dataset, applied.read(answers, "known")
+    dataset = applied.dataset
+    handed = applied.read(answers, "known")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         labels = {node: classes[number] for node, number in handed.items()}
@@ -45,19 +48,20 @@ def adapt(
         )
     none = LabelledGraph(applied.graph, np.full(applied.graph.num_nodes, -1))
     truth = known.unscored(class_numbers(dataset, names), list(handed))
+    hint = [] if handed else known.hint(dataset.name, truth)
     task = Task(
-        (" + ".join(models), dataset.name),
-        none,
-        applied.graph,
-        truth,
-        dataset.node_ids,
-        names,
-        schema,
-        replace(applied.options, features=()),
-        list(dict.fromkeys(applied.notes)) + ([] if handed else known.hint(dataset.name, truth)),
-        drift.check(dataset, schema),
-        handed,
+        names=(" + ".join(models), dataset.name),
+        source=none,
         sources=dict.fromkeys(models, none) if others else {},
+        target=applied.graph,
+        target_ids=dataset.node_ids,
+        classes=names,
+        truth=truth,
+        known=handed,
+        schema=schema,
+        options=replace(applied.options, features=()),
+        notes=[*dict.fromkeys(applied.notes), *hint],
+        drift=drift.check(dataset, schema),
     )
     fitted = runner.finished(task, model, start)
     outcome = runner.conclude(task, fitted, [runner.score(task, fitted)], None)

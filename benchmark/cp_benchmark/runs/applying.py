@@ -7,22 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from cp_benchmark._released.members import AppliedMembers
 from cp_benchmark.data import drift, known
+from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import encode, feature_names, is_numeric
+from cp_benchmark.data.target import Target
 from cp_benchmark.data.task import class_numbers
-from cp_benchmark.runs import assessment, folders, scoring
-from cp_benchmark.runs.predictions import prediction_columns, suggestions
+from cp_benchmark.runs import folders, metadata
+from cp_benchmark.runs.prediction import Prediction
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.analysis.sets import Sets
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
-from cp_plugins.heads.edge import AGREEMENT
+from cp_plugins.graph.domain import Domain
+from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
-_PARTS = 8
+_PARTS = 8  # features, and neighbours, that an explanation lists
 
 
 def load_model(
@@ -35,7 +38,7 @@ def load_model(
 
 
 @dataclass
-class Applied:
+class Applied(AppliedMembers):
     model: GraphAdapter
     dataset: Dataset
     graph: Graph
@@ -49,7 +52,7 @@ class Applied:
         cls, model: GraphAdapter, graph: Any, given: ReadOptions, answers: Any = None
     ) -> "Applied":
         """Options that are not ``given`` are those of training, apart from the decimal mark."""
-        schema = assessment.schema_of(model)
+        schema = metadata.schema_of(model)
         stored: dict[str, Any] = {**model.metadata_.get("read_options", {}), "decimal": None}
         stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
         stored["items"] = model.recipe().head.items
@@ -67,7 +70,7 @@ class Applied:
         self = cls(
             model, dataset, encode(dataset, schema, [] if dataset.quiet else notes), options, notes
         )
-        self.whole = whole if options.items == "pairs" else None
+        self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
         if labels := self.read(answers, "known"):
             self.model = model.with_known(
                 self.graph, {k: model.classes_[c] for k, c in labels.items()}
@@ -76,7 +79,7 @@ class Applied:
 
     @property
     def classes(self) -> list[str]:
-        return assessment.class_names(self.model)
+        return metadata.class_names(self.model)
 
     @property
     def known(self) -> np.ndarray:
@@ -88,60 +91,46 @@ class Applied:
         )
         return known.numbered(answers, self.classes, what)
 
-    def predict(
-        self, coverage: float | None = None, calibration: Any = None
-    ) -> tuple[np.ndarray, Sets | None, dict[str, Any]]:
-        """The probabilities, any sets, and what ``predict --json`` prints."""
-        model, drawn = self.model, self.read(calibration, "calibration")
-        probabilities = model.predict_proba(self.graph)
-        sets = assessment.sets_of(model, self.graph, coverage, drawn)
-        truth = known.unscored(
-            class_numbers(self.dataset, self.classes, self.options.items), [*self.known, *drawn]
-        )
-        found = assessment.assess(
-            model, self.graph, drift.check(self.dataset, assessment.schema_of(model))
-        )
-        return (
-            probabilities,
-            sets,
-            {
-                "nodes": self.graph.num_nodes,
-                "items": model.head_.noun,
-                **scoring.by_class(truth, probabilities, self.classes),
-                **scoring.metrics(model.head_, truth, probabilities),
-                **found,
-                "source_shares": assessment.source_shares(model),
-                **assessment.describe_sets(sets, drawn),
-                "notes": self.notes
-                + found["notes"]
-                + ([] if len(self.known) else known.hint(self.dataset.name, truth)),
-            },
+    def target(self, calibration: Any = None) -> Target:
+        dataset = self.dataset
+        schema = metadata.schema_of(self.model)
+        handed = self.model.answers_.of(self.model.items(self.graph))
+        drawn = self.read(calibration, "calibration")
+        truth = class_numbers(dataset, self.classes, self.options.items)
+        truth = known.unscored(truth, [*self.known, *drawn])
+        return Target(
+            domain=Domain.of(self.graph, handed, ids=dataset.rows.node_ids),
+            keys=dataset.keys,
+            classes=self.classes,
+            truth=truth,
+            calibration=drawn,
+            drift=drift.check(dataset, schema),
+            notes=self.notes + ([] if len(self.known) else known.hint(dataset.name, truth)),
+            whole=(encode(self.whole, schema, []), self.whole.node_ids) if self.whole else None,
         )
 
-    def columns(self, probabilities: np.ndarray, sets: Sets | None) -> dict[str, Any]:
-        model = self.model
-        if self.whole is not None:
-            return suggestions(
-                model, encode(self.whole, assessment.schema_of(model), []), self.whole.node_ids
-            )
-        marks = model.oracle_, self.known, sets, model.head_
-        return prediction_columns(self.dataset.keys, probabilities, self.classes, *marks)
+    def prediction(self, coverage: float | None = None, calibration: Any = None) -> Prediction:
+        return Prediction.of(self.model, self.target(calibration), coverage)
 
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
-        ids, model = self.dataset.rows.node_ids, self.model
+        ids = self.dataset.rows.node_ids
+        model = self.model
         model.check_explains()
         if not (places := np.flatnonzero(ids == node_id)).size:
             raise InputError(f"{self.dataset.name} has no node {node_id!r}")
         node = int(places[0])
-        found, labels = model.explain(self.graph, node), model.predict_proba(self.graph).argmax(1)
+        found = model.explain(self.graph, node)
+        labels = model.predict_proba(self.graph).argmax(1)
         width = len(found.own)
         schema = (
-            assessment.schema_of(model) if width == self.graph.num_features else {"kind": "matrix"}
+            metadata.schema_of(model) if width == self.graph.num_features else {"kind": "matrix"}
         )
         features: dict[str, np.ndarray] = {}
         for name, parts in zip(
-            feature_names(schema, width), np.c_[found.own, found.around], strict=True
+            feature_names(schema, width, self.dataset.kinds),
+            np.c_[found.own, found.around],
+            strict=True,
         ):
             features[name] = features.get(name, 0) + parts
         largest = sorted(features, key=lambda name: -abs(features[name].sum()))[:_PARTS]
@@ -182,4 +171,5 @@ class Applied:
             "other_nodes": float(found.nodes.sum() - found.nodes[[node, *others]].sum()),
             "bias": found.bias,
             "exact": found.exact,
+            "unexplained": list(found.unexplained),
         }

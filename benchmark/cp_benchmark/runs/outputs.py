@@ -16,7 +16,8 @@ import pyarrow.parquet
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, scoring
-from cp_benchmark.runs.predictions import prediction_columns, suggestions
+from cp_benchmark.runs.prediction import Prediction
+from cp_benchmark.runs.predictions import prediction_columns
 from cp_benchmark.runs.runner import Fit, Outcome
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
@@ -28,7 +29,9 @@ from cp_plugins.graph.sampling import has_many_nodes, neighbourhood
 RUN_FILES = ("result.json", "model.pt", "predictions.csv", "details.json")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
-_POINTS, _LEAST_SURE, _ROWS = 1000, 20, 2**17
+_POINTS = 1000  # of each graph, in the plot of the embeddings
+_LEAST_SURE = 20  # rows that the report lists
+_ROWS = 2**17  # written at once
 
 
 def as_text(cell: object) -> object:
@@ -148,13 +151,8 @@ def write_columns(path: Path, columns: dict[str, Any]) -> None:
 
 
 def outcome_columns(task: Task, outcome: Outcome) -> dict[str, Any]:
-    model, p = outcome.first.model, outcome.first.probabilities
-    if task.whole:
-        return suggestions(model, *task.whole)
-    keys = task.keys or task.target_ids
-    return prediction_columns(
-        keys, p, task.classes, model.oracle_, task.known, outcome.sets, model.head_
-    )
+    first = outcome.first
+    return Prediction(first.model, task.as_target(), first.probabilities, outcome.sets).table()
 
 
 def write_predictions(
@@ -223,10 +221,11 @@ def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
 
 
 def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
-    first, oracle = outcome.first, outcome.result["oracle"]
+    first = outcome.first
+    can_be_asked = first.model.recipe().head.kind.takes_known
     details = {
         **storage.stamp("details"),
-        "oracle": oracle,
+        "oracle": outcome.result["oracle"],
         "losses": first.model.history_.losses,
         "confusion": scoring.confusion(
             task.truth, first.probabilities.argmax(1), len(task.classes)
@@ -234,9 +233,7 @@ def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
         "projection": _projection(task, first),
         "known": len(task.known),
         "moved": task.drift.moved,
-        "least_sure": []
-        if task.options.items in ("labels", "pairs")
-        else _least_sure(task, first.probabilities),
+        "least_sure": _least_sure(task, first.probabilities) if can_be_asked else [],
     }
     first.model.save(folder / "model.pt")
     write_columns(folder / "predictions.csv", outcome_columns(task, outcome))

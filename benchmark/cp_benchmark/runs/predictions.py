@@ -26,7 +26,8 @@ def prediction_columns(
     head: Head | None = None,
 ) -> dict[str, Any]:
     """``ids`` may be several named columns."""
-    names, chosen = np.array(classes, object), (head or Head()).decode(probabilities)
+    names = np.array(classes, object)
+    chosen = (head or Head()).decode(probabilities)
     columns = dict(ids) if isinstance(ids, Mapping) else {"id": ids}
     columns["label"] = names[chosen] if chosen.ndim == 1 else _listed(names, chosen, "; ")
     rounded = probabilities.astype(np.float64).round(7)
@@ -43,7 +44,8 @@ def prediction_columns(
 def suggestions(model: GraphAdapter, graph: Graph, ids: np.ndarray) -> dict[str, Any]:
     """Pairs that lack an edge, the likeliest first."""
     items = model.items(graph)
-    logits, pairs = model.decision_function(items), np.asarray(nodes_of(items).pairs)
+    logits = model.decision_function(items)
+    pairs = np.asarray(nodes_of(items).pairs)
     order = np.argsort(logits[:, 0] - logits[:, 1], kind="stable")
     ends = dict(zip(("source", "target"), ids[pairs[:, order]], strict=True))
     p = softmax(logits[order], axis=1)

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import assessment, scoring
+from cp_benchmark.runs import checks, metadata, scoring
 from cp_benchmark.runs.environment import environment
+from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
+from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import AdaptationWarning, ConfigError
-from cp_plugins.methods.free.base import SourceFree
-from cp_plugins.methods.shares.stated import stated_shares
+from cp_plugins.findings import Finding
 from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Config
 from cp_plugins.registry.specs import Param
@@ -40,6 +41,7 @@ class Outcome:
     """The content of ``result.json``."""
     first: Fit
     sets: Sets | None = None
+    prediction: Prediction | None = None
 
 
 def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any) -> list[Callback]:
@@ -92,14 +94,16 @@ def finished(task: Task, model: GraphAdapter, start: float) -> Fit:
 
 def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
     """For a source-free method, the scores that it started from."""
-    if not isinstance(model.model_, SourceFree) or task.truth is None:
+    if not model.parents_ or task.truth is None:
         return {}
-    logits = model.model_.unadapted(model.model_input(task.target))
+    adapted: Any = model.model_
+    logits = adapted.unadapted(model.model_input(task.target))
     return {"unadapted": scoring.f1(task.truth, logits.argmax(1).cpu().numpy())}
 
 
 def score(task: Task, fitted: Fit) -> dict[str, Any]:
-    history, classes = fitted.model.history_, len(task.classes)
+    history = fitted.model.history_
+    classes = len(task.classes)
     validation = history.source_validation
     return {
         "seed": fitted.model.seed_,
@@ -145,53 +149,63 @@ def run(
     return conclude(task, first, runs, coverage)
 
 
+def _training_notes(model: GraphAdapter) -> list[str]:
+    notes = []
+    if (rule := model.history_.rule) and not model.parents_:
+        asked = model.config_.select
+        notes.append(f"the rule {rule} chose the epoch, since {asked} cannot in this run")
+    if (sampling := model.history_.sampling) != "full":
+        notes.append(f"trained in batches, on {sampling}; --set sampling=full takes whole graphs")
+    return notes
+
+
+def _outside_plugins(task: Task, model: GraphAdapter) -> dict[str, Any]:
+    recipe = model.recipe()
+    fields = [*task.schema.get("fields", []), *task.schema.get("items", {}).get("fields", [])]
+    kinds = {field.get("kind") for field in fields} & {*recipe.registry.names("column")}
+    columns = [recipe.registry.get("column", kind) for kind in sorted(kinds)]
+    return recipe.plugins | recipe.registry.records(columns)
+
+
 def conclude(task: Task, first: Fit, runs: list[dict[str, Any]], coverage: float | None) -> Outcome:
-    """From the first fit, and every fit's scores."""
-    model, plugins = first.model, first.model.plugins or ()
+    """The first fit's prediction, with every fit's scores and what is needed to repeat them."""
+    model = first.model
+    prediction = Prediction.of(model, task.as_target(), coverage, first.probabilities)
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
-        "oracle": model.oracle_,
+        **prediction.to_json(),
     }
-    result |= scoring.by_class(task.truth, first.probabilities, task.classes)
     for metric in (*model.head_.reported, "source_validation", "confidence"):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
     if task.sources:
         weights = zip(task.sources, model.history_.source_weights, strict=True)
         result["sources"] = [{"name": name, "weight": weight} for name, weight in weights]
-    result |= {key: runs[0][key] for key in ("unadapted",) if key in runs[0]}
-    rule, asked = None if model.parents_ else model.history_.rule, model.config_.select
-    notes = [f"the rule {rule} chose the epoch, since {asked} cannot in this run"] if rule else []
-    if (sampling := model.history_.sampling) != "full":
-        notes.append(f"trained in batches, on {sampling}; --set sampling=full takes whole graphs")
-    doubts = [f"seed {r['seed']}: {doubt}" for r in runs for doubt in r.get("warnings", ())]
-    found = assessment.assess(model, task.target, task.drift)
-    doubts += assessment.all_warnings(model, found)[len(model.history_.warnings) :]
-    notes += found["notes"]
-    sets = assessment.sets_of(model, task.target, coverage, task.calibration)
+    if "unadapted" in runs[0]:
+        result["unadapted"] = runs[0]["unadapted"]
+    doubts: list[str] = [
+        Finding.of(doubt).prefixed(f"seed {run['seed']}")
+        for run in runs
+        for doubt in run.get("warnings", ())
+    ]
+    doubts += checks.all_warnings(model, prediction.assessment)[len(model.history_.warnings) :]
     result |= {
         "majority": scoring.majority(task.truth),
-        "items": model.head_.noun,
-        "estimate": found["estimate"],
-        "source_shares": assessment.source_shares(model),
-        "held_out": assessment.held_out(model),
-        "known": len(task.known),
-        **assessment.describe_sets(sets, task.calibration),
-        "warnings": doubts,
-        "notes": task.notes + notes,
+        "held_out": metadata.held_out(model),
+        **findings_json(doubts, result["notes"] + _training_notes(model)),
         "classes": task.classes,
         "config": model.config_.to_dict(),
         "seeds": [run["seed"] for run in runs],
         "read_options": asdict(task.options),
-        "plugin_files": [plugin for plugin in plugins if isinstance(plugin, str)],
-        "plugins": model.recipe().plugins,
+        "plugin_files": [plugin for plugin in model.plugins or () if isinstance(plugin, str)],
+        "plugins": _outside_plugins(task, model),
         "data_hashes": task.hashes,
         **environment(resolve_device(model.device)),
         "runs": runs,
     }
-    return Outcome(result, first, sets)
+    return Outcome(result, first, prediction.sets, prediction)
 
 
 def with_shares(config: Config, shares: str | Mapping[Any, float], task: Task) -> Config:

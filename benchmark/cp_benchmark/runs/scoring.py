@@ -10,7 +10,8 @@ from cp_benchmark.data.task import Task
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
-from cp_plugins.heads.base import Head, f1_scores
+from cp_plugins.heads.base import Head
+from cp_plugins.heads.labels.classes import f1_scores
 from cp_plugins.registry.specs import MetricSpec
 
 METRICS = ("macro_f1", "micro_f1")

@@ -95,7 +95,8 @@ def execute(
         config, registry = Config.from_dict(run.config), make_registry(plugins)
         items = registry.get("head", config.head).items
         task = suite_task(run.source, run.target, plugins, items)
-        if run.key(task.hashes) != key:
+        further = task.further_hashes(Recipe(config, registry))
+        if key not in (run.key(task.hashes | further), run.key(task.hashes)):
             raise InputError("this worker's data differs from the data that the plan was made on")
         outside = plugin_records(run, registry)
         start = time.perf_counter()
@@ -106,6 +107,7 @@ def execute(
             "majority": scoring.majority(task.truth),
         }
         scores |= {"plugins": outside} if outside else {}
+        scores |= {"further_hashes": further} if further else {}
         return _record(run, "done", **scores, **environment(resolve_device(device)))
     except Exception as error:
         return _failure(run, error)

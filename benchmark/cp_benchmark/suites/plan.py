@@ -16,6 +16,7 @@ from cp_benchmark.data.task import Task, load_task, make_task
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.suites import file
 from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
+from cp_benchmark.suites.store import Store
 from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
@@ -148,7 +149,7 @@ def _budget(
         raise ConfigError("trials train with the target, so use_target cannot be false")
     if experiment.get("oracle") and (task.truth is None or task.truth.ndim > 1):
         raise ConfigError("oracle needs one target label for each item")
-    pinned = {recipe.key(name) for name in (*config.params, *recipe.method.unused)}
+    pinned = {recipe.key(name) for name in config.params} | recipe.unused
     own, shared = settings.get("space", {}), experiment.get("space", {})
     if not isinstance(own, dict) or not all(
         isinstance(v, str | list) for v in (shared | own).values()
@@ -177,10 +178,19 @@ def _locate(graph: str, folder: Path, registry: Registry) -> str:
 
 
 class _Planner:
-    def __init__(self, path: Path, plugins: tuple[str, ...]) -> None:
-        self.plan, self.folder = Plan(path.stem, plugins=plugins), path.parent
-        self.plugins, self.registry = plugins, make_registry(plugins)
-        self._hashes: dict[tuple[str, str, str], Any] = {}
+    def __init__(self, path: Path, plugins: tuple[str, ...], store: Store | None) -> None:
+        self.plan = Plan(path.stem, plugins=plugins)
+        self.folder = path.parent
+        self.plugins = plugins
+        self.registry = make_registry(plugins)
+        self.store = store
+        self._hashes: dict[tuple[Any, ...], tuple[dict[str, Any], dict[str, Any]]] = {}
+
+    def _key(self, run: Run, hashes: dict[str, Any], further: dict[str, Any]) -> str:
+        """A run that was stored before keys covered the ``further`` hashes keeps its key."""
+        if further and self.store and self.store.claim(shorter := run.key(hashes), further):
+            return shorter
+        return run.key(hashes | further)
 
     def add(self, experiment: dict[str, Any]) -> None:
         plan = self.plan
@@ -233,12 +243,20 @@ class _Planner:
             chosen = with_preset(config, source, target, self.registry)
         recipe = Recipe(chosen, self.registry)
         task = partial(suite_task, source, target, self.plugins, recipe.head.items)
-        if (data := (source, target, recipe.head.items)) not in self._hashes:
-            self._hashes[data] = task().hashes
+        data = (
+            source,
+            target,
+            recipe.head.items,
+            recipe.reads_direction,
+            recipe.values["train_mask"],
+        )
+        if data not in self._hashes:
+            read = task()
+            self._hashes[data] = read.hashes, read.further_hashes(recipe)
 
         def filled(run: Run, seeds: int, **place: str) -> Cell:
             runs = (replace(run, seed=seed) for seed in range(seeds))
-            return replace(cell, runs={r.key(self._hashes[data]): r for r in runs}, **place)
+            return replace(cell, runs={self._key(r, *self._hashes[data]): r for r in runs}, **place)
 
         mode = bool(settings.get("use_target", True)), probe, _search(probe, settings, recipe)
         run = Run(source, target, recipe.config.to_dict(), 0, *mode)
@@ -258,11 +276,12 @@ class _Planner:
             yield filled(replace(run, config=peeking), seeds, label=cell.label + ORACLE_MARK)
 
 
-def make_plan(suite: str, plugins: tuple[str, ...] = ()) -> Plan:
+def make_plan(suite: str, plugins: tuple[str, ...] = (), store: Store | None = None) -> Plan:
     """Every configuration is checked before anything runs. Paths start at the suite's folder."""
     path, content = file.read(suite)
     try:
-        planner = _Planner(path, (*plugins, *file.check_suite(content, path.absolute().parent)))
+        own_plugins = file.check_suite(content, path.absolute().parent)
+        planner = _Planner(path, (*plugins, *own_plugins), store)
         for experiment in content["experiment"]:
             planner.add(experiment)
     except CpgdaError as error:

@@ -58,6 +58,16 @@ class Store:
         record = self.run(key) or {}
         return record.get("status") == "done" and set(metrics) <= set(record.get("metrics", ()))
 
+    def claim(self, key: str, further: dict[str, Any]) -> bool:
+        """Whether this run is for data with these further hashes.
+
+        One from before runs recorded their commit had none, and is taken to be from now on.
+        """
+        record = self.run(key) or {}
+        if record and not record.keys() & {"commit", "further_hashes"}:
+            self.save_run(key, record := record | {"further_hashes": further})
+        return record.get("further_hashes") == further
+
     def save_run(self, key: str, record: dict[str, Any]) -> None:
         storage.write_json(self.folder / "runs" / f"{key}.json", record, indent=None)
 

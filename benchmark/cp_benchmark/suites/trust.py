@@ -7,9 +7,10 @@ import numpy as np
 
 from cp_benchmark.data.known import unscored
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import assessment, runner, scoring
+from cp_benchmark.runs import checks, runner, scoring
 from cp_plugins.analysis.sets import conformal
 from cp_plugins.errors import ConfigError
+from cp_plugins.graph.labels import share_gap
 from cp_plugins.registry.config import Config
 
 DRAWN, DRAWS, COVERAGE = 200, 20, 0.9
@@ -29,8 +30,8 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
     """
     fitted, truth = runner.fit(task, config, seed, device, plugins), _truth(task)
     model, p, rng = fitted.model, fitted.probabilities, np.random.default_rng(seed)
-    found = assessment.assess(model, task.target, task.drift)
-    warnings = assessment.all_warnings(model, found)
+    found = checks.assess(model, task.target, task.drift)
+    warnings = checks.all_warnings(model, found)
     nodes = np.flatnonzero((truth >= 0) & (truth < len(task.classes)))
     count, covered = min(DRAWN, len(nodes) // 2), []
     for _ in range(DRAWS):
@@ -43,8 +44,7 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
         **runner.score(task, fitted),
         "estimate": found["estimate"],
         "warnings": warnings,
-        "share_error": 50
-        * float(np.abs(shares - scoring.balance(truth[nodes], len(shares))).sum()),
+        "share_error": 100 * share_gap(shares, scoring.balance(truth[nodes], len(shares))),
         "calibration_error": scoring.calibration_error(truth, p),
         "calibration_labels": count,
         "coverage": 100 * float(np.mean(covered)),

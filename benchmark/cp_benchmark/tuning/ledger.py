@@ -21,6 +21,7 @@ import optuna
 import psutil
 from optuna.trial import FrozenTrial, TrialState
 
+from cp_benchmark._released.members import was_fault
 from cp_benchmark.runs.workers import is_running
 from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.job import Job as Job
@@ -45,9 +46,8 @@ def _was_lost(trial: FrozenTrial) -> bool:
 
 def _was_fault(trial: FrozenTrial) -> bool:
     """Whether it failed for another cause than its settings, which may have been mended since."""
-    error = trial.user_attrs.get("error", "")
-    own = error.startswith(("DivergedError", "ConfigError")) and "is broken" not in error
-    return bool(error) and not own
+    attributes = trial.user_attrs
+    return attributes["fault"] if "fault" in attributes else was_fault(attributes.get("error", ""))
 
 
 def _is_settled(attempts: list[FrozenTrial], since: int | None) -> bool:

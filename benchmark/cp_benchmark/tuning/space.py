@@ -72,7 +72,7 @@ def make_space(
     recipe: Recipe, pinned: Collection[str], given: Mapping[str, Dimension | str], grid: bool
 ) -> Space:
     """Each parameter that declares a search and is not pinned, plus or as in ``given``."""
-    fixed = {recipe.key(name) for name in (*pinned, *recipe.method.unused)}
+    fixed = {recipe.key(name) for name in pinned} | recipe.unused
     dimensions: dict[str, Any] = {
         key: (param.grid or param.search) if grid else (param.search or param.grid)
         for key, param in recipe.declared.items()

@@ -15,6 +15,7 @@ from optuna.trial import TrialState
 
 from cp_benchmark.runs import runner
 from cp_benchmark.tuning.ledger import Job, Ledger
+from cp_plugins.errors import BrokenPluginError, ConfigError, DivergedError
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Recipe
 from cp_plugins.training.trainer import Epoch
@@ -67,6 +68,8 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
         if isinstance(error, optuna.exceptions.StorageInternalError):
             raise
         trial.set_user_attr("error", f"{type(error).__name__}: {error}"[:1000])
+        settings = isinstance(error, DivergedError | ConfigError)
+        trial.set_user_attr("fault", not settings or isinstance(error, BrokenPluginError))
         state = TrialState.FAIL
     else:
         score, state = fitted.model.history_.best_score, TrialState.COMPLETE

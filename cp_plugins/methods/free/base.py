@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cp_plugins.candidates.base import ABSENT
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.graph import Graph
-from cp_plugins.methods.base import Domain, Method, Output, Parts, Step, Terms, known_loss
-from cp_plugins.nn.kept import Latest
-
-_ABSENT = -12.0  # the log probability of a class that a model lacks
+from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms, known_loss
+from cp_plugins.nn.latest import Latest
 
 
 @dataclass
@@ -47,11 +46,11 @@ class Parent:
     def widened(self, logits: Tensor) -> Tensor:
         """Log probabilities of all classes."""
         places = torch.as_tensor(self.places, device=logits.device)
-        blank = logits.new_full((len(logits), self.classes), _ABSENT)
+        blank = logits.new_full((len(logits), self.classes), ABSENT)
         return blank.index_copy(1, places, logits.log_softmax(1))
 
     @torch.no_grad()
-    def scores(self, graph: Graph, domain: Domain = "target") -> Tensor:
+    def scores(self, graph: Graph, domain: Role = "target") -> Tensor:
         return self.widened(self.model.to(graph.device).eval().logits(self.inputs(graph), domain))
 
 
@@ -59,6 +58,7 @@ class SourceFree(Method):
     """Subclasses define ``forward`` and ``objective``. Their step's source is the target too."""
 
     scores_source = False
+    own_steps = True
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)

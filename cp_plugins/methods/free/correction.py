@@ -4,7 +4,7 @@ The correction is linear in the target's own smooth basis, so it can move cluste
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,37 +12,59 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from cp_plugins.ensemble.offsets import offsets
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.labels import class_counts, class_shares
-from cp_plugins.methods.base import Domain, Output, Parts, Step, Terms
+from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.plus import safe_cascades
-from cp_plugins.methods.shares.offsets import offsets
-from cp_plugins.nn.kept import Kept, Latest
+from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.latest import Latest
 
 _ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
-_SEEN = 0.8
-_FEWEST, _SHARP, _SUREST = 100, 4.0, 0.2
+_SEEN = 0.8  # of the edges, so that the others can test the labels' homophily
+_FEWEST = 100  # nodes that can show clusters
+_SHARP = 4.0  # the logits' spread at which mean probabilities are close to the labels' shares
+_SUREST = 0.2  # the weight of the surest nodes' labels, which only anchor infomax
 UNCHANGED = "the model's labels were left as they are"
+
+
+@dataclass(frozen=True)
+class Suitability:
+    active: bool = True
+    """Cleared if the graph does not suit the correction."""
+
+
+class _Switch(Fitted):
+    state: Suitability
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.state = Suitability()
 
 
 class Correction(SourceFree):
     """It assumes that classes are clusters. Where they do not seem to be, it changes nothing."""
 
+    reviews = True
     bias: Tensor
 
     def __init__(self, parts: Parts, gate: float) -> None:
         super().__init__(parts)
-        self.backbone, self.single = (
-            parts.backbone(parts.classes + parts.features),
-            parts.backbone(parts.features, False),
-        )
+        self.backbone = parts.backbone(parts.classes + parts.features)
+        self.single = parts.backbone(parts.features, cascade=False)
         self.weight = nn.Parameter(torch.zeros(parts.features, parts.classes))
         self.register_buffer("bias", torch.zeros(parts.classes))
-        self.gate, self.state, self._scores, self._smooth = gate, Kept(), Latest(), Latest()
-        self.state.kept = {"active": np.array(True)}
+        self.gate = gate
+        self.state = _Switch()
+        self._scores, self._smooth = Latest(), Latest()
         self._doubt = ""
+
+    @property
+    def active(self) -> bool:
+        return bool(self.state.state.active)
 
     def _homophily(self, graph: Graph, seen: float) -> float:
         """Of labels predicted with a share of the edges, on the others.
@@ -72,9 +94,10 @@ class Correction(SourceFree):
         return ""
 
     def ready(self, step: Step) -> None:
-        graph, before = step.source, self.unadapted(step.source)
+        graph = step.source
+        before = self.unadapted(step.source)
         self._doubt = self._unsuited(graph) if self.gate else ""
-        self.state.kept = {"active": np.array(not self._doubt)}
+        self.state.state = Suitability(active=not self._doubt)
         self._scores, self._smooth = Latest(), Latest()
         super().ready(replace(step, labels=before.argmax(1)))
         if self._doubt:
@@ -103,8 +126,8 @@ class Correction(SourceFree):
         scores = scores / lengths
         return scores / scores.std().clamp(min=1e-9), normalize(basis)
 
-    def forward(self, graph: Graph, domain: Domain = "target") -> Output:
-        if not self.state.kept["active"]:
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
+        if not self.active:
             logits = self.unadapted(graph)
             return Output(logits, logits)
         if any(p.requires_grad for p in self.backbone.parameters()):
@@ -121,8 +144,10 @@ class Correction(SourceFree):
         return terms | {"surest": _SUREST * cross_entropy(logits, self._labels, weights)}
 
     def losses(self, step: Step) -> Iterator[Terms]:
-        return super().losses(step) if self.state.kept["active"] else iter(())
+        return super().losses(step) if self.active else iter(())
 
     def review(self, source: Tensor, target: Tensor) -> list[str]:
         advice = "Known labels can still correct them, and cpgda label can use the source"
-        return [f"{UNCHANGED}: {self._doubt}. {advice}"] if self._doubt else []
+        return (
+            [Finding(f"{UNCHANGED}: {self._doubt}. {advice}", "not-adapted")] if self._doubt else []
+        )

@@ -1,18 +1,21 @@
-"""The kinds of column. Each is fitted to a field, which is plain JSON, and encodes by it."""
+"""The kinds of column. Each is fitted to a field, which is plain JSON, and transforms by it."""
 
-from cp_benchmark.data.columns.base import Field, Kind
-from cp_benchmark.data.columns.categories import Categories, Groups
-from cp_benchmark.data.columns.dates import Dates
-from cp_benchmark.data.columns.numbers import Numbers
-from cp_benchmark.data.columns.vectors import Vectors
-from cp_benchmark.data.columns.words import Tags, Text
+from collections.abc import Mapping
 
-KINDS: dict[str, Kind] = {
-    kind.name: kind
-    for kind in (Groups(), Numbers(), Dates(), Vectors(), Tags(), Text(), Categories())
-}
+from cp_benchmark.data.catalogue import cp_columns
+from cp_benchmark.data.columns.base import Column, Field
+from cp_plugins.errors import ConfigError
+
+KINDS: dict[str, Column] = {spec.name: spec.build() for spec in cp_columns()}
+"""The built-in ones."""
 
 
-def kind_of(field: Field) -> Kind:
+def kind_of(field: Field, plugins: Mapping[str, Column] | None = None) -> Column:
     """Version 1 of the schema did not name its two kinds."""
-    return KINDS[field.get("kind", Categories.name if "levels" in field else Numbers.name)]
+    name = field.get("kind", "category" if "levels" in field else "number")
+    if (kind := {**KINDS, **(plugins or {})}.get(name)) is None:
+        raise ConfigError(
+            f"the model reads column {field['name']!r} as {name!r}, which no plugin offers. "
+            "Install that plugin, or pass it with --plugin"
+        )
+    return kind

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cp_benchmark._released.members import ColumnMembers
+from cp_benchmark.data.columns import comparing
+from cp_benchmark.data.columns.comparing import Comparison
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers.cells import MISSING
 from cp_plugins.errors import InputError
 
 Field = dict[str, Any]
+_COMPARED = 200  # values; a rarer one is under every threshold of a comparison
 
 
 @dataclass
@@ -49,6 +53,13 @@ class Cells:
         codes = self.categories.codes
         return np.bincount(codes[codes >= 0], minlength=len(self.categories.categories))
 
+    @property
+    def value_shares(self) -> dict[str, float]:
+        """Of the filled cells, for the commonest values."""
+        total = max(self.counts.sum(), 1)
+        commonest = np.argsort(-self.counts, kind="stable")[:_COMPARED]
+        return {self.categories.categories[k]: self.counts[k] / total for k in commonest}
+
     def share(self, chosen: Any) -> float:
         """The share of the filled cells that a mask over ``texts`` picks."""
         counts = self.counts[self.texts.index]
@@ -71,22 +82,46 @@ class Cells:
         )
 
 
-class Kind:
-    name: str
-    """What the schema and ``cpgda data`` call it."""
+class Column(ColumnMembers):
+    """A kind of column. It keeps nothing itself: all that it learns is in the field."""
+
+    categorical = False
+    """Set if it may take a column that the user has declared categorical."""
+
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        """Whether the column is of this kind. Without a second graph, both are the same."""
+        return True
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
-        """The field, or None if the column is not of this kind."""
+        """JSON data, which is saved with the model. None leaves the column to the next kind."""
         raise NotImplementedError
 
-    def encode(self, field: Field, cells: Cells) -> Any:
-        """A nodes × features array: SciPy's for indicators, else NumPy's."""
+    def transform(self, field: Field, cells: Cells) -> Any:
+        """A rows × features array: SciPy's for indicators, else NumPy's."""
         raise NotImplementedError
 
     def names(self, field: Field) -> list[str]:
-        """What each feature is."""
+        """What each feature is. ``field["name"]`` is the column's name."""
         raise NotImplementedError
 
     def gauge(self, field: Field, cells: Cells) -> np.ndarray | None:
-        """One number for each node, by which a drift shows; None if there is none."""
+        """One number for each row, by which a drift shows. Without one, its values show it."""
         return None
+
+    def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
+        """JSON data about the source's cells, which ``compare`` finds in ``field["summary"]``."""
+        if (numbers := self.gauge(field, cells)) is not None:
+            return comparing.of_numbers(numbers)
+        common = comparing.common_values(cells.value_shares)
+        return {"values": common} if comparing.are_few(common) else {}
+
+    def compare(self, field: Field, cells: Cells) -> Comparison | None:
+        """How another graph's cells differ from the source's."""
+        if (numbers := self.gauge(field, cells)) is not None:
+            return comparing.numbers(field, numbers, self.out_of_range(field))
+        return comparing.values(field, cells.value_shares) if "values" in field["summary"] else None
+
+    def out_of_range(self, field: Field) -> str | None:
+        """How a warning about the gauge's range goes on; None if that does no harm."""
+        scaled = "It was scaled to its own range; check that. " * field.get("relative", False)
+        return f", as if in other units. {scaled}Convert it to the source's units, and run again"

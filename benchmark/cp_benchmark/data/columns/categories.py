@@ -1,11 +1,14 @@
 """Categories: by value if the values carry over between the graphs, else by their structure."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
-from cp_benchmark.data.columns.base import Cells, Field, Kind
+from cp_benchmark.data.columns.base import Cells, Column, Field
+from cp_benchmark.data.columns.comparing import common_values
 from cp_benchmark.data.columns.numbers import apart, filled, fit_scale, scaled
 from cp_benchmark.data.readers.cells import folded
 
@@ -33,14 +36,18 @@ def _one_hot(levels: list[str], cells: Cells) -> sp.csr_array:
     return sp.csr_array((ones, (rows, codes[rows])), (len(codes), len(levels)))
 
 
-class Categories(Kind):
+class Categories(Column):
     name = "category"
+    categorical = True
+
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        return not source.numeric
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         levels = _repeated(source)
         return {"levels": levels} if levels else None
 
-    def encode(self, field: Field, cells: Cells) -> sp.csr_array:
+    def transform(self, field: Field, cells: Cells) -> sp.csr_array:
         encoded = _one_hot(field["levels"], cells)
         if unseen := int((~cells.blank).sum()) - encoded.nnz:
             cells.note(
@@ -51,6 +58,9 @@ class Categories(Kind):
 
     def names(self, field: Field) -> list[str]:
         return [f"{field['name']} = {level}" for level in field["levels"]]
+
+    def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
+        return {"values": common_values(cells.value_shares)}
 
 
 def _structure(cells: Cells) -> np.ndarray:
@@ -102,16 +112,20 @@ def _reshuffled(source: Cells, target: Cells) -> bool:
     return bool(np.abs(counts @ nnls(counts, q)[0] - q).sum() / 2 > noise + _RESHUFFLED)
 
 
-class Groups(Kind):
+class Groups(Column):
     """Codes such as a branch's or a dormitory's, whose values mean nothing in the other graph."""
 
     name = "group"
+    categorical = True
     _PARTS = ("is filled", "group size", "shared with neighbours")
 
-    def fit(self, source: Cells, target: Cells) -> Field | None:
+    def recognises(self, source: Cells, target: Cells) -> bool:
         if min((~source.blank).sum(), (~target.blank).sum()) < _FEWEST:
-            return None
-        if source.numeric and not _like_codes(source, target):
+            return False
+        return not source.numeric or _like_codes(source, target)
+
+    def fit(self, source: Cells, target: Cells) -> Field | None:
+        if not self.recognises(source, target):
             return None
         if _unseen(source, target):
             cause = f"most values of {source.name!r} are not in the source"
@@ -126,7 +140,7 @@ class Groups(Kind):
         parts = list(map(fit_scale, _structure(source).T, _structure(target).T))
         return {"parts": parts, "shared": [v for v in shared if v in target.categories.categories]}
 
-    def encode(self, field: Field, cells: Cells) -> np.ndarray | sp.csr_array:
+    def transform(self, field: Field, cells: Cells) -> np.ndarray | sp.csr_array:
         numbers = np.hstack(list(map(scaled, _structure(cells).T, field["parts"])))
         if not field["shared"]:
             return numbers

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.columns.base import Cells, Field, Kind
+from cp_benchmark.data.columns.base import Cells, Column, Field
 from cp_benchmark.data.columns.numbers import filled, fit_scale, scaled, usual_range
 from cp_benchmark.data.readers.cells import DATE
 
@@ -47,11 +47,14 @@ def _age(days: np.ndarray) -> np.ndarray:
     return days - usual_range(filled(days))[1] if len(filled(days)) else days
 
 
-class Dates(Kind):
+class Dates(Column):
     name = "date"
 
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        return not source.numeric and source.share(source.texts.str.fullmatch(DATE)) >= 0.5
+
     def fit(self, source: Cells, target: Cells) -> Field | None:
-        if source.share(source.texts.str.fullmatch(DATE)) < 0.5:
+        if not self.recognises(source, target):
             return None
         order = _order(source) or _order(target)
         a, b = _days(source, order), _days(target, order)
@@ -70,7 +73,7 @@ class Dates(Kind):
             a, b = _age(a), _age(b)
         return fit_scale(a, b) | {"order": order, "cycles": cycles, "relative": relative}
 
-    def encode(self, field: Field, cells: Cells) -> np.ndarray:
+    def transform(self, field: Field, cells: Cells) -> np.ndarray:
         days = _days(cells, field["order"])
         angles = [2 * np.pi * days / _CYCLES[name] for name in field["cycles"]]
         waves = [_CYCLE_SIZE * np.nan_to_num(wave(a)) for a in angles for wave in (np.sin, np.cos)]
@@ -85,3 +88,10 @@ class Dates(Kind):
     def gauge(self, field: Field, cells: Cells) -> np.ndarray:
         """The year, with its fraction."""
         return 1970 + _days(cells, field["order"]) / _CYCLES["time of year"]
+
+    def out_of_range(self, field: Field) -> str | None:
+        if field["relative"]:
+            return None
+        return (
+            ". Train again with this graph as the target, which counts dates back from the latest"
+        )

@@ -2,23 +2,16 @@
 
 import numpy as np
 
-from cp_benchmark.data.columns.base import Cells, Field, Kind
-from cp_plugins.graph.large import some
+from cp_benchmark.data.columns.base import Cells, Column, Field
+from cp_benchmark.data.columns.comparing import filled as filled
+from cp_benchmark.data.columns.comparing import given
 
-_FAIR_SIZE = (0.1, 10.0)
+_FAIR_SIZE = (0.1, 10.0)  # a column whose largest value is within this needs no scaling
 _TRIMMED = 0.02  # of the cells at each end, which may be wild and so set no scale
 _HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if exponential
 _WILD = 3  # lengths of the usual range beyond its ends
+_APART = 0.9  # of the target's values; no change of class balance moves so many out of range
 _FEWEST = 20  # values that can show two ranges to be apart
-
-
-def _given(values: np.ndarray) -> np.ndarray:
-    return values[~gaps] if (gaps := np.isnan(values)).any() else values
-
-
-def filled(values: np.ndarray) -> np.ndarray:
-    """Of a large graph's, a sample."""
-    return np.asarray(some(_given(values)), np.float64)
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -40,7 +33,7 @@ def apart(source: np.ndarray, target: np.ndarray) -> bool:
     if min(len(source), len(target)) < _FEWEST:
         return False
     low, high = usual_range(source)
-    return bool(((target < low) | (target > high)).mean() > 0.9)
+    return bool(((target < low) | (target > high)).mean() > _APART)
 
 
 def _logarithm(values: np.ndarray) -> list[float] | None:
@@ -61,7 +54,7 @@ def _bent(values: np.ndarray, scale: Field) -> np.ndarray:
 
 def fit_scale(source: np.ndarray, target: np.ndarray, robust: bool = True) -> Field:
     """How to bring these numbers to a unit size. Only version 1 of the schema is not ``robust``."""
-    values = filled(every := _given(np.concatenate([source, target])))
+    values = filled(every := given(np.concatenate([source, target])))
     scale: Field = {"flag": bool(np.isnan(source).any())}
     if robust:
         if logarithm := _logarithm(values):
@@ -103,8 +96,11 @@ def _within_graph(values: np.ndarray) -> np.ndarray:
     return (values - low) / (high - low or 1)
 
 
-class Numbers(Kind):
+class Numbers(Column):
     name = "number"
+
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        return source.numeric
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         a, b = source.column, target.column
@@ -116,7 +112,7 @@ class Numbers(Kind):
         )
         return fit_scale(_within_graph(a), _within_graph(b)) | {"relative": True}
 
-    def encode(self, field: Field, cells: Cells) -> np.ndarray:
+    def transform(self, field: Field, cells: Cells) -> np.ndarray:
         values = np.asarray(cells.column, np.float64)
         return scaled(_within_graph(values) if field.get("relative") else values, field, cells)
 

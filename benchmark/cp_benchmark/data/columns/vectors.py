@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cp_benchmark.data.columns.base import Cells, Field, Kind
+from cp_benchmark.data.columns.base import Cells, Column, Field
 from cp_benchmark.data.columns.numbers import fit_scale, scaled
 from cp_benchmark.data.readers.cells import NUMBER_LIST, matches
 
@@ -29,8 +29,11 @@ def _numbers(cells: Cells, size: int) -> np.ndarray:
     return cells.spread(np.asarray(_lists(cells).flatten().cast(pa.float64())).reshape(-1, size))
 
 
-class Vectors(Kind):
+class Vectors(Column):
     name = "vector"
+
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        return not source.numeric
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         """Lists of whole numbers that differ in length are tags."""
@@ -46,7 +49,7 @@ class Vectors(Kind):
         parts = list(map(fit_scale, _numbers(source, size).T, _numbers(target, size).T))
         return {"parts": [part | {"flag": False} for part in parts]}
 
-    def encode(self, field: Field, cells: Cells) -> np.ndarray:
+    def transform(self, field: Field, cells: Cells) -> np.ndarray:
         return np.hstack(list(map(scaled, _numbers(cells, len(field["parts"])).T, field["parts"])))
 
     def names(self, field: Field) -> list[str]:

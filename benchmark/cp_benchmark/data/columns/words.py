@@ -9,13 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
-from cp_benchmark.data.columns.base import Cells, Field, Kind
+from cp_benchmark.data.columns.base import Cells, Column, Field
+from cp_benchmark.data.columns.comparing import BARS, Comparison, about
 
 MAX_WORDS = 10_000
 _SAMPLE = 2000  # distinct cells that decide a column's kind
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces count character by character
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # their vowel signs are part of a word
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_INDIC}])+")
+_FAMILIAR = 1 / 3  # of the source's familiar words in a cell; shorter texts alone lose fewer
 _LONGEST_TAG = 3  # words, on average; longer pieces between commas are prose
 
 
@@ -30,7 +32,7 @@ def _indicators(cells: Cells, counter: CountVectorizer, fit: bool = False) -> sp
     return sp.csr_array(distinct)[cells.categories.codes.astype(np.int64)]
 
 
-class Text(Kind):
+class Text(Column):
     name = "text"
 
     @staticmethod
@@ -50,6 +52,9 @@ class Text(Kind):
         carried = target.share(target.texts.isin(source.texts))
         return bool((words > 1.5 and repeats < 0.5) or (words > _LONGEST_TAG + 1 and carried < 0.9))
 
+    def recognises(self, source: Cells, target: Cells) -> bool:
+        return not source.numeric
+
     def fit(self, source: Cells, target: Cells) -> Field | None:
         if not self.suits(source, target):
             return None
@@ -61,11 +66,30 @@ class Text(Kind):
         words = counter.get_feature_names_out()[commonest].tolist()
         return {"words": words} if words else None
 
-    def encode(self, field: Field, cells: Cells) -> Any:
+    def transform(self, field: Field, cells: Cells) -> Any:
         return _indicators(cells, self._counter(field["words"]))
 
     def names(self, field: Field) -> list[str]:
         return [f"{field['name']} has {word!r}" for word in field["words"]]
+
+    def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
+        shares = self.transform(field, cells).mean(axis=0)
+        top = np.argsort(-shares, kind="stable")[:BARS]
+        return {"top": top.tolist(), "shares": shares[top].tolist(), "count": float(shares.sum())}
+
+    def compare(self, field: Field, cells: Cells) -> Comparison:
+        summary = field["summary"]
+        shares = self.transform(field, cells).mean(axis=0)
+        warning = None
+        if (count := float(shares.sum())) < _FAMILIAR * summary["count"]:
+            text = (
+                f"has {count:.1f} familiar words for each node, against {summary['count']:.1f} in "
+                "the source. Check its language and spelling, or train again with this graph as "
+                "the target"
+            )
+            warning = about(field, text, "column-words", source=summary["count"], here=count)
+        words = [field["words"][k] for k in summary["top"]]
+        return Comparison(warning, words, summary["shares"], shares[summary["top"]].tolist())
 
 
 class Tags(Text):

@@ -27,19 +27,27 @@ def load(
     A graph that is an object is called ``role`` in messages.
     """
     options = options or ReadOptions()
+    registry = registry or make_registry()
     dataset = settled(_load(graph, options, registry, role), options)
     if dataset.items is not None and dataset.items.labels is not None:
         items = settled(dataset.items, options)
         dataset = replace(
             dataset, items=replace(items, notes=[]), notes=dataset.notes + items.notes
         )
+    if kinds := _plugin_columns(registry):
+        own = dataset.items and replace(dataset.items, kinds=kinds)
+        dataset = replace(dataset, kinds=kinds, items=own)
     return dataset
 
 
-def _load(graph: Any, options: ReadOptions, registry: Registry | None, role: str) -> Dataset:
+def _plugin_columns(registry: Registry) -> dict[str, Any]:
+    specs = [registry.get("column", name) for name in registry.names("column")]
+    return {spec.name: spec.build() for spec in specs if registry.is_outside(spec)}
+
+
+def _load(graph: Any, options: ReadOptions, registry: Registry, role: str) -> Dataset:
     if not isinstance(graph, str | os.PathLike):
         return objects.read_object(role, graph, options)
-    registry = registry or make_registry()
     if named.is_named(graph, registry):
         return named.build(str(graph), registry)
     path = Path(graph).expanduser()

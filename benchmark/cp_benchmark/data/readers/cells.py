@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table
 
@@ -211,9 +211,9 @@ def read_columns(
     categorical: Collection[str],
     decimal: str | None,
     options: ReadOptions | None = None,
-) -> dict[str, Column]:
+) -> dict[str, Values]:
     """A column is numeric if at least half of its filled cells look like numbers."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, Values] = {}
     doubtful, numeric = [], []
     for name in names:
         cells = table.columns[name]

@@ -6,10 +6,11 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.dataset import WHY_UNLABELLED, Dataset
 from cp_benchmark.data.readers.cells import MISSING
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
+from cp_plugins.findings import Finding
 
 MAX_CLASSES = 1000
 _MARKERS = (
@@ -45,7 +46,8 @@ def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
     codes = np.append(pd.Index(classes, object).get_indexer(names), -1)[dataset.labels.codes]
     if none:
         blanked = ((codes < 0) & (dataset.labels.codes >= 0)).sum()
-        notes.append(f"{blanked:,} nodes have a label that --unlabelled names")
+        text = f"{blanked:,} nodes have a label that --unlabelled names"
+        notes.append(Finding(text, WHY_UNLABELLED, "note"))
     for name in classes:
         if name.lower() in _MARKERS:
             notes.append(f"{name!r} is read as a class. If it means none, pass --unlabelled={name}")

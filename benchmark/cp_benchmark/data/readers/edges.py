@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.nodes import read_classes
 from cp_benchmark.data.readers.options import ReadOptions
@@ -37,7 +37,7 @@ class Edges:
     no_header: NoHeaderError | None = None
     """What to raise if the first row turns out not to be an edge."""
     labels: pd.Categorical | None = None
-    columns: dict[str, Column] | None = None
+    columns: dict[str, Values] | None = None
     """The edges' own features. They and the labels are read only if edges are classified."""
 
     @property

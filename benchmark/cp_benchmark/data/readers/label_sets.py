@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.classes import MAX_CLASSES, markers
 from cp_benchmark.data.readers.options import ReadOptions
@@ -24,7 +24,7 @@ def flag_columns(names: Sequence[str], options: ReadOptions) -> list[str]:
     return [name for name in names if _PREFIX.fullmatch(name)]
 
 
-def from_flags(table: Table, columns: dict[str, Column], lines: np.ndarray) -> LabelSets:
+def from_flags(table: Table, columns: dict[str, Values], lines: np.ndarray) -> LabelSets:
     """An empty cell is 0, unless the whole row is empty."""
     for name, column in columns.items():
         values = pd.to_numeric(np.asarray(column), errors="coerce")

@@ -17,6 +17,7 @@ from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
+from cp_plugins.findings import Finding
 from cp_plugins.graph import inputs, pyg
 from cp_plugins.graph.labels import positions
 
@@ -36,6 +37,7 @@ _KEYS = {
     "class names": "class_names label_names",
     "mask": "train_mask train_masks train_idx idx_train",
 }
+FIRST_LABEL_KEPT = "first-label-kept"
 SEVERAL = "nodes have several labels; the first is kept, unless --head is multilabel or edge"
 _SPARE = 10**6  # nodes or features that a file may state without any entry for them
 
@@ -128,7 +130,7 @@ def _set_labels(dataset: Dataset, y: Any, names: Any) -> None:
     if y.ndim == 2 and len(y) == nodes and y.shape[1] > 1:
         counts = np.count_nonzero(y > 0, axis=1)
         if several := int((counts > 1).sum()):
-            dataset.notes.append(f"{several:,} {SEVERAL}")
+            dataset.notes.append(Finding(f"{several:,} {SEVERAL}", FIRST_LABEL_KEPT, "note"))
         texts = _texts(names) if np.size(names) == y.shape[1] else map(str, range(y.shape[1]))
         blank = ~(y >= 0).all(1, keepdims=True)
         dataset.label_sets = list(map(str, texts)), np.where(blank, -1, y > 0).astype(np.int8)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cp_benchmark.data.dataset import Column
+from cp_benchmark.data.dataset import WHY_UNLABELLED, Values
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.label_sets import LabelSets, flag_columns, from_flags, from_lists
@@ -24,6 +24,7 @@ from cp_benchmark.data.readers.roles import (
 )
 from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, Table, read_table, tidy
+from cp_plugins.findings import Finding
 
 _MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
 _MANY = 10  # rows; among fewer, every class may really have one node
@@ -33,7 +34,7 @@ _MANY = 10  # rows; among fewer, every class may really have one node
 class Nodes:
     table: Table
     ids: pa.Array
-    columns: dict[str, Column]
+    columns: dict[str, Values]
     label_name: str | None
     labels: pd.Categorical | None
     train_mask: np.ndarray | None
@@ -54,7 +55,7 @@ def _drop_index(table: Table, id_name: str) -> None:
                     table.notes.append(f"{table.path.name}: ignored the row index column")
 
 
-def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Column]) -> np.ndarray:
+def _first_rows(table: Table, ids: pa.Array, columns: dict[str, Values]) -> np.ndarray:
     """Which rows are the first for their id. Later ones must agree with the first."""
     codes = ids.dictionary_encode().indices.to_numpy()
     if codes[-1] == len(ids) - 1:
@@ -100,7 +101,8 @@ def _label_column(
             cause = "is the same in every row"  # a graph database's type of node
         else:
             continue
-        table.notes.append(f"{table.path.name}: column {name!r} {cause}, so it is not the label")
+        text = f"{table.path.name}: column {name!r} {cause}, so it is not the label"
+        table.notes.append(Finding(text, WHY_UNLABELLED, "note"))
         if name not in options.features and name not in DOUBTFUL_LABELS:
             names.remove(name)
         return _label_column(table, names, others, options)
@@ -195,7 +197,8 @@ def read_nodes(
             else read_classes(table, label_name)
         )
         if label_name != "label":
-            table.notes.append(f"{path.name}: column {label_name!r} is the label")
+            text = f"{path.name}: column {label_name!r} is the label"
+            table.notes.append(Finding(text, WHY_UNLABELLED, "note"))
     if graph_name:
         columns[graph_name] = cells.categories(required(table, graph_name, "graph"))
     first = _first_rows(table, ids, columns)

@@ -13,7 +13,7 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
 from cp_plugins.graph.items import count_items
-from cp_plugins.heads.multilabel import label_matrix
+from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.registry import make_registry
 
 _DRAWING = ("viz", "spells", "shape_type")

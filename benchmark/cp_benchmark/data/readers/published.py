@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from cp_benchmark.data.dataset import Dataset, assemble, numbered_labels
+from cp_benchmark.data.dataset import WHY_UNLABELLED, Dataset, assemble, numbered_labels
 from cp_benchmark.data.readers import cells, delimited
 from cp_benchmark.data.readers.matrices import read_mat
 from cp_benchmark.data.readers.table import Table, read_table
 from cp_benchmark.data.readers.text import read_text
 from cp_plugins.errors import InputError
+from cp_plugins.findings import Finding
 
 TWITCH_FEATURES = 3170
 AIRPORT_DEGREES = 239
@@ -139,7 +140,8 @@ def read_twitch(name: str, edges: Path, features: Path, target: Path) -> Dataset
     y = _twitch_labels(table, nodes)
     dataset.labels = numbered_labels(y)
     if (y < 0).any():
-        dataset.notes.append(f"{(y < 0).sum():,} nodes are not in {target.name}, so are unlabelled")
+        text = f"{(y < 0).sum():,} nodes are not in {target.name}, so are unlabelled"
+        dataset.notes.append(Finding(text, WHY_UNLABELLED, "note"))
     return dataset
 
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from cp_benchmark.data.dataset import Column, Dataset, assemble, named, table_of
+from cp_benchmark.data.dataset import Dataset, Values, assemble, named, table_of
 from cp_benchmark.data.readers.published import read_numbers
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
@@ -27,7 +27,7 @@ def _rows(path: Path, count: int, what: str, whole: bool) -> list[np.ndarray]:
     return list(values.T)
 
 
-def _columns(values: list[np.ndarray], name: str, numeric: bool) -> dict[str, Column]:
+def _columns(values: list[np.ndarray], name: str, numeric: bool) -> dict[str, Values]:
     cells = values if numeric else [named(*np.unique(v, return_inverse=True)) for v in values]
     return {f"{name}_{k}" if values[1:] else name: column for k, column in enumerate(cells, 1)}
 

@@ -1,0 +1,39 @@
+"""What a fitted model says of its own classes, columns and source."""
+
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.runs import scoring
+from cp_plugins.adapter import GraphAdapter
+
+
+def class_names(model: GraphAdapter) -> list[str]:
+    return model.metadata_.get("classes") or [str(c) for c in model.classes_]
+
+
+def schema_of(model: GraphAdapter) -> dict[str, Any]:
+    return model.metadata_.get("schema", {"kind": "matrix"})
+
+
+def source_shares(model: GraphAdapter) -> dict[str, float]:
+    trained = model
+    while trained.main_parent is not trained:
+        trained = trained.main_parent
+    reference = trained.reference()
+    shares = reference.state.shares.tolist() if reference else []
+    return dict(zip(class_names(model), shares, strict=False))
+
+
+def held_out(model: GraphAdapter) -> dict[str, Any]:
+    """Scores in percent on held-out source labels: of each candidate, and by class."""
+    models = {
+        name: {
+            key: value if key == "weight" else 100 * (value or 0) for key, value in scores.items()
+        }
+        for name, scores in model.history_.held_out.items()
+    }
+    truth, probabilities = None, np.empty(0)
+    if model.recipe().head.exclusive and (reference := model.reference()):
+        truth, probabilities = reference.state.labels, reference.state.held
+    return {"models": models, **scoring.by_class(truth, probabilities, class_names(model))}

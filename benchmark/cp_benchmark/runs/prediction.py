@@ -1,0 +1,122 @@
+"""A fitted model applied to a target. The command line, Python and the report all show this."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from cp_benchmark.data.target import Target
+from cp_benchmark.runs import checks, metadata, scoring
+from cp_benchmark.runs.predictions import prediction_columns, suggestions
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.analysis.sets import Sets
+from cp_plugins.findings import Finding
+from cp_plugins.graph import Graph
+
+_COVERAGE = 0.9  # if calibration labels are given without one
+
+
+def sets_of(
+    model: GraphAdapter, graph: Graph, coverage: float | None, calibration: Mapping[int, int]
+) -> Sets | None:
+    """None unless a coverage or calibration labels were given."""
+    if coverage is None and not calibration:
+        return None
+    labels = {node: model.classes_[number] for node, number in calibration.items()}
+    return model.predict_sets(graph, _COVERAGE if coverage is None else coverage, labels or None)
+
+
+def describe_sets(sets: Sets | None, calibration: Collection[int]) -> dict[str, Any]:
+    if sets is None:
+        return {}
+    size = float(np.asarray(sets).sum(1).mean())
+    return {
+        "sets": {
+            "guaranteed": sets.guaranteed,
+            "note": sets.note,
+            "mean_size": size,
+            "calibration_labels": len(calibration),
+        }
+    }
+
+
+def findings_json(warnings: list[str], notes: list[str]) -> dict[str, Any]:
+    """Each as a text, and all with their codes."""
+    findings = [*map(Finding.of, warnings), *(Finding.of(note, "note") for note in notes)]
+    return {"warnings": warnings, "notes": notes, "findings": [f.to_json() for f in findings]}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: GraphAdapter
+    target: Target
+    probabilities: np.ndarray
+    """A row for each of the target's, and a column for each of its ``classes``."""
+    sets: Sets | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: GraphAdapter,
+        target: Target,
+        coverage: float | None = None,
+        probabilities: np.ndarray | None = None,
+    ) -> Self:
+        """``probabilities`` may be given, if the model has computed them already."""
+        graph = target.domain.graph
+        if probabilities is None:
+            probabilities = model.predict_proba(graph)
+        sets = sets_of(model, graph, coverage, target.calibration)
+        return cls(model, target, probabilities, sets)
+
+    @cached_property
+    def assessment(self) -> dict[str, Any]:
+        return checks.assess(self.model, self.target.domain.graph, self.target.drift)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's class by name or, with several labels, a 0 or 1 for each class."""
+        chosen = self.model.head_.decode(self.probabilities)
+        return chosen if chosen.ndim > 1 else np.array(self.target.classes, object)[chosen]
+
+    @property
+    def estimate(self) -> dict[str, Any]:
+        return self.assessment["estimate"]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The warnings, and then the notes."""
+        notes = (Finding.of(note, "note") for note in self.target.notes)
+        return [*self.assessment["warnings"], *notes, *self.assessment["notes"]]
+
+    def table(self) -> dict[str, Any]:
+        """The columns of ``predictions.csv``."""
+        if self.target.whole:
+            return suggestions(self.model, *self.target.whole)
+        return prediction_columns(
+            self.target.keys,
+            self.probabilities,
+            self.target.classes,
+            oracle=self.model.oracle_,
+            known=self.target.domain.training_rows.tolist(),
+            sets=self.sets,
+            head=self.model.head_,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """What ``predict --json`` prints, and ``result.json`` has too."""
+        model, target = self.model, self.target
+        return {
+            "nodes": target.domain.graph.num_nodes,
+            "items": model.head_.noun,
+            "oracle": model.oracle_,
+            "known": len(target.domain.training_rows),
+            **scoring.by_class(target.truth, self.probabilities, target.classes),
+            **scoring.metrics(model.head_, target.truth, self.probabilities),
+            "estimate": self.estimate,
+            "source_shares": metadata.source_shares(model),
+            **describe_sets(self.sets, target.calibration),
+            **findings_json(self.assessment["warnings"], target.notes + self.assessment["notes"]),
+        }

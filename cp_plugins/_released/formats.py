@@ -1,0 +1,76 @@
+"""Brings saved models, checkpoints and pickles of earlier releases up to date."""
+
+from collections.abc import Mapping
+from typing import Any
+
+CANDIDATE_NAMES = {
+    "no edges": "no-edges",
+    "Weisfeiler-Lehman": "wl-counts",
+    "Weisfeiler-Lehman, deeper": "wl-deep",
+    "Weisfeiler-Lehman, present": "wl-present",
+    "Weisfeiler-Lehman, trees": "wl-trees",
+}
+# Up to version 2 of the model, by the start of a tensor's name. The first that matches counts.
+_IN_ENSEMBLE = {
+    "jury.panel.": "ensemble.candidates.",
+    "jury.pool.": "ensemble.stack.",
+    "jury.": "ensemble.accuracy.",
+    "told.": "ensemble.",
+    "panel.": "ensemble.candidates.models.",
+    "pool.": "ensemble.stack.",
+}
+
+
+def _within_owner(key: str, has_network: bool) -> str:
+    for old, new in _IN_ENSEMBLE.items():
+        if key.startswith(old):
+            parts = (new + key.removeprefix(old)).split(".")
+            return ".".join(CANDIDATE_NAMES.get(part, part) for part in parts)
+    return f"network.{key}" if has_network else key
+
+
+def upgraded_tensors(tensors: Mapping[str, Any], module: Any, version: int) -> dict[str, Any]:
+    """Until version 3, ``auto`` was its own network, and its ensemble was in several parts."""
+    tensors = dict(tensors)
+    if version >= 3:
+        return tensors
+    for path, owner in module.named_modules():
+        if "ensemble" in owner._modules:
+            prefix = f"{path}." if path else ""
+            own = [key for key in tensors if key.startswith(prefix)]
+            has_network = "network" in owner._modules
+            tensors |= {
+                prefix + _within_owner(key.removeprefix(prefix), has_network): value
+                for key, value in [(key, tensors.pop(key)) for key in own]
+            }
+    return tensors
+
+
+def upgraded_checkpoint(saved: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Version 1 names its tensors as version 2 of the model does."""
+    if saved["format_version"] > 1:
+        return saved
+    weights, *rest = saved["best"]
+    best = upgraded_tensors(weights, model, 2), *rest
+    return saved | {"model": upgraded_tensors(saved["model"], model, 2), "best": best}
+
+
+def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled estimator's attributes, with those that its release lacked."""
+    from cp_plugins.analysis.answers import Answers
+    from cp_plugins.heads.base import Head
+    from cp_plugins.nn.latest import Latest
+    from cp_plugins.registry import make_registry
+    from cp_plugins.registry.builtin import DEFAULT_HEAD
+    from cp_plugins.training.trainer import History
+
+    state = {"head": DEFAULT_HEAD} | state
+    if "model_" not in state:
+        return state
+    later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
+    state = later | {"head_": Head(), "parents_": [], "_latest": Latest()} | state
+    state["history_"] = History(**vars(state["history_"]))  # which fills in later fields
+    if state["encoding_"] is None:  # the first release scaled within the method
+        spec = make_registry().get("encoding", vars(state["model_"]).pop("scaling"))
+        state["encoding_"] = spec.build(state["n_features_in_"])
+    return state

@@ -1,0 +1,94 @@
+"""Any registered method as a candidate of ``auto``."""
+
+import io
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cp_plugins import storage
+from cp_plugins.adapter import saving
+from cp_plugins.adapter.graph_adapter import GraphAdapter
+from cp_plugins.candidates.base import ABSENT, Candidate
+from cp_plugins.errors import AdaptationWarning
+from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.domain import Domain
+from cp_plugins.registry.files import Portable
+
+
+@dataclass(frozen=True)
+class SavedMethod:
+    header: str
+    tensors: bytes
+
+
+def _whole(graph: Graph) -> Graph:
+    """The nodes and edges behind a table of measurements, since the method makes its own."""
+    return graph if graph.rows_are_nodes else graph.given or graph
+
+
+class MethodCandidate(Candidate):
+    """It trains with the method's own defaults, on the device that the graphs are on."""
+
+    state: SavedMethod
+    several_labels = True
+
+    def __init__(
+        self,
+        method: str,
+        head: str,
+        plugins: Sequence[object],
+        seed: int,
+        params: Mapping[str, Any],
+    ) -> None:
+        super().__init__()
+        self.choices: dict[str, Any] = {"method": method, "head": head, "seed": seed}
+        self.plugins = Portable(list(plugins))
+        recipe = GraphAdapter(**self.choices, plugins=plugins).recipe()
+        self.adapts = bool(recipe.alignments) or recipe.method.source_free
+        self.takes_known = not recipe.method.no_known
+        # A method's defaults may override its parameters' own, so only changed values are passed.
+        usual = {param.name: param.default for param in recipe.method.params} | {"epochs": 0}
+        self.choices["params"] = {k: v for k, v in params.items() if v != usual[k]}
+        self._estimator: GraphAdapter | None = None
+
+    def fit(self, domains: Sequence[Domain], classes: int) -> None:
+        source, *others = domains
+        target = _whole(others[0].graph) if others else None
+        known = None
+        if others and self.takes_known and len(rows := others[0].training_rows):
+            known = dict(zip(rows.tolist(), others[0].labels[rows].tolist(), strict=True))
+        device = str(source.graph.device)
+        estimator = GraphAdapter(**self.choices, device=device, plugins=self.plugins.plugins)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AdaptationWarning)  # its weight will say as much
+            estimator.fit(LabelledGraph(_whole(source.graph), source.codes), target, known=known)
+        estimator.forget_source()
+        header, tensors = saving.dump(estimator)
+        header |= {"all_classes": classes, **storage.stamp("model")}
+        torch.save({key: value.cpu() for key, value in tensors.items()}, file := io.BytesIO())
+        self.state = SavedMethod(json.dumps(header), file.getvalue())
+        self._estimator = estimator
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        before = vars(self).get("state")
+        super().restore(arrays)
+        if vars(self).get("state") != before:
+            self._estimator = None
+
+    def score(self, domain: Domain) -> np.ndarray:
+        header = json.loads(self.state.header)
+        if self._estimator is None:
+            tensors = torch.load(io.BytesIO(self.state.tensors), "cpu", weights_only=True)
+            self._estimator = saving.restore(
+                GraphAdapter, header, tensors, plugins=self.plugins.plugins
+            )
+        self._estimator.device = str(domain.graph.device)
+        own = self._estimator.decision_function(_whole(domain.graph), domain.role)
+        logits = np.full((len(own), header["all_classes"]), ABSENT) + own.min(1, keepdims=True)
+        logits[:, self._estimator.classes_] = own
+        return logits

@@ -1,0 +1,97 @@
+"""A fitted estimator as a JSON header and plain tensors, and back."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cp_plugins import __version__, storage
+from cp_plugins._released.formats import upgraded_tensors
+from cp_plugins.adapter import parents
+from cp_plugins.adapter.state import FittedState
+from cp_plugins.analysis.reference import Reference
+from cp_plugins.findings import Finding
+from cp_plugins.training import preparing, stages
+from cp_plugins.training.devices import seeded
+from cp_plugins.training.trainer import History
+
+Header = dict[str, Any]
+Tensors = dict[str, Tensor]
+
+
+def _by_prefix(encoding: nn.Module, answers: nn.Module, reference: nn.Module | None) -> dict:
+    """The modules beside the model, by what starts their tensors' names."""
+    modules = {"encoding:": encoding, "answers:": answers}
+    return modules | ({"reference:": reference} if reference else {})
+
+
+def dump(estimator: Any) -> tuple[Header, Tensors]:
+    reference = estimator.reference()
+    header = {
+        "cpgda": __version__,
+        "config": estimator.config_.to_dict(),
+        "seed": estimator.seed_,
+        "oracle": estimator.oracle_,
+        "features": estimator.n_features_in_,
+        "classes": estimator.classes_.tolist(),
+        "adapted": estimator.adapted_,
+        "known": estimator.n_known_,
+        "reference": reference is not None,
+        "head": estimator.head_.state,
+        "history": asdict(estimator.history_),
+        "findings": [Finding.of(text).to_json() for text in estimator.history_.warnings],
+        "metadata": estimator.metadata_,
+        "parents": [],
+    }
+    tensors = estimator.model_.state_dict()
+    for prefix, module in _by_prefix(estimator.encoding_, estimator.answers_, reference).items():
+        tensors |= module.state_dict(prefix=prefix)
+    for number, parent in enumerate(estimator.parents_):
+        own_header, own_tensors = dump(parent)
+        header["parents"].append(own_header)
+        tensors |= {f"parent {number}:{key}": value for key, value in own_tensors.items()}
+    return header, tensors
+
+
+def _taken(tensors: Tensors, prefix: str) -> Tensors:
+    keys = [key for key in tensors if key.startswith(prefix)]
+    return {key.removeprefix(prefix): tensors.pop(key) for key in keys}
+
+
+def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
+    """An estimator of this class. ``where`` has its device and plugins."""
+    version = header.get("format_version", storage.VERSIONS["model"])
+    estimator = kind(**header["config"], seed=header["seed"], **where)
+    recipe = estimator.recipe()
+    classes = np.array(header["classes"])
+    features = header["features"]
+    history = History(**header["history"])
+    if "findings" in header:
+        history = replace(history, warnings=list(map(Finding.from_json, header["findings"])))
+    head = preparing.make_head(recipe)
+    head.state = header.get("head", {})
+    parts = preparing.parts_of(recipe, features, classes, header["adapted"], estimator.seed, head)
+
+    models = [
+        restore(kind, own | {"format_version": version}, _taken(tensors, f"parent {k}:"), **where)
+        for k, own in enumerate(header.get("parents", ()))
+    ]
+    if models:
+        views = parents.parents_of(models, features, history.source_weights)
+        parts = replace(parts, parents=tuple(views))
+    with seeded(estimator.seed, torch.device("cpu")):
+        encoding = preparing.build_encoding(parts)
+        model = stages.build(parts, encoding)
+
+    state = FittedState(
+        parts, classes, encoding, model, history, models, metadata=header["metadata"]
+    )
+    if header.get("reference"):
+        state.reference = Reference(model, features, parts.seed, recipe.head.exclusive)
+    for prefix, module in _by_prefix(encoding, state.answers, state.reference).items():
+        module.load_state_dict(upgraded_tensors(_taken(tensors, prefix), module, version))
+    model.load_state_dict(upgraded_tensors(tensors, model, version))
+    estimator._adopt(state)
+    return estimator

@@ -1,0 +1,1 @@
+"""The models that an ensemble pools: regressions, trees and subtree counts."""

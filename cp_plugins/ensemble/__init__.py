@@ -1,0 +1,1 @@
+"""Pools a network with candidates: their weights, the class shares, and the accuracy."""

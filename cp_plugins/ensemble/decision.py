@@ -1,0 +1,53 @@
+"""From calibrated probabilities to labels that do not lose the small classes."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from cp_plugins.ensemble.offsets import reliability
+
+_TILTS = np.linspace(-1.5, 1.5, 21)
+_PRICE = 0.005  # of Macro-F1 for a squared tilt, so that a flat optimum moves nothing
+_CELLS = 100_000  # of the probabilities, which are plenty for a mean
+_MOST_CLASSES = 50  # only the smallest are tilted, since each costs a search
+_SWEEPS = 2  # over the classes, as one's best tilt depends on the others'
+_SHARPNESS = (0.2, 1.5)  # a shift makes a model too sure far more often than too modest
+
+
+def expected_macro_f1(p: np.ndarray, labels: np.ndarray) -> float:
+    classes = p.shape[1]
+    right = np.bincount(labels, p[np.arange(len(p)), labels], classes)
+    return float(np.mean(2 * right / (np.bincount(labels, minlength=classes) + p.sum(0) + 1e-12)))
+
+
+def tilts(log_p: np.ndarray) -> np.ndarray:
+    """The offsets for the classes under which the probabilities expect the best Macro-F1."""
+    log_p = log_p[:: 1 + log_p.size // _CELLS]
+    p = np.exp(log_p)
+    best = np.zeros(log_p.shape[1])
+    for label in np.tile(np.argsort(p.sum(0))[:_MOST_CLASSES], _SWEEPS):
+        others = log_p + best
+        others[:, label] = -np.inf
+        lead = log_p[:, label] - others.max(1)
+        rival = others.argmax(1)
+        gains = [expected_macro_f1(p, np.where(lead + t > 0, label, rival)) for t in _TILTS]
+        best[label] = _TILTS[np.argmax(gains - _PRICE * _TILTS**2)]
+    return best * reliability(len(p))
+
+
+def tilted(log_p: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+    """Log probabilities whose largest is the tilted choice. Only close calls are changed."""
+    top = np.sort(log_p + tilt, axis=1)[:, -2:]
+    closeness = (1 - (top[:, 1] - top[:, 0]) / (2 * np.ptp(tilt) + 1e-12)).clip(0)
+    return log_softmax(log_p + closeness[:, None] * tilt, axis=1)
+
+
+def inverse_temperature(log_p: np.ndarray, accuracy: float) -> float:
+    """The factor for the logits that brings the mean confidence nearest to ``accuracy``."""
+    some = log_p[:: 1 + log_p.size // _CELLS]
+
+    def gap(factor: float) -> float:
+        return abs(np.exp(log_softmax(factor * some, axis=1).max(1)).mean() - accuracy)
+
+    factor = minimize_scalar(gap, bounds=_SHARPNESS, method="bounded").x
+    return float(factor ** reliability(len(log_p)))

@@ -1,0 +1,102 @@
+"""A domain: the rows of a graph that are in play, and the labels that training may see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from cp_plugins.graph.graph import Graph
+from cp_plugins.graph.items import count_items
+from cp_plugins.graph.labels import UNLABELLED, labelled
+from cp_plugins.graph.large import is_large
+
+Role = Literal["source", "target"]
+"""Which of the two a graph is. Some methods treat them differently."""
+SAMPLED = 20_000
+"""The labels of a large graph that a sample keeps. More barely improve a simple model."""
+_SAMPLED_NODES = 200_000  # with their neighbours, so that hubs cannot make the sample large
+_FEWEST_SAMPLED = 2000  # labels, however many neighbours they have
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Each array has an entry for each row of the graph: a node, an edge, a pair or a small graph.
+
+    Domains may share a graph, and differ in the rows that are in play.
+    """
+
+    graph: Graph
+    in_play: np.ndarray
+    """True for the domain's rows. The graph's other rows only surround them."""
+    labels: np.ndarray
+    """A class's position, or a row of 0 and 1. It means nothing where ``labelled`` is false."""
+    labelled: np.ndarray
+    """True where training may see the label."""
+    weight: float | np.ndarray = 1.0
+    """What a label counts for: one value, or one for each row."""
+    role: Role = "target"
+    ids: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, graph: Graph, codes: np.ndarray | None = None, **others: Any) -> Self:
+        """All rows of a graph, with labels in torch's form, where a negative one is none."""
+        count = count_items(graph)
+        if codes is None:
+            codes = np.broadcast_to(np.int64(UNLABELLED), count)
+        return cls(graph, np.broadcast_to(True, count), codes, labelled(codes), **others)
+
+    @classmethod
+    def knowing(cls, graph: Graph, known: Mapping[int, int], **others: Any) -> Self:
+        """All rows of a graph, with the classes of some."""
+        codes = np.full(count_items(graph), UNLABELLED)
+        codes[list(known)] = list(known.values())
+        return cls.of(graph, codes, **others)
+
+    @property
+    def training_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.labelled & self.in_play)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """The labels in torch's form."""
+        return np.where(self.labelled & self.in_play, self.labels.T, UNLABELLED).T
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.broadcast_to(np.float32(self.weight), len(self.labelled))
+
+    def on(self, graph: Graph) -> Self:
+        """The same rows, with other features."""
+        return replace(self, graph=graph)
+
+    def hiding(self, rows: np.ndarray) -> Self:
+        """Without the labels of these rows."""
+        visible = self.labelled.copy()
+        visible[rows] = False
+        return replace(self, labelled=visible)
+
+    def sampled(self, neighbours: bool = True) -> "Domain":
+        """Of a large graph, a sample of the labelled nodes, with all their neighbours."""
+        graph = self.graph
+        if not is_large(graph.num_nodes) or not len(rows := self.training_rows):
+            return self
+        rows = np.random.default_rng(0).choice(rows, min(SAMPLED, len(rows)), replace=False)
+        nodes = np.sort(rows)
+        if neighbours:
+            reached = (np.diff(graph.links.indptr)[rows] + 1).cumsum()
+            rows = rows[: max(np.searchsorted(reached, _SAMPLED_NODES), _FEWEST_SAMPLED)]
+            nodes = np.union1d(rows, graph.links[rows].indices)
+        part = graph.with_links(graph.links[nodes][:, nodes], graph.matrix[nodes])
+        part.flow = None if graph.flow is None else graph.flow[nodes]
+        return Domain(
+            part,
+            in_play=np.isin(nodes, rows),
+            labels=self.labels[nodes],
+            labelled=self.labelled[nodes],
+            weight=self.weights[nodes],
+            role=self.role,
+            ids=None if self.ids is None else self.ids[nodes],
+            times=None if self.times is None else self.times[nodes],
+        )

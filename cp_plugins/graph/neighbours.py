@@ -1,0 +1,31 @@
+"""What a node's neighbours add to its features: their mean, and their number."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cp_plugins.graph.graph import Graph
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.operators import normalise_rows
+
+
+def averaging(graph: Graph) -> sp.csr_array:
+    """The matrix that takes the neighbours' mean. An isolated node is its own neighbour."""
+
+    def build() -> sp.csr_array:
+        alone = sp.diags_array((np.diff(graph.links.indptr) == 0).astype(graph.links.dtype))
+        if not is_large(graph.num_nodes):
+            return normalise_rows(graph.links + alone).astype(np.float32)
+        result = sp.csr_array(graph.links + alone, dtype=np.float32)
+        result.data /= result.sum(axis=1).repeat(np.diff(result.indptr))
+        return result
+
+    return graph.plainest.cached("averaging", build)
+
+
+def structure(graph: Graph, directed: Any) -> np.ndarray:
+    """Log degree and, for a model of directed graphs, log out- and in-degree."""
+    degrees = np.diff(graph.links.indptr)[:, None]
+    flow = np.tile(degrees / 2, 2) if graph.flow is None else graph.flow
+    return np.log1p(np.hstack([degrees, flow]) if directed else degrees).astype(np.float32)

@@ -1,0 +1,119 @@
+"""Tables that describe node pairs and small graphs, for simple models and for read-outs."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+
+from cp_plugins.encodings.scalings import host_features
+from cp_plugins.encodings.tamed import dense
+from cp_plugins.graph import Graph
+from cp_plugins.graph.items import count_items
+from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
+
+_COLUMNS = 128  # features that a table shows one by one
+_FILLED = 0.05  # of the nodes; a rarer feature is a word
+_ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
+_SKETCH = 256  # random directions, which keep a cosine to within about 0.06
+ADAMIC_ADAR, COSINE = 0, 1
+"""Columns of ``likeness``."""
+
+
+def fullest_columns(graph: Graph) -> list[int]:
+    """The features that a table shows one by one. Words, which are rare, enter by likeness."""
+    filled = np.asarray((graph.matrix != 0).mean(axis=0)).ravel()
+    best = np.argsort(-filled, kind="stable")[:_COLUMNS]
+    return sorted(best[(filled[best] > _FILLED) | (graph.num_features <= _COLUMNS)].tolist())
+
+
+def dots(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
+    """The product of row u of one matrix and row v of another, for each pair (u, v)."""
+    sizes = [
+        np.diff(m.indptr) if sp.issparse(m) else np.full(len(m), m.shape[1])
+        for m in (first, second)
+    ]
+    cost = np.cumsum(sizes[0][pairs[0]] + sizes[1][pairs[1]]) // _ENTRIES
+    chunks = np.split(pairs, np.flatnonzero(np.diff(cost)) + 1, axis=1)
+    return np.concatenate([(first[u] * second[v]).sum(axis=1) for u, v in chunks])
+
+
+def directions(graph: Graph) -> Any:
+    """Rows of length 1: TF-IDF for words, and standard scores for anything else."""
+    if sp.issparse(graph.matrix):
+        return sp.csr_array(normalize(host_features(graph, "tfidf")))
+    return normalize((graph.matrix - graph.matrix.mean(0)) * inverse(graph.matrix.std(0)))
+
+
+def sketch(x: Any) -> np.ndarray:
+    """Wide rows in fewer columns, with about the same products."""
+    if x.shape[1] <= _SKETCH:
+        return dense(x)
+    return x @ np.random.default_rng(0).standard_normal((x.shape[1], _SKETCH), np.float32)
+
+
+def likeness(graph: Graph, pairs: np.ndarray) -> np.ndarray:
+    """Adamic-Adar, the features' cosine, and further measures of shared neighbours and features."""
+    links = sp.csr_array(graph.links.sign())
+    x = directions(graph)
+    degrees = np.diff(links.indptr)
+    smooth = normalise_symmetric(graph.looped).astype(np.float32)
+    weights = inverse(np.log(np.maximum(degrees, 1))), np.ones(len(degrees)), inverse(degrees)
+    adamic, common, resource = (dots(links @ sp.diags_array(w), links, pairs) for w in weights)
+    low, high = np.sort(degrees[pairs], axis=0)
+    found = [adamic, dots(x, x, pairs), np.log1p(common), resource]
+    found += [common / np.maximum(low + high - common, 1), np.log1p(low), np.log1p(high)]
+    noise = np.random.default_rng(1).standard_normal((len(degrees), _SKETCH), np.float32)
+    for h in (sketch(x), noise):  # smoothed noise is alike where random walks meet
+        for steps in (1, 3):
+            for _ in range(steps):
+                h = smooth @ h
+            unit = normalize(h - h.mean(0))
+            found.append(dots(unit, unit, pairs))
+    return np.column_stack(found)
+
+
+def _with_own(graph: Graph, parts: list[np.ndarray]) -> np.ndarray:
+    own = [] if graph.item_features is None else [graph.item_features]
+    if any(map(sp.issparse, own)):
+        return sp.hstack([sp.csr_array(np.hstack(parts)), *own], format="csr")
+    return np.hstack([*parts, *own], dtype=np.float32)
+
+
+def pair_table(graph: Graph, columns: list[int], directed: bool) -> np.ndarray:
+    """Likeness, the weight, and the ends' features: in their order only if that means something."""
+    assert graph.pairs is not None
+    x = np.hstack([dense(graph.matrix[:, columns]), np.log1p(np.diff(graph.links.indptr))[:, None]])
+    first, second = x.astype(np.float32)[graph.pairs]
+    ends = [first, second] if directed else [first + second]
+    weights = np.log1p(graph.links[tuple(graph.pairs)])[:, None]
+    return _with_own(graph, [likeness(graph, graph.pairs), weights, *ends, np.abs(first - second)])
+
+
+def membership(graph: Graph) -> sp.csr_array:
+    """Graphs × nodes."""
+    entries = np.ones(graph.num_nodes, np.float32), (graph.members, np.arange(graph.num_nodes))
+    return sp.csr_array(entries, (count_items(graph), graph.num_nodes))
+
+
+def graph_table(graph: Graph, columns: list[int]) -> np.ndarray:
+    """Sizes, and the sums and means of features, degrees, triangles and neighbours' likeness."""
+    links = sp.csr_array(graph.links.sign())
+    members = membership(graph)
+    degrees = np.diff(links.indptr)
+    ends = np.array(links.nonzero())
+    triangles = np.bincount(ends[0], dots(links, links, ends), graph.num_nodes) / 2
+    own = dense(graph.matrix[:, columns])
+    x = np.column_stack(
+        [
+            degrees,
+            np.eye(7)[np.minimum(degrees, 6)],
+            triangles,
+            2 * triangles * inverse(degrees * (degrees - 1.0)),
+            own,
+            own * (normalise_rows(links) @ own),
+        ]
+    )
+    sizes = members.sum(axis=1)[:, None]
+    sums = members @ x
+    return _with_own(graph, [np.log(sizes), sums / sizes, np.sign(sums) * np.log1p(np.abs(sums))])

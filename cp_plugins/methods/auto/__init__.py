@@ -1,1 +1,0 @@
-"""``auto``: several candidates, the target's class shares, and one pooled answer."""

@@ -1,0 +1,54 @@
+"""One candidate as a whole method, which is how the simple baselines run."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from cp_plugins.candidates import subtrees
+from cp_plugins.candidates.base import Candidate, PerLabel
+from cp_plugins.candidates.logistic import Logistic
+from cp_plugins.candidates.trees import Trees
+from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Domain
+from cp_plugins.methods.base import Attribution, Method, Output, Parts, Role, Step, Terms
+
+
+class Single(Method):
+    """It is fitted at once, so its epochs do nothing."""
+
+    own_steps = True
+
+    def __init__(self, parts: Parts, learner: Candidate) -> None:
+        super().__init__(parts)
+        self.learner = learner if parts.recipe.head.exclusive else PerLabel(learner, parts.classes)
+        self.classes = parts.classes
+        self.align = parts.alignments(1)
+
+    def prepare(self, step: Step) -> None:
+        source, *others = step.domains()
+        self.learner.fit([source, *(d for d in others if d.labelled.any())], self.classes)
+
+    def losses(self, step: Step) -> Iterator[Terms]:
+        return iter(())
+
+    def forward(self, graph: Graph, domain: Role = "target") -> Output:
+        logits = self.learner.score(Domain.of(graph.plainest))
+        placed = torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
+        return Output(placed, placed)
+
+    def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:
+        slopes = self.learner.slopes(graph.plainest, seed)
+        return Attribution(None, [] if slopes is None else [(graph.plainest.matrix, *slopes)])
+
+
+def logistic(parts: Parts, neighbours: bool) -> Single:
+    return Single(parts, Logistic(neighbours, degree=neighbours))
+
+
+def trees(parts: Parts, rounds: int, leaves: int) -> Single:
+    return Single(parts, Trees(rounds, leaves, parts.seed))
+
+
+def weisfeiler_lehman(parts: Parts, rounds: int, counts: str) -> Single:
+    return Single(parts, subtrees.regression(rounds, counts))
