@@ -205,7 +205,7 @@ def check_method(method: str | Spec, plugins: Sequence[object] = (), **params: A
     head = next(head for head in heads if spec.takes(head))
     settings = {
         "epochs": 4,
-        "hidden": 8,
+        **({} if "hidden" in spec.unused else {"hidden": 8}),
         **({"base_epochs": 4} if spec.source_free else {}),
         **params,
     }

@@ -25,7 +25,8 @@ def tiny(
     }
     if backbone == "gprgnn":
         small["source_steps"] = 1
-    declared = model.recipe().declared
+    recipe = model.recipe()
+    declared = recipe.declared.keys() - recipe.unused
     return model.set_params(params={k: v for k, v in (small | params).items() if k in declared})
 
 

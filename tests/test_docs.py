@@ -17,6 +17,11 @@ def blocks(root, page, language):
     return found
 
 
+def words_and_numbers(line):
+    number = r"\d+(?:\.\d+)?"
+    return tuple(re.sub(number, "#", line).split()), list(map(float, re.findall(number, line)))
+
+
 @pytest.fixture
 def scratch(root, tmp_path, monkeypatch):
     shutil.copytree(root / "examples", tmp_path / "examples")
@@ -45,9 +50,9 @@ def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, re
         for line in text.splitlines()
         if line.startswith("cpgda")
     )
-    printed = [re.sub(r"[\d.]+", "0", line).split() for line in cli(*first).splitlines()]
-    for line in blocks(root, "README.md", "text")[0].splitlines():
-        assert re.sub(r"[\d.]+", "0", line).split() in printed
+    printed = dict(map(words_and_numbers, cli(*first).splitlines()))
+    for words, numbers in map(words_and_numbers, blocks(root, "README.md", "text")[0].splitlines()):
+        assert printed[words] == pytest.approx(numbers, abs=1)  # for another processor's rounding
     real("dblpv7")
     real("acmv9")
     for command in others:

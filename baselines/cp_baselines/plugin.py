@@ -73,6 +73,7 @@ def _walk_embedding(name: str, summary: str, *params: Param) -> MethodSpec:
         no_align=_NOTHING_TO_TRAIN,
         no_batches=_NOTHING_TO_TRAIN,
         no_head="its embeddings of two graphs have nothing in common",
+        unused=("dropout",),
         defaults={"lr": 0.02},
     )
 
@@ -99,7 +100,7 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         no_align=_NO_NETWORK,
         defaults={"features": "tamed", "epochs": 1, "refit": 1.0},
         no_batches=_NO_NETWORK,
-        unused=("lr", "weight_decay"),
+        unused=("lr", "weight_decay", "hidden", "dropout"),
         arrays=1,
         own_head=True,
         directed=True,
@@ -386,11 +387,14 @@ METHODS = [
         Param("neighbours", 40, "nearest nodes that vote on a label", low=1),
         Param("refresh", 20, "epochs between searches for them", low=1),
     ),
-    _source_free(
-        "Matcha",
-        "GPRGNN's hop weights, for compact classes",
-        "plain:gprgnn",
-        {"optimiser": "sgd", "momentum": 0.0, "lr": 0.1, "epochs": 50},
+    replace(
+        _source_free(
+            "Matcha",
+            "GPRGNN's hop weights, for compact classes",
+            "plain:gprgnn",
+            {"optimiser": "sgd", "momentum": 0.0, "lr": 0.1, "epochs": 50},
+        ),
+        unused=("hidden", "dropout", "weight_decay"),  # hop weights never decay
     ),
     _only_for(
         "graphs",

@@ -58,6 +58,7 @@ def source_free(
         Param("base_epochs", 0, "its epochs; 0 takes its own", low=0),
     )
     only_nodes = "it adapts models that give each node one class"
+    others |= {"unused": ("hidden", "dropout", *others.get("unused", ()))}  # its models' are fixed
     others |= {"no_head": only_nodes, "no_batches": "it keeps a state for each node of the target"}
     return MethodSpec(name, factory, summary, (*params, *first), source_free=True, **others)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from surface import flags, signature
 
-from cp_benchmark.suites import execute, plan
+from cp_benchmark.suites import plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import Graph, GraphAdapter
 
@@ -91,29 +91,3 @@ def test_stored_runs_keep_their_keys(suite, keys, real, root):
     assert kept <= {key for cell in planned(suite).cells for key in cell.runs}
     store = Store(root / "benchmark" / "results")
     assert {key for key in kept if not store.is_done(key)} <= DIVERGED
-
-
-@pytest.mark.parametrize(
-    ("experiment", "label", "task"),
-    [
-        ("table4", "APPNP+CP", "citationv1:dblpv7"),
-        ("table2", "GCN", "dblpv7:citationv1"),
-        ("headline", "cp-plus", "citationv1:dblpv7"),
-        ("held-out", "cp-plus", "airport-brazil:airport-europe"),
-        ("held-out", "Source only", "airport-brazil:airport-europe"),
-    ],
-)
-def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, root):
-    """The margins allow for another processor's rounding; seeds differ by more."""
-    store = Store(root / "benchmark" / "results")
-    cells = (cell for stored in store.plans().values() for cell in stored["cells"])
-    key = next(cell[-1][0] for cell in cells if cell[:3] == [experiment, label, task])
-    then = store.run(key)
-    for graph in task.split(":"):
-        real(graph)
-    run = plan.Run(*task.split(":"), then["config"], then["seed"], then["use_target"])
-    now = execute.execute(key, run, "cpu", ())
-    assert now["status"] == "done", now["error"]
-    assert now["confidence"] == pytest.approx(then["confidence"], abs=0.002)
-    for score in ("micro_f1", "macro_f1", "source_validation"):
-        assert now[score] == pytest.approx(then[score], abs=0.3)

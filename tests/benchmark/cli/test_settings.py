@@ -45,6 +45,14 @@ def molecules(seed):
     )
 
 
+def circles(seed):
+    """Ten groups of eight, with most of the edges within each and none between them."""
+    nodes = customers(seed, 80)[0]
+    within = np.triu(np.arange(80)[:, None] // 8 == np.arange(80) // 8, 1)
+    ends = np.argwhere(within & (np.random.default_rng(seed).random((80, 80)) < 0.8))
+    return nodes, pd.DataFrame(nodes.id.to_numpy()[ends], columns=["source", "target"])
+
+
 def friends(seed):
     return customers(seed, 80, homophily=1, signal=6)
 
@@ -59,7 +67,7 @@ def folders(tmp_path, monkeypatch):
     ("head", "make", "metric", "least", "columns"),
     [
         ("edge", payments, "average_precision", 90, "source,target,label,p_large,p_small"),
-        ("link", friends, "roc_auc", 55, "source,target,label,p_none,p_link"),
+        ("link", circles, "roc_auc", 93, "source,target,label,p_none,p_link"),
         ("multilabel", tagged, "micro_f1", 90, "id,label,p_loud,p_no,p_yes"),
         ("graph", molecules, "macro_f1", 95, "id,label,p_chain,p_ring"),
     ],

@@ -172,7 +172,7 @@ def test_a_features_part_is_the_slope_of_scaling_it(method, pair):
 
     def lead(factor):
         x = graph.matrix.copy()
-        centre = model.encoding_.kept["centre"][3] if method == "logistic" else 0
+        centre = model.encoding_.state.centre[3] if method == "logistic" else 0
         x[:, 3] = centre + factor * (x[:, 3] - centre)
         logits = model.decision_function(graph.with_features(x))[5]
         return logits[found.label] - logits[found.rival]

@@ -11,12 +11,13 @@ from helpers import normal
 from scipy.special import softmax
 
 from cp_plugins import ConfigError, Graph, GraphAdapter, Head, HeadSpec, hookimpl, testing
+from cp_plugins.candidates.subtrees import colours
 from cp_plugins.graph.items import Items, distinct_edges
 from cp_plugins.graph.synthetic import generate, graph_set, pair_for
-from cp_plugins.heads import link, measures
-from cp_plugins.heads.edge import ByClasses, agreement
-from cp_plugins.heads.multilabel import label_matrix
-from cp_plugins.methods.simple.subtrees import colours
+from cp_plugins.heads.labels.several import label_matrix
+from cp_plugins.heads.units import measures
+from cp_plugins.heads.units import pairs as link
+from cp_plugins.heads.units.edges import ByClasses, agreement
 
 HEADS = {"multilabel": "labels", "edge": "edges", "link": "pairs", "graph": "graphs"}
 
@@ -56,8 +57,14 @@ def test_every_method_takes_the_head_or_is_refused_by_name(head):
             with pytest.raises(ConfigError, match=f"{method} cannot take the head {head}"):
                 GraphAdapter(method, head=head).recipe()
         elif method in METHODS:
-            model = tiny(method, head=head).fit(source, target)
-            assert np.isfinite(model.predict_proba(target)).all(), method
+            short = {"epochs": 8, "lr": 0.01, "dropout": 0.0, "xi": 0.01, "validation": 0}
+            model = tiny(method, head=head, **short).fit(source, target)
+            if losses := model.history_.losses:
+                fitting = np.sum([losses.get(k, [0] * 8) for k in ("classification", "nodes")], 0)
+                assert fitting[-1] < fitting[0], method
+            else:  # it has no epochs
+                assert model.score(source) > 0.7, method
+            assert np.ptp(model.predict_proba(target), axis=0).all(), method
 
 
 @pytest.mark.parametrize("head", HEADS)

@@ -8,17 +8,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from cp_plugins import ConfigError, Graph, GraphAdapter, LabelledGraph
+from cp_plugins.candidates.logistic import Logistic
+from cp_plugins.candidates.trees import Trees
 from cp_plugins.encodings.tamed import Tamed, dense
+from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
+from cp_plugins.ensemble.offsets import offsets
+from cp_plugins.ensemble.shares import estimate_shares
+from cp_plugins.ensemble.stack import stack
+from cp_plugins.ensemble.stated import completed, stated_shares
+from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import hold_out
 from cp_plugins.graph.synthetic import generate
-from cp_plugins.methods.auto.decision import decide, tempered
-from cp_plugins.methods.auto.pool import stack
-from cp_plugins.methods.shares.mixture import estimate_shares
-from cp_plugins.methods.shares.offsets import offsets
-from cp_plugins.methods.shares.stated import completed, stated_shares
-from cp_plugins.methods.simple.base import Side
-from cp_plugins.methods.simple.logistic import Logistic
-from cp_plugins.methods.simple.trees import Trees
 
 FAST = {"epochs": 20}
 
@@ -29,19 +29,21 @@ def test_logistic_regression_is_scikit_learns_on_the_dense_table():
     degree = np.log1p(links.sum(1, keepdims=True))
     table = np.hstack([x, links @ x / links.sum(1, keepdims=True), degree - degree.mean()])
     model = Logistic(steps=500)
-    model.fit([Side(Graph(x, np.nonzero(links)), data.y)], 3)
+    model.fit([Domain.of(Graph(x, np.nonzero(links)), data.y)], 3)
     expected = LogisticRegression(C=10 / (2 * x.var(0).sum()), tol=1e-8).fit(table, data.y)
-    found = softmax(model(Graph(x, np.nonzero(links))), axis=1)
+    found = softmax(model.score(Domain.of(Graph(x, np.nonzero(links)))), axis=1)
     np.testing.assert_allclose(found, expected.predict_proba(table), atol=0.01)
 
 
 @pytest.mark.parametrize(("classes", "features"), [(2, 5), (4, 5), (3, 120)])
 def test_stored_trees_predict_as_scikit_learns(classes, features):
     source, target = (generate(150, features, classes, seed=seed) for seed in (0, 1))
-    trees, sides = Trees(rounds=8), [Side(source.graph, source.y)]
+    trees, sides = Trees(rounds=8), [Domain.of(source.graph, source.y)]
     trees.fit(sides, classes)
-    found = softmax(trees(target.graph), axis=1)
-    np.testing.assert_allclose(found, trees.grow(sides).predict_proba(trees.table(target.graph)))
+    found = softmax(trees.score(Domain.of(target.graph)), axis=1)
+    np.testing.assert_allclose(
+        found, trees.grown(sides)[0].predict_proba(trees.table(target.graph))
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda x: sp.hstack([x, sp.csr_array((200, 60))])])
@@ -97,12 +99,12 @@ def test_close_calls_go_to_the_rare_class_and_sure_ones_keep_their_probability()
     rng = np.random.default_rng(0)
     z = rng.normal(-2.5, 1.2, 5000)
     log_p, y = log_softmax(np.column_stack([0 * z, z]), axis=1), rng.logistic(size=5000) < z
-    decided = decide(log_p)
+    decided = tilted(log_p, tilts(log_p))
     before, after = (f1_score(y, p.argmax(1), average="macro") for p in (log_p, decided))
     assert after > before + 0.04
     np.testing.assert_allclose(decided[z < -4], log_p[z < -4], atol=1e-9)
     assert (np.diff(decided[np.argsort(z), 1]) >= 0).all()
-    cooler = tempered(decided, 0.8)
+    cooler = log_softmax(inverse_temperature(decided, 0.8) * decided, axis=1)
     assert np.exp(cooler.max(1)).mean() == pytest.approx(0.8, abs=0.005)
     assert (cooler.argmax(1) == decided.argmax(1)).all()
 

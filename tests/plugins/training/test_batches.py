@@ -75,11 +75,13 @@ def test_every_method_trains_in_batches_or_says_why_not(method):
         with pytest.raises(ConfigError, match="cannot train in batches"):
             tiny(method, sampling="batches").recipe()
         return
-    model = tiny(method, sampling="batches", batch_nodes=16).fit(*TINY, known={0: 1})
+    source, target = (generate(120, 6, 2, homophily=0.95, signal=5, seed=k) for k in (0, 1))
+    short = {"epochs": 20, "lr": 0.03, "xi": 0.01, "dropout": 0.0, "hidden": 16, "batch_nodes": 64}
+    model = tiny(method, sampling="batches", **short).fit(source, target, known={0: target.y[0]})
     assert model.history_.sampling == (
         "walks" if method in ("plain", "cp-plus", "auto") else "subgraphs"
     )
-    assert np.isfinite(model.predict_proba(TINY[1])).all()
+    assert model.score(target) > 0.85
 
 
 @pytest.mark.parametrize("backbone", ["appnp", "elastic", "heat"])
