@@ -21,6 +21,12 @@ _IN_ENSEMBLE = {
 }
 
 
+def released_candidates(head: Any) -> list[str]:
+    """Those that ``auto`` pooled until version 3 of the model, which lists its own."""
+    subtrees = ["wl-counts", "wl-deep", "wl-present", "wl-trees"] * (head.items == "graphs")
+    return [*["no-edges"] * head.kind.on_nodes, "logistic", "trees", *subtrees]
+
+
 def _within_owner(key: str, has_network: bool) -> str:
     for old, new in _IN_ENSEMBLE.items():
         if key.startswith(old):
@@ -52,7 +58,11 @@ def upgraded_checkpoint(saved: dict[str, Any], model: Any) -> dict[str, Any]:
         return saved
     weights, *rest = saved["best"]
     best = upgraded_tensors(weights, model, 2), *rest
-    return saved | {"model": upgraded_tensors(saved["model"], model, 2), "best": best}
+    tensors = upgraded_tensors(saved["model"], model, 2)
+    # The candidates have just been fitted again, and may be others than they were.
+    fresh = {key: value for key, value in model.state_dict().items() if key.startswith("ensemble.")}
+    trained = {key: value for key, value in tensors.items() if not key.startswith("ensemble.")}
+    return saved | {"model": trained | fresh, "best": best}
 
 
 def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
@@ -70,6 +80,9 @@ def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
     state = later | {"head_": Head(), "parents_": [], "_latest": Latest()} | state
     state["history_"] = History(**vars(state["history_"]))  # which fills in later fields
+    if "candidates_" not in state:
+        head = make_registry(state["plugins"]).get("head", state["head"])
+        state["candidates_"] = released_candidates(head)
     if state["encoding_"] is None:  # the first release scaled within the method
         spec = make_registry().get("encoding", vars(state["model_"]).pop("scaling"))
         state["encoding_"] = spec.build(state["n_features_in_"])

@@ -255,6 +255,7 @@ class Estimator(BaseEstimator):
         self.classes_ = state.classes
         self.history_ = state.history
         self.config_ = parts.recipe.config
+        self.candidates_ = parts.recipe.pooling.names
         self.oracle_ = parts.recipe.oracle or any(parent.oracle_ for parent in state.parents)
         self.parents_ = state.parents
         self.n_features_in_ = parts.features

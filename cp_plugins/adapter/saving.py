@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cp_plugins import __version__, storage
-from cp_plugins._released.formats import upgraded_tensors
+from cp_plugins._released.formats import released_candidates, upgraded_tensors
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.state import FittedState
 from cp_plugins.analysis.reference import Reference
@@ -32,6 +32,7 @@ def dump(estimator: Any) -> tuple[Header, Tensors]:
     header = {
         "cpgda": __version__,
         "config": estimator.config_.to_dict(),
+        "candidates": estimator.candidates_,
         "seed": estimator.seed_,
         "oracle": estimator.oracle_,
         "features": estimator.n_features_in_,
@@ -65,6 +66,8 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     version = header.get("format_version", storage.VERSIONS["model"])
     estimator = kind(**header["config"], seed=header["seed"], **where)
     recipe = estimator.recipe()
+    names = header.get("candidates") or released_candidates(recipe.head)
+    recipe.pooling = recipe.pooling.restored(names, recipe.head, recipe.registry)
     classes = np.array(header["classes"])
     features = header["features"]
     history = History(**header["history"])

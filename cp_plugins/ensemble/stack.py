@@ -66,7 +66,8 @@ class ClassWeights:
     weights: np.ndarray
     """Of the network, and then of each candidate."""
     sharpness: np.ndarray
-    """In the same order, the factor that calibrates each one's scores."""
+    """In the same order, a factor for each one's scores. A new fit calibrates only the network's,
+    whose scale depends on its depth."""
     smoothing: np.ndarray
     """The weights of a node's pooled scores, and of its neighbourhood's."""
     trust: float
@@ -110,11 +111,9 @@ class ClassStack(Fitted):
 
         each = list(validation.scores.values())
         count = len(each)
-        sharpness = np.concatenate([weigh("sharpening", [s], validation.rows, [1]) for s in each])
-        calibrated = [factor * scores for factor, scores in zip(sharpness, each, strict=True)]
-        votes = weigh("weighting", calibrated, validation.rows, [1 / count] * count, _CAUTION)
-        (own_sharpness,) = weigh("sharpening", [network], held_out, [1])
-        both = [own_sharpness * network, np.tensordot(votes, calibrated, 1)]
+        votes = weigh("weighting", each, validation.rows, [1 / count] * count, _CAUTION)
+        (sharpness,) = stack([network[held_out]], labels[held_out], prior, [1])
+        both = [sharpness * network, np.tensordot(votes, each, 1)]
 
         # Source labels cannot show what adaptation adds, so the network starts ahead where it acts.
         if self.without & {"head-start", NETWORK}:
@@ -128,7 +127,7 @@ class ClassStack(Fitted):
         steps = [pooled, _around(pooled, source.graph, prior)]
         self.state = ClassWeights(
             weights=np.append(mix[0], mix[1] * votes),
-            sharpness=np.append(own_sharpness, sharpness),
+            sharpness=np.append(sharpness, np.ones(count)),
             smoothing=weigh("smoothing", steps, held_out, [1, 0], _LIGHT_CAUTION),
             trust=trust,
             prior=prior,

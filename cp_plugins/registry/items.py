@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-_ON_NODES = ("no-edges", "logistic", "trees")
-_ON_TABLES = ("logistic", "trees")
+_USUAL = ("logistic", "trees")
 _ON_SUBTREES = ("wl-counts", "wl-deep", "wl-present", "wl-trees")
 
 
@@ -29,10 +28,10 @@ class ItemKind:
 
 
 ITEM_KINDS = {
-    "nodes": ItemKind(_ON_NODES, on_nodes=True),
-    "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False),
-    "edges": ItemKind(_ON_TABLES, directed=True),
-    "pairs": ItemKind(_ON_TABLES, rows_are_given=False),
-    "graphs": ItemKind((*_ON_TABLES, *_ON_SUBTREES)),
+    "nodes": ItemKind(_USUAL, on_nodes=True),
+    "labels": ItemKind(_USUAL, on_nodes=True, exclusive=False),
+    "edges": ItemKind(_USUAL, directed=True),
+    "pairs": ItemKind(_USUAL, rows_are_given=False),
+    "graphs": ItemKind((*_USUAL, *_ON_SUBTREES)),
 }
 """``labels`` are nodes with several, and ``pairs`` are possible edges."""

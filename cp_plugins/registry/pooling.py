@@ -1,7 +1,7 @@
 """Chooses the candidates that ``auto`` pools, and the stages that it leaves out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cp_plugins.errors import ConfigError, unknown
@@ -12,7 +12,6 @@ NETWORK = "cp"
 """The name by which ``auto``'s own network is left out."""
 STAGES = (
     "cross-validation",
-    "sharpening",
     "weighting",
     "head-start",
     "smoothing",
@@ -29,6 +28,16 @@ class Pooling:
     added: tuple[CandidateSpec, ...] = ()
     """Those that were asked for by name."""
     without: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> list[str]:
+        return [spec.name for spec in self.candidates]
+
+    def restored(self, names: Sequence[str], head: HeadSpec, registry: Registry) -> "Pooling":
+        """With the candidates that a saved model has, whichever are usual now."""
+        own = {spec.name: spec for spec in self.candidates}
+        specs = (own.get(name) or find_candidate(name, head, registry) for name in names)
+        return replace(self, candidates=tuple(specs))
 
 
 @dataclass(frozen=True)
