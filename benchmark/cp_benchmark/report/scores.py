@@ -110,6 +110,35 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
     return Table(f"{experiment.name}-paired", title, [f"Gain in {TITLES[metric]}", *groups], rows)
 
 
+def ablation_table(experiment: Experiment, metric: str = "macro_f1") -> Table:
+    """Each variant against the whole model, paired by task and seed."""
+    whole, tasks = experiment.settings["ablation"], experiment.axis(1)
+
+    def gaps(label: str, task: str) -> dict[int, float]:
+        own, other = (experiment.runs(name, task).by_seed(metric) for name in (label, whole))
+        return {seed: own[seed] - other[seed] for seed in own.keys() & other.keys()}
+
+    rows = []
+    for label in experiment.axis(0):
+        by_task = {task: gaps(label, task) for task in tasks}
+        seeds = sorted(set.intersection(*map(set, by_task.values())))
+        if label == whole or len(seeds) < 2:
+            continue
+        centre, half = paired_interval([mean(g[seed] for g in by_task.values()) for seed in seeds])
+        means = {task: mean(own.values()) for task, own in by_task.items()}
+        worst = min(means, key=means.__getitem__)
+        rows.append(
+            [
+                experiment.marked(label),
+                f"{signed(centre)} ({signed(centre - half)} to {signed(centre + half)})",
+                f"{signed(means[worst])} on {experiment.task_name(worst)}",
+            ]
+        )
+    header = [f"Change in {TITLES[metric]}", "Mean over the tasks", "Worst task"]
+    title = f"Against {whole}, with 95% intervals over the seeds"
+    return Table(f"{experiment.name}-ablation", title, header, rows)
+
+
 def _scale(axes: Axes, xs: list[Any]) -> None:
     if any(type(x) not in (int, float) or x < 0 for x in xs):
         return

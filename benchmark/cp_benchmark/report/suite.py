@@ -76,6 +76,8 @@ def _section(experiment: Experiment) -> Section:
             section.tables += [ranking.ranking_table(experiment, metric) for metric in metrics]
         if any("effective" in record for record in done):
             section.tables.append(_effective(experiment))
+        if "ablation" in settings:
+            section.tables.append(scores.ablation_table(experiment))
         if settings["compare"]:
             section.tables.append(scores.comparison_table(experiment, metrics[0]))
         if settings.get("sweep") and done:

@@ -28,6 +28,7 @@ _FORMS = _TUNING | {
     "metrics": (list, 'a list such as ["auc"]'),
     "aliases": (dict, 'a table such as { "dblpv7:acmv9" = "DBLP→ACM" }'),
     "maths": (bool, "true or false"),
+    "ablation": (str, "the label of the configuration that the others vary"),
 }
 _EXPERIMENT_KEYS = (
     *("name", "title", "tasks", "seeds", "configs", "sweep", "probe", "compare"),
@@ -105,6 +106,10 @@ def _check_options(name: str, experiment: Mapping[str, Any]) -> None:
         raise ConfigError(f"{name}: {idle[0]} needs trials")
     if "probe" in experiment and (idle := sorted(experiment.keys() & {"trials", "metrics"})):
         raise ConfigError(f"{name}: a probe takes no {idle[0]}")
+    if (whole := experiment.get("ablation")) not in (None, *experiment["configs"]):
+        raise ConfigError(
+            f"{name}: ablation has an {unknown('label', whole, experiment['configs'])}"
+        )
     tasks = experiment["tasks"]
     named = {*tasks, *(graph for task in tasks for graph in re.split("[:+]", task))}
     if wrong := sorted(experiment.get("aliases", {}).keys() - named):
