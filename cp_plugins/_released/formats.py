@@ -81,8 +81,8 @@ def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     state = later | {"head_": Head(), "parents_": [], "_latest": Latest()} | state
     state["history_"] = History(**vars(state["history_"]))  # which fills in later fields
     if "candidates_" not in state:
-        head = make_registry(state["plugins"]).get("head", state["head"])
-        state["candidates_"] = released_candidates(head)
+        ensemble = getattr(state["model_"], "ensemble", None)
+        state["candidates_"] = [] if ensemble is None else list(ensemble.candidates.models)
     if state["encoding_"] is None:  # the first release scaled within the method
         spec = make_registry().get("encoding", vars(state["model_"]).pop("scaling"))
         state["encoding_"] = spec.build(state["n_features_in_"])

@@ -9,12 +9,12 @@ from cp_benchmark.report.experiment import Experiment, signed
 
 Records = list[dict[str, Any]]
 _ESTIMATORS: dict[str, Callable[[dict[str, Any]], float]] = {
-    "The estimate": lambda r: r["estimate"]["accuracy"],
-    "Source validation": lambda r: r["source_validation"],
-    "Mean confidence": lambda r: 100 * r["confidence"],
-    "Confidence before tempering": lambda r: r["estimate"]["estimators"]["support"],
-    "ATC": lambda r: r["estimate"]["estimators"]["atc"],
-    "Agreement": lambda r: r["estimate"]["estimators"]["agreement"],
+    "the estimate": lambda r: r["estimate"]["accuracy"],
+    "accuracy on held-out source labels": lambda r: r["source_validation"],
+    "the mean of the reported probabilities": lambda r: 100 * r["confidence"],
+    "the estimator Confidence": lambda r: r["estimate"]["estimators"]["support"],
+    "the estimator ATC": lambda r: r["estimate"]["estimators"]["atc"],
+    "the estimator Agreement": lambda r: r["estimate"]["estimators"]["agreement"],
 }
 
 
@@ -31,37 +31,37 @@ def _summary(records: Records) -> list[list[str]]:
         return f"{mean(map(value, records)):.2f}"
 
     rows = [
-        [f"Mean absolute error: {name}", f"{mean(abs(of(r) - r['micro_f1']) for r in records):.2f}"]
+        [f"Mean error of {name}", f"{mean(abs(of(r) - r['micro_f1']) for r in records):.2f}"]
         for name, of in _ESTIMATORS.items()
     ]
     coverages = [r["coverage"] for r in records]
     return [
         *rows,
         [
-            "The interval holds the truth",
+            "Runs whose range holds the true accuracy",
             _count(
                 records, lambda r: r["estimate"]["low"] <= r["micro_f1"] <= r["estimate"]["high"]
             ),
         ],
         [
-            "The interval's mean width",
+            "Mean width of that range",
             average(lambda r: r["estimate"]["high"] - r["estimate"]["low"]),
         ],
         [
-            "Over 15 too high, and unwarned",
+            "Runs without a warning, of those estimated over 15 points too high",
             _count([r for r in records if _error(r) > 15], lambda r: not r["warnings"]),
         ],
         [
-            "Within 5, and warned",
+            "Runs with a warning, of those estimated to within 5 points",
             _count([r for r in records if abs(_error(r)) <= 5], lambda r: r["warnings"]),
         ],
-        ["Error of the class shares", average(lambda r: r["share_error"])],
+        ["Error of the estimated class shares", average(lambda r: r["share_error"])],
         ["Calibration error", average(lambda r: r["calibration_error"])],
         [
             "Coverage of 90% sets, calibrated on the target",
             f"{mean(coverages):.1f} ({min(coverages):.1f} to {max(coverages):.1f})",
         ],
-        ["The same, calibrated on the source", average(lambda r: r["source_coverage"])],
+        ["Coverage of 90% sets, calibrated on the source", average(lambda r: r["source_coverage"])],
     ]
 
 
