@@ -1,11 +1,13 @@
 """What a check returns: a text for the user, with a code and values for programs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, Self
 
 Severity = Literal["warning", "note"]
 UNCODED = "other"
 """The code of a plain text, such as one from a plugin or from a model of an earlier release."""
+UNLIKE_TARGET = "unlike-target"
+"""The code for a graph that what was frozen on the target does not suit."""
 
 
 class Finding(str):
@@ -44,6 +46,19 @@ class Finding(str):
             "values": self.values,
             "text": str(self),
         }
+
+    def advising(self, advice: str, needs: str) -> "Finding":
+        """With advice to use a feature that some heads refuse: ``known`` or ``shares``."""
+        values = self.values | {"advice": advice, "needs": needs}
+        return Finding(f"{self}. {advice}", self.code, self.severity, **values)
+
+    def within(self, offered: Collection[str]) -> "Finding":
+        """Without any advice that needs more than these features."""
+        if "needs" not in self.values or self.values["needs"] in offered:
+            return self
+        values = {k: v for k, v in self.values.items() if k not in ("advice", "needs")}
+        text = self.removesuffix(f". {self.values['advice']}")
+        return Finding(text, self.code, self.severity, **values)
 
     def prefixed(self, prefix: str) -> "Finding":
         """The same finding, with its text saying what it is about."""

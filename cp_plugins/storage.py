@@ -15,7 +15,7 @@ from cp_plugins.errors import InputError
 VERSIONS = {
     "model": 3,
     "result": 1,
-    "details": 1,
+    "details": 2,
     "config": 1,
     "study": 1,
     "suite": 1,

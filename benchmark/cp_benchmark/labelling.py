@@ -1,9 +1,11 @@
 """``cpgda label`` for Python: two graphs in, a data frame of labels out."""
 
+import html
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.task import Task, load_task
-from cp_benchmark.report import write_report
-from cp_benchmark.runs import adapting, folders, outputs, runner
+from cp_benchmark.report import render, sections_of, write_report
+from cp_benchmark.runs import adapting, checks, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import storage
@@ -50,6 +52,11 @@ def _node_table(graph: Any) -> pd.DataFrame | None:
     return nodes if isinstance(nodes, pd.DataFrame) else None
 
 
+def _edges_first(graph: Any) -> Any:
+    """For finding the edges' own ids."""
+    return graph[::-1] if isinstance(graph, tuple | list) else None
+
+
 def _originals(
     graph: Any, texts: Sequence[str], prefer: Sequence[str], some: bool = False
 ) -> list[Any] | None:
@@ -78,7 +85,8 @@ def _frame(
 ) -> pd.DataFrame:
     frame = pd.DataFrame(columns)
     for key in frame.columns.intersection(["id", "source", "target"]):
-        if ids := _originals(graph, frame[key].tolist(), [*options.id_column, "id"], key != "id"):
+        tables = _edges_first(graph) if key == "id" and "source" in frame else graph
+        if ids := _originals(tables, frame[key].tolist(), [*options.id_column, "id"], key != "id"):
             frame[key] = ids
     if values := model.metadata_.get("class_values"):
         frame["label"] = frame["label"].map(
@@ -101,7 +109,19 @@ class Labels:
     result: dict[str, Any]
     """The content of ``result.json``."""
     model: GraphAdapter
-    _run: tuple[Task, runner.Outcome] | None = None
+    _run: tuple[Task, runner.Outcome] | None = field(default=None, repr=False)
+    _folder: Path | None = field(default=None, repr=False)
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the report, in a frame so that its styles stay inside."""
+        with TemporaryDirectory() as scratch:
+            if self._run:
+                outputs.write_files(Path(scratch), *self._run)
+            elif not (self._folder and (self._folder / "details.json").is_file()):
+                return None
+            page = render(sections_of(self._folder or Path(scratch)))
+        style = "width: 100%; height: 45rem; border: 0"
+        return f'<iframe sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
 
     @property
     def prediction(self) -> Prediction | None:
@@ -123,28 +143,39 @@ class Labels:
         known: Any = None,
         coverage: float | None = None,
         calibration: Any = None,
+        per_class: bool = False,
+        adapt: bool = False,
         **options: Any,
     ) -> pd.DataFrame:
-        """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes."""
-        applied = Applied.to(self.model, graph, _options(options), known)
-        prediction = applied.prediction(coverage, calibration)
+        """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes.
+
+        With ``adapt``, scales, class shares and the temperature are estimated on that graph.
+        """
+        applied = Applied.to(self.model, graph, _options(options), known, adapt)
+        prediction = applied.prediction(coverage, calibration, per_class)
         found = prediction.to_json()
         frame = _frame(prediction.table(), graph, self.model, applied.options)
         frame.attrs.update(found)
         _warn(found)
         return frame
 
-    def ask(self, graph: Any, count: int, **options: Any) -> pd.DataFrame:
+    def ask(
+        self, graph: Any, count: int, *, known: Any = None, adapt: bool = False, **options: Any
+    ) -> pd.DataFrame:
         """The nodes to label next. Filled in, this frame is ``label``'s ``known``."""
-        applied = Applied.to(self.model, graph, _options(options))
+        applied = Applied.to(self.model, graph, _options(options), known, adapt)
         ids = applied.dataset.rows.node_ids
+        if applied.graph.pairs is not None:
+            graph = _edges_first(graph)
         ids = np.fromiter(_originals(graph, ids.tolist(), ["id"]) or ids, object)
         return pd.DataFrame(
-            {"id": ids[self.model.ask(applied.graph, count)].tolist(), "label": None}
+            {"id": ids[applied.model.ask(applied.graph, count)].tolist(), "label": None}
         )
 
-    def explain(self, graph: Any, node: Any, **options: Any) -> dict[str, Any]:
-        return Applied.to(self.model, graph, _options(options)).explain(str(node))
+    def explain(
+        self, graph: Any, node: Any, *, known: Any = None, adapt: bool = False, **options: Any
+    ) -> dict[str, Any]:
+        return Applied.to(self.model, graph, _options(options), known, adapt).explain(str(node))
 
     def adapt(self, graph: Any, *, known: Any = None, **options: Any) -> "Labels":
         """``cpgda adapt``: this model, improved on another graph without its source."""
@@ -178,7 +209,7 @@ class Labels:
         frame = pd.read_csv(Path(folder, "predictions.csv"), dtype=texts, keep_default_na=False)
         for name in texts.keys() & set(frame):
             frame[name] = frame[name].map(outputs.from_text)
-        return cls(_frame(frame, None, model, ReadOptions()), result, model)
+        return cls(_frame(frame, None, model, ReadOptions()), result, model, None, Path(folder))
 
 
 def label(
@@ -197,6 +228,7 @@ def label(
     backbone: str = AUTO,
     candidate: str | Sequence[str] = (),
     without: str | Sequence[str] = (),
+    per_class: bool = False,
     **options: Any,
 ) -> Labels:
     """Train ``auto`` on the source, or a list of sources, and label the target.
@@ -209,12 +241,16 @@ def label(
     pooled = {"candidates": candidate, "without": without}
     params = {**{name: value for name, value in pooled.items() if value}, **(params or {})}
     config = Config("auto", backbone, params=params, head=head)
-    Recipe(config, registry)  # which checks the choices before any graph is read
+    sets = coverage is not None or calibration is not None or per_class
+    given = [*params, *["shares"] * (shares is not None)]
+    checks.refuse_ignored(Recipe(config, registry), given, sets)
     read = _options(options | {"items": registry.get("head", head).items})
     task = load_task(source, target, read, registry, known=known, calibration=calibration)
     if shares is not None:
         config = runner.with_shares(config, shares, task)
-    outcome = runner.run(task, config, [seed], device, plugins, coverage=coverage)
+    outcome = runner.run(
+        task, config, [seed], device, plugins, coverage=coverage, per_class=per_class
+    )
     model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
     values = _originals(source, task.classes, [*read.label_column, "label"])
     typed = ARRANGEMENTS[read.items].labels_in_node_table

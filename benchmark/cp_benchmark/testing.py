@@ -14,7 +14,7 @@ from cp_plugins.encodings.tamed import dense
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.specs import Spec
 
-_RESERVED = {"name", "kind", "numeric", "summary"}
+_RESERVED = {"name", "kind", "numeric", "summary", "frozen"}
 
 
 def _require(condition: object, reason: str) -> None:
@@ -65,6 +65,15 @@ def check_column(
     gaps = dense(kind.transform(saved, _cells([None, *target[1:]])))
     _require(
         np.isfinite([features, gaps]).all(), "its features are not finite, perhaps for a blank"
+    )
+
+    if measures := kind.measure(saved, second):
+        saved["frozen"] = _through_json(measures, "measure")
+    half = len(target) // 2
+    few = dense(kind.transform(saved, _cells(target[:half])))
+    _require(
+        np.allclose(few[1:-1], features[1 : half - 1]),  # the ends of the ring have new neighbours
+        "a row's features depend on far rows: put what is taken from all of them into measure",
     )
 
     saved["summary"] = _through_json(kind.summarise(saved, first), "summary")

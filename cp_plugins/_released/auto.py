@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from cp_plugins._released.ensemble import renamed
 from cp_plugins.ensemble.ensemble import Ensemble, SharePolicy
 from cp_plugins.ensemble.stated import SOURCE
 from cp_plugins.graph import Graph
-from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.domain import Domain, Role
 from cp_plugins.methods import auto
 from cp_plugins.methods.base import Method, Parts
 from cp_plugins.methods.headed import Headed
 from cp_plugins.methods.plus import Plus
-from cp_plugins.nn.latest import Latest
 from cp_plugins.registry import pooling
 
 
@@ -42,7 +42,13 @@ class _Upgrading(auto.Auto):
         self.native = native
         self.titles = {name: name for name in (pooling.NETWORK, *ensemble.candidates.models)}
         self.estimates = ensemble.exclusive
-        self._posterior = Latest()
+        self._forget()
+
+    def posterior(self, graph: Graph, domain: Role = "target") -> np.ndarray:
+        if domain == "target":
+            return self._shifted(graph)[0]
+        network = self._network_logits(graph, domain)
+        return self.ensemble.pooled(network, Domain.of(graph.plainest, role=domain))
 
 
 class Auto(_Upgrading):

@@ -51,7 +51,9 @@ def renamed(models: Mapping[str, Any]) -> dict[str, Any]:
 
 class Panel(ClassCandidates):
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"every_label": True, "_latest": Latest()})
+        super().__setstate__(
+            state | {"every_label": True, "_latest": Latest(), "_scores": Latest()}
+        )
 
     def fit(
         self,

@@ -1,5 +1,6 @@
 """Brings saved models, checkpoints and pickles of earlier releases up to date."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,18 @@ _IN_ENSEMBLE = {
     "told.": "ensemble.",
     "panel.": "ensemble.candidates.models.",
     "pool.": "ensemble.stack.",
+}
+_FREQUENCIES = {"frequencies": "cp_plugins.encodings.scalings:Frequencies"}
+_DEPTH = {"depth": "cp_plugins.graph.mixing:Depth"}
+_FROZEN_SINCE = {
+    "cp_baselines.methods.a2gnn:A2GNN": _DEPTH,
+    "cp_plugins.encodings.scalings:Tfidf": _FREQUENCIES,
+    "cp_plugins.encodings.shared_basis:Shared": _FREQUENCIES,
+    "cp_plugins.encodings.tamed:Basis": {"centre": "cp_plugins.encodings.tamed:Centre"},
+    "cp_plugins.methods.free.correction:Correction": {
+        "scale": "cp_plugins.methods.free.correction:Scale"
+    },
+    "cp_plugins.methods.plus:Plus": _DEPTH,
 }
 
 
@@ -65,10 +78,28 @@ def upgraded_checkpoint(saved: dict[str, Any], model: Any) -> dict[str, Any]:
     return saved | {"model": trained | fresh, "best": best}
 
 
+def _add_later_parts(root: Any) -> None:
+    """They stay unfitted, so the model goes on adapting to each graph."""
+    from cp_plugins.analysis.columns import ColumnChecks
+    from cp_plugins.nn.frozen import Frozen
+
+    for module in [] if root is None else list(root.modules()):
+        for base in type(module).__mro__:
+            name = f"{base.__module__}:{base.__name__}"
+            for attribute, kind in _FROZEN_SINCE.get(name, {}).items():
+                if attribute not in module._modules:
+                    setattr(module, attribute, Frozen(pkgutil.resolve_name(kind)))
+            if name == "cp_plugins.analysis.reference:Reference":
+                module.columns = ColumnChecks()
+
+
 def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled estimator's attributes, with those that its release lacked."""
-    from cp_plugins.analysis.answers import Answers
+    from cp_plugins.adapter.state import TargetState
+    from cp_plugins.analysis.known import KnownLabels
+    from cp_plugins.analysis.trained import TrainedRows
     from cp_plugins.heads.base import Head
+    from cp_plugins.nn.frozen import Frozen
     from cp_plugins.nn.latest import Latest
     from cp_plugins.registry import make_registry
     from cp_plugins.registry.builtin import DEFAULT_HEAD
@@ -77,7 +108,7 @@ def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     state = {"head": DEFAULT_HEAD} | state
     if "model_" not in state:
         return state
-    later: dict[str, Any] = {"answers_": Answers(), "_reference": None, "_source": None}
+    later: dict[str, Any] = {"answers_": KnownLabels(), "_reference": None, "_source": None}
     state = later | {"head_": Head(), "parents_": [], "_latest": Latest()} | state
     state["history_"] = History(**vars(state["history_"]))  # which fills in later fields
     if "candidates_" not in state:
@@ -86,4 +117,9 @@ def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
     if state["encoding_"] is None:  # the first release scaled within the method
         spec = make_registry().get("encoding", vars(state["model_"]).pop("scaling"))
         state["encoding_"] = spec.build(state["n_features_in_"])
+    if "target_" not in state:
+        state["target_"] = Frozen(TargetState)
+        state["trained_"] = TrainedRows()
+        for name in ("model_", "encoding_", "_reference"):
+            _add_later_parts(state[name])
     return state

@@ -21,6 +21,7 @@ MOVED: dict[str, str | tuple[str, ...]] = {
     "specs": "registry.specs",
     "synthetic": "graph.synthetic",
     "trainer": "training.trainer",
+    "analysis.answers": ("_released.answers", "analysis.asking"),
     "heads.edge": ("heads.builtin", "heads.units.edges"),
     "heads.graph": ("heads.builtin", "heads.units.graphs"),
     "heads.link": ("heads.builtin", "heads.units.pairs"),

@@ -115,6 +115,6 @@ class Pooled(Method):
             logits = tempered(logits, accuracy.estimate) if accuracy else logits
         return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
 
-    def estimate(self, graph: Graph, logits: np.ndarray) -> Any:
+    def estimate(self, graph: Graph, logits: np.ndarray, rows: Any = None) -> Any:
         shares = self.expected_shares(graph)
         return self.jury.accuracy(graph, self.posterior(graph), logits.argmax(1), shares), shares

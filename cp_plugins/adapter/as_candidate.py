@@ -15,8 +15,9 @@ from cp_plugins.adapter import saving
 from cp_plugins.adapter.graph_adapter import GraphAdapter
 from cp_plugins.candidates.base import ABSENT, Candidate
 from cp_plugins.errors import AdaptationWarning
-from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.items import behind
 from cp_plugins.registry.files import Portable
 
 
@@ -24,11 +25,6 @@ from cp_plugins.registry.files import Portable
 class SavedMethod:
     header: str
     tensors: bytes
-
-
-def _whole(graph: Graph) -> Graph:
-    """The nodes and edges behind a table of measurements, since the method makes its own."""
-    return graph if graph.rows_are_nodes else graph.given or graph
 
 
 class MethodCandidate(Candidate):
@@ -58,7 +54,7 @@ class MethodCandidate(Candidate):
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         source, *others = domains
-        target = _whole(others[0].graph) if others else None
+        target = behind(others[0].graph) if others else None
         known = None
         if others and self.takes_known and len(rows := others[0].training_rows):
             known = dict(zip(rows.tolist(), others[0].labels[rows].tolist(), strict=True))
@@ -66,7 +62,7 @@ class MethodCandidate(Candidate):
         estimator = GraphAdapter(**self.choices, device=device, plugins=self.plugins.plugins)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AdaptationWarning)  # its weight will say as much
-            estimator.fit(LabelledGraph(_whole(source.graph), source.codes), target, known=known)
+            estimator.fit(LabelledGraph(behind(source.graph), source.codes), target, known=known)
         estimator.forget_source()
         header, tensors = saving.dump(estimator)
         header |= {"all_classes": classes, **storage.stamp("model")}
@@ -88,7 +84,7 @@ class MethodCandidate(Candidate):
                 GraphAdapter, header, tensors, plugins=self.plugins.plugins
             )
         self._estimator.device = str(domain.graph.device)
-        own = self._estimator.decision_function(_whole(domain.graph), domain.role)
+        own = self._estimator.decision_function(behind(domain.graph), domain.role)
         logits = np.full((len(own), header["all_classes"]), ABSENT) + own.min(1, keepdims=True)
         logits[:, self._estimator.classes_] = own
         return logits

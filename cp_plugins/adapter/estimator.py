@@ -4,22 +4,26 @@ import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins import storage
 from cp_plugins._released.formats import upgraded_estimator
 from cp_plugins.adapter import parents, saving
-from cp_plugins.adapter.state import FittedState
-from cp_plugins.analysis.answers import Answers, likeness
+from cp_plugins.adapter.state import FittedState, PendingReference, TargetState
 from cp_plugins.analysis.held_out import skill
+from cp_plugins.analysis.known import KnownLabels, Spreading
 from cp_plugins.analysis.reference import Reference
-from cp_plugins.encodings.tamed import Tamed
+from cp_plugins.analysis.trained import TrainedRows
+from cp_plugins.ensemble.decision import tilted, tilts_to
+from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import (
     AdaptationWarning,
     ConfigError,
@@ -29,10 +33,12 @@ from cp_plugins.errors import (
 )
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
+from cp_plugins.graph.items import behind, detached
 from cp_plugins.graph.labels import labelled, single
 from cp_plugins.graph.large import is_large
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Role
+from cp_plugins.nn.frozen import thawed
 from cp_plugins.nn.latest import Latest
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER, DEFAULT_HEAD, DEFAULT_RULE
@@ -52,7 +58,9 @@ class Estimator(BaseEstimator):
     """The estimators that a source-free method started from."""
     metadata_: dict[str, Any]
     """JSON data that is saved with the model, such as the names of features and classes."""
-    _source: tuple[preparing.TrainingData, np.ndarray] | None
+    answers_: Any
+    """The labels that it knows, by id."""
+    _source: PendingReference | None
 
     def __init__(
         self,
@@ -128,6 +136,7 @@ class Estimator(BaseEstimator):
         if target is None:
             raise ConfigError(f"{self.method} needs a target graph")
         models = [self._base(recipe, one, progress) for one in Head().several(source)]
+        models = parents.readapted(models, target)
         data = parents.prepare(recipe, models, target, seed, device, known)
         return self._train(data, models, callbacks, progress)
 
@@ -171,8 +180,10 @@ class Estimator(BaseEstimator):
             adapted.set_params(params__base=self.config_.method)
         seed = int(_SEED.parse(adapted.seed))
         device = resolve_device(adapted.device)
+        parents.check(adapted.recipe(), models)
+        models = parents.readapted(models, target)
         data = parents.prepare(adapted.recipe(), models, target, seed, device, known)
-        return adapted._train(data, [copy.copy(m) for m in models], callbacks, progress)
+        return adapted._train(data, models, callbacks, progress)
 
     def _train(
         self,
@@ -193,19 +204,80 @@ class Estimator(BaseEstimator):
         if checkpoint and history.sampling != "full" and processes.rank() == 0:
             checkpoint.unlink(missing_ok=True)
         self._adopt(FittedState(data.parts, data.classes, data.encoding, model, history, models))
-        self._source = None if models else (data, held_logits)
+        self.trained_.fit(data.remembered)
         if models and (names := parents.joined_classes(models)[2]):
             self.metadata_ = (models[0].metadata_ if not models[1:] else {}) | {"classes": names}
-        if data.known is not None:
-            self._answer(data.given[-1], data.known)
+        self._freeze(data.given[-1])
+        if not models:
+            labels = single(data.trained_on.codes)
+            self._keep_source(PendingReference(data.given, labels, data.held_out, held_logits))
+        self._follow_stated_shares(data.given[-1])
+        self._learn_known(data.given[-1], data.known, data.trained)
         for doubt in history.warnings:
             warnings.warn(doubt, AdaptationWarning, stacklevel=4)
         return self
 
     @property
     def n_known_(self) -> int:
-        """The number of target labels that were handed over."""
+        """The number of target labels that were handed over, or that the source had too."""
         return self.answers_.count
+
+    @torch.no_grad()
+    def _freeze(self, graph: Graph) -> None:
+        """Keep whatever the encoding and the method estimate from a whole graph."""
+        self.target_.state = TargetState(directed=behind(graph).flow is not None)
+        self.encoding_.freeze(graph)
+        encoded = self.model_input(graph)
+        with seeded(self.seed_, encoded.device):
+            self.model_.to(encoded.device).freeze(encoded)
+
+    def _stated(self) -> np.ndarray | None:
+        return stated_shares(self.recipe().shares, list(map(str, self.classes_)))
+
+    @torch.no_grad()
+    def _follow_stated_shares(self, graph: Graph) -> None:
+        """For every method and head alike: settle close calls until the labels have those shares.
+
+        On a graph that is unlike the target, its own estimated shares take their place.
+        """
+        if (stated := self._stated()) is None or (reference := self.reference()) is None:
+            return
+        logits = self._apply(graph, "target").numpy()
+        tamed = reference.tamed.encoded(graph)
+        shares = reference.judge(self.model_, self.model_input(graph), tamed, logits)[1]
+        shares = stated if shares is None else np.where(np.isnan(stated), np.nan, shares)
+        tilts = tilts_to(log_softmax(logits.astype(float), axis=1), shares)
+        self.target_.state = replace(self.target_.state, tilts=tilts)
+
+    @within_memory()
+    def readapted(self, graph: Any) -> Self:
+        """A copy that has estimated again, on this graph, all that ``fit`` took from the target.
+
+        That is scales, depth, class shares and temperature. No weight is trained.
+        """
+        check_is_fitted(self, "model_")
+        twin = copy.copy(self)
+        twin.encoding_, twin.model_ = thawed(self.encoding_), thawed(self.model_)
+        twin.target_ = thawed(self.target_)
+        twin._latest = Latest()
+        if self.parents_:
+            twin.parents_ = parents.readapted(self.parents_, graph)
+            views = parents.parents_of(
+                twin.parents_, self.n_features_in_, self.history_.source_weights
+            )
+            twin.model_.parents = [view for view in views if view.weight]  # type: ignore[assignment]
+        graph = twin.items(graph).to(resolve_device(self.device))
+        twin._freeze(graph)
+        twin._follow_stated_shares(graph)
+        return twin
+
+    def _keep_source(self, pending: PendingReference) -> None:
+        """The caller may change their arrays, so they are copied, or else summarised at once."""
+        if self.model_.estimates and is_large(pending.graphs[0].num_nodes):
+            self._source = pending
+            self.reference()
+        else:
+            self._source = replace(pending, graphs=list(map(detached, pending.graphs)))
 
     def reference(self) -> Reference | None:
         """What is remembered of the source; None in a model of format version 1.
@@ -213,15 +285,19 @@ class Estimator(BaseEstimator):
         It is fitted on first use, so that a fit that is never assessed or saved does not pay.
         """
         check_is_fitted(self, "model_")
-        if self._source is not None:
-            data, held_logits = self._source
-            exclusive = self.recipe().head.exclusive
-            reference = Reference(self.model_, self.n_features_in_, self.seed_, exclusive)
-            logits = self._apply(data.given[0], "source").numpy() if reference.ensemble else None
-            labels = single(data.trained_on.codes)
-            reference.fit(data.given, labels, data.held_out, held_logits, logits)
-            self._reference, self._source = reference, None
-        return self._reference
+        if (pending := self._source) is None:
+            return self._reference
+        exclusive = self.recipe().head.exclusive
+        reference = Reference(
+            self.model_, self.n_features_in_, self.seed_, exclusive, self._stated()
+        )
+        source, target = pending.graphs[0], pending.graphs[-1]
+        logits = self._apply(source, "source").numpy() if reference.ensemble else None
+        reference.fit(pending.graphs, pending.labels, pending.held_out, pending.held_logits, logits)
+        if exclusive:
+            reference.match_confidence(self._logits(target, "target").softmax(1).numpy())
+        self._reference, self._source = reference, None
+        return reference
 
     def forget_source(self) -> None:
         """Let go of the training graphs without summarising them. Nothing can then be assessed."""
@@ -232,20 +308,33 @@ class Estimator(BaseEstimator):
             raise InputError(f"this model was saved without what {purpose} need: train it again")
         return reference
 
-    def _answer(self, graph: Graph, known: np.ndarray) -> None:
-        logits = self._apply(graph, "target")
+    def _learn_known(
+        self, graph: Graph, known: np.ndarray | None, trained: np.ndarray | None = None
+    ) -> None:
+        """``known`` labels correct the rows like them too. ``trained`` ones are learnt already."""
+        labels = known
+        if trained is not None:
+            labels = trained if known is None else np.where(known >= 0, known, trained)
+        if labels is None:
+            return
+        earlier = self.answers_ if isinstance(self.answers_, KnownLabels) else None
+        self.answers_ = KnownLabels(None if known is None else self._spreading(graph, known))
+        self.answers_.fit(graph, labels, earlier)
+
+    def _spreading(self, graph: Graph, known: np.ndarray) -> Spreading:
+        logits = self._logits(graph, "target")
+        spreading = Spreading(graph.num_features)
         if (reference := self.reference()) is None:  # then the graph itself must stand in
-            tamed = Tamed(graph.num_features)
-            tamed.fit([graph])
+            spreading.tamed.fit([graph])
             homophily = adjusted_homophily(graph, logits.argmax(1))
+            new_classes = np.zeros(0, int)
         else:
-            tamed = reference.tamed
+            spreading.tamed.state = reference.tamed.state
             homophily = reference.state.homophily
+            new_classes = np.flatnonzero(reference.state.shares == 0)
         scores = (self.parents_ or [self])[0].history_.held_out
-        self.answers_ = Answers()
-        self.answers_.fit(
-            graph, known, logits.numpy(), likeness(tamed.encoded(graph), homophily), skill(scores)
-        )
+        spreading.fit(graph, known, logits.numpy(), homophily, skill(scores), new_classes)
+        return spreading
 
     def _adopt(self, state: FittedState) -> None:
         parts = state.parts
@@ -261,7 +350,9 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = parts.features
         self.adapted_ = parts.adapts
         self.seed_ = parts.seed
+        self.target_ = state.target
         self.answers_ = state.answers
+        self.trained_: TrainedRows = state.trained
         self.metadata_ = state.metadata
         self._reference = state.reference
         self._source = None
@@ -285,6 +376,8 @@ class Estimator(BaseEstimator):
             return graph
         graph = self.head_.graph(graph, "graph")
         preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        if self.target_.fitted:
+            graph = graph.with_direction(self.target_.state.directed)
         return self.head_.items(graph)
 
     def model_input(self, graph: Any) -> Graph:
@@ -295,9 +388,14 @@ class Estimator(BaseEstimator):
     @within_memory()
     @torch.no_grad()
     def _apply(self, graph: Any, domain: Role, embed: bool = False) -> torch.Tensor:
-        graph = self.model_input(graph)
         if domain not in ("source", "target"):
             raise ConfigError(f"domain must be 'source' or 'target', not {domain!r}")
+        if domain == "source":  # which training scaled by its own words, and not by the target's
+            graph = thawed(self.encoding_).encoded(
+                self.items(graph).to(resolve_device(self.device))
+            )
+        else:
+            graph = self.model_input(graph)
         model = self.model_.to(graph.device).eval()
         with seeded(self.seed_, graph.device):
             output = model(graph, domain).embedding if embed else model.logits(graph, domain)
@@ -308,17 +406,27 @@ class Estimator(BaseEstimator):
             )
         return output.cpu()
 
+    def _logits(self, graph: Graph, domain: Role) -> torch.Tensor:
+        """Before known labels."""
+        if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
+            logits = self._latest(graph, lambda: self._apply(graph, domain)).clone()
+        else:
+            logits = self._apply(graph, domain)
+        tilts = self.target_.state.tilts if self.target_.fitted and domain == "target" else None
+        if tilts is None:
+            return logits
+        return torch.from_numpy(tilted(logits.double().log_softmax(1).numpy(), tilts)).to(
+            logits.dtype
+        )
+
     def decision_function(self, graph: Any, domain: Role = "target") -> np.ndarray:
         """Logits, a column for each of ``classes_``.
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
         graph = self.items(graph)
-        if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
-            logits = self._latest(graph, lambda: self._apply(graph, domain)).numpy().copy()
-        else:
-            logits = self._apply(graph, domain).numpy()
-        return self.answers_(graph, logits)
+        logits = self._logits(graph, domain).numpy()
+        return self.answers_(graph, logits) if domain == "target" else logits
 
     def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
         logits = torch.from_numpy(self.decision_function(graph, domain))
@@ -338,9 +446,16 @@ class Estimator(BaseEstimator):
         check_is_fitted(self, "model_")
         graph, own, labels = self.head_.parse(graph, "the graph")
         items = self.items(graph)
-        if not (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
+        if not labelled(labels).any():
             raise InputError("the graph has no labels (y) to score")
-        logits = torch.from_numpy(self.decision_function(items, domain))
+        if (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
+            logits = torch.from_numpy(self.decision_function(items, domain))
+        else:
+            message = (
+                "all of these labels were trained on, so the score says only how well they fit"
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
+            scored, logits = labelled(labels), self._logits(items, domain)
         truth = torch.from_numpy(self.head_.translate(labels, own, self.classes_))
         return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
 

@@ -1,7 +1,7 @@
 """The questions that a fitted estimator answers without labels."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +11,24 @@ from scipy.special import softmax
 from cp_plugins._released.members import AdapterMembers
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.estimator import Estimator
-from cp_plugins.analysis.answers import ask
+from cp_plugins.analysis.asking import ask
+from cp_plugins.analysis.columns import REVERSED, UNRELATED
 from cp_plugins.analysis.explain import Explanation, explain
+from cp_plugins.analysis.importance import importance
+from cp_plugins.analysis.known import KnownLabels
 from cp_plugins.analysis.reference import in_percent
 from cp_plugins.analysis.sets import Sets, conformal
-from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.analysis.undermining import undermined
+from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.findings import Finding
+from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph.sampling import sample
 from cp_plugins.registry.specs import Param
+
+_SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
+_LEANED_ON = 0.15
+_ORDERED = 20  # edges, which are not all in the nodes' order by chance
 
 
 class GraphAdapter(AdapterMembers, Estimator):
@@ -32,26 +41,90 @@ class GraphAdapter(AdapterMembers, Estimator):
     ``head`` says what is classified: ``node``, ``multilabel``, ``edge``, ``link`` or ``graph``.
     """
 
-    def assess(self, graph: Any, features: bool = True) -> dict[str, Any]:
-        """Without labels: an ``estimate`` of accuracy and class shares, and ``warnings``.
+    def assess(
+        self, graph: Any, features: bool = True, findings: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Without labels: an ``estimate`` of accuracy and class shares, ``warnings`` and ``notes``.
 
-        Clear ``features`` to leave out the check on their units.
+        ``findings`` are the caller's own about a table's columns. Clear ``features`` if those have
+        checked the units.
         """
         graph = self.items(graph)
         logits = self.decision_function(graph)
-        names = map(str, self.classes_)
-        marks = {"known": int((self.answers_.of(graph) >= 0).sum()), "oracle": self.oracle_}
+        known = self.answers_.of(graph) >= 0
         judge, own = self._judge(graph)
+        accuracy = shares = None
+        found = [*findings, *self.answers_.notes(graph)]
         if (reference := judge.reference()) is None:
             text = "this model was saved without a summary of its source, so nothing was checked"
-            findings = [Finding(text, "unchecked")]
-            return {"estimate": in_percent(None, None, names), "warnings": findings, **marks}
-        accuracy, shares = judge.estimate(own, logits)
-        summary = reference.summary
-        doubts = summary.features(own) if features and own.rows_are_nodes else []
-        doubts = doubts or summary.strangers(reference.tamed.encoded(own), self.head_.noun)
-        doubts = summary.edges(own) + doubts + reference.doubts(logits.argmax(1), accuracy, shares)
-        return {"estimate": in_percent(accuracy, shares, names), "warnings": doubts, **marks}
+            found.append(Finding(text, "unchecked"))
+        else:
+            rows = ~known if self.target_.fitted else ALL  # an earlier release's model counts all
+            accuracy, shares = judge.estimate(own, logits, rows)
+            found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
+            found += reference.doubts(logits.argmax(1)[~known], accuracy, shares)
+            with torch.no_grad():
+                found += self.model_.check(self.model_input(graph))
+        offered = self.recipe().head.kind.offered
+        worded = [Finding.of(finding).within(offered) for finding in found]
+        estimate = in_percent(accuracy, shares, map(str, self.classes_))
+        return {
+            "estimate": undermined(estimate, worded),
+            "warnings": [finding for finding in worded if finding.severity == "warning"],
+            "notes": [finding for finding in worded if finding.severity == "note"],
+            "known": int(known.sum()),
+            "oracle": self.oracle_,
+        }
+
+    def _check_inputs(self, graph: Graph, units: bool, earlier: list[Finding]) -> list[str]:
+        """A named cause makes rows unfamiliar too, which is then not said as well."""
+        reference = self._needs_reference("checks")
+        tamed = reference.tamed.encoded(graph)
+        found = reference.summary.features(graph) if units and graph.rows_are_nodes else []
+        outgrown = {f.values.get("column") for f in earlier if f.code == UNLIKE_TARGET}
+        found += [
+            self._weighed(finding, graph)
+            for finding in reference.columns(graph, tamed)
+            if not outgrown.issuperset(finding.values["columns"])
+        ]
+        if not earlier and all(Finding.of(finding).severity == "note" for finding in found):
+            found += reference.summary.strangers(tamed, self.head_.noun)
+        assumed = graph.flow is not None and graph.flow is graph.listed_flow
+        if assumed and graph.num_edges >= _ORDERED and self.recipe().reads_direction:
+            text = (
+                "the target's edges had a direction, and these are listed as if they had none. "
+                "Export them in the same way, or pass --adapt"
+            )
+            found.append(Finding(text, "direction"))
+        return reference.summary.edges(graph) + found
+
+    def _weighed(self, finding: Finding, graph: Graph) -> Finding:
+        """A broken relation is only a note, unless the model leans on that column."""
+        if finding.code not in (REVERSED, UNRELATED):
+            return finding
+        leaning = max(self._importance(graph, finding.values["columns"]).values(), default=1.0)
+        if leaning >= _LEANED_ON:
+            return finding
+        text = f"{finding}. The model hardly uses it"
+        return Finding(text, finding.code, "note", **finding.values)
+
+    def _importance(self, graph: Graph, columns: Sequence[str]) -> dict[str, float]:
+        if self.recipe().method.no_known:  # it is others' code, which answers for no other graph
+            return {}
+
+        def probabilities(changed: Graph) -> np.ndarray:
+            return self.head_.probabilities(self._logits(changed, "target")).numpy()
+
+        return importance(probabilities, sample(graph), columns)
+
+    def importance(self, graph: Any) -> dict[str, float]:
+        """For the most telling columns, how far the answers move when that one is shuffled.
+
+        At 1 they are as far off as another row's would be.
+        """
+        judge, own = self._judge(self.items(graph))
+        columns = judge._needs_reference("importances").columns.telling_columns(own)
+        return judge._importance(own, columns[:_SHUFFLED])
 
     @property
     def main_parent(self) -> Self:
@@ -73,37 +146,42 @@ class GraphAdapter(AdapterMembers, Estimator):
 
     @torch.no_grad()
     def estimate(
-        self, graph: Graph, logits: np.ndarray | None = None
+        self, graph: Graph, logits: np.ndarray | None = None, rows: Any = ALL
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         """The estimated accuracy of these logits, or of its own, and the graph's class shares."""
         reference = self._needs_reference("estimates")
         logits = self.decision_function(graph) if logits is None else logits
         tamed = reference.tamed.encoded(graph)
-        return reference.judge(self.model_, self.model_input(graph), tamed, logits)
+        return reference.judge(self.model_, self.model_input(graph), tamed, logits, rows)
 
     def _refuse_unless(self, possible: bool, what: str) -> None:
         if not possible:
             raise ConfigError(f"the head {self.head} has no {what}")
 
     def predict_sets(
-        self, graph: Any, coverage: float = 0.9, calibration: Mapping[int, Any] | None = None
+        self,
+        graph: Any,
+        coverage: float = 0.9,
+        calibration: Mapping[int, Any] | None = None,
+        per_class: bool = False,
     ) -> Sets:
         """For each node, which of ``classes_`` are needed to hold its class that often.
 
         That is guaranteed only if ``calibration`` maps randomly drawn nodes to their labels.
+        With ``per_class``, it holds for the nodes of each class. No set is empty.
         """
-        self._refuse_unless(self.recipe().head.exclusive, "prediction sets")
+        self._refuse_unless(self.recipe().head.kind.takes_known, "prediction sets")
         graph = self.items(graph)
         p = self.predict_proba(graph)
         known = self.answers_.of(graph)
         if calibration is None:
-            source = self._judge(graph)[0]._needs_reference("sets without calibration labels").state
-            sets = conformal(p, source.held, source.labels, coverage, on_target=False)
+            source = self._judge(graph)[0]._needs_reference("sets without calibration labels")
+            sets = conformal(p, source.for_sets, source.state.labels, coverage, False, per_class)
         else:
             labels = self._labels(calibration, graph, "calibration")
             if (known[labels >= 0] >= 0).any():
                 raise InputError("calibration labels must not be among the known ones")
-            sets = conformal(p, p[labels >= 0], labels[labels >= 0], coverage, on_target=True)
+            sets = conformal(p, p[labels >= 0], labels[labels >= 0], coverage, True, per_class)
         sets[known >= 0] = np.eye(p.shape[1], dtype=bool)[known[known >= 0]]
         return sets
 
@@ -147,5 +225,17 @@ class GraphAdapter(AdapterMembers, Estimator):
         other = copy.copy(self)
         labels = self._labels(known, graph, "known")
         if (labels >= 0).any():
-            other._answer(graph, np.where(labels >= 0, labels, self.answers_.of(graph)))
+            other._learn_known(graph, np.where(labels >= 0, labels, self.answers_.of(graph)))
+        return other
+
+    def with_trained(self, graph: Any) -> Self:
+        """A copy that also knows the labels of any rows that this graph has from the source."""
+        graph = self.items(graph)
+        judge, own = self._judge(graph)
+        if (trained := judge.trained_.of(own, len(self.classes_))) is None:
+            return self
+        known = self.answers_.of(graph)
+        other = copy.copy(self)
+        other.answers_ = KnownLabels(self.answers_.spreading)
+        other.answers_.fit(graph, np.where(known >= 0, known, trained), self.answers_)
         return other

@@ -10,7 +10,7 @@ import torch
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import SHIFTED, positions, share_gap
+from cp_plugins.graph.labels import SHIFTED, UNLABELLED, positions, share_gap
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.free.base import Parent
 from cp_plugins.methods.weighing import ranking_skill, weigh
@@ -73,9 +73,7 @@ def _skill(model: Any) -> float:
     return ranking_skill(reference.state.held, reference.state.labels)
 
 
-def prepare(
-    recipe: Recipe, models: Sequence[Any], target: Any, seed: int, device: torch.device, known: Any
-) -> TrainingData:
+def check(recipe: Recipe, models: Sequence[Any]) -> None:
     if not recipe.method.source_free:
         others = [
             n
@@ -88,6 +86,30 @@ def prepare(
             raise ConfigError(
                 f"{recipe.method.name} cannot take the head {model.head}: {recipe.method.no_head}"
             )
+
+
+def readapted(models: Sequence[Any], target: Any) -> list[Any]:
+    """Copies, each of which has estimated its scales and shares on its view of the target."""
+    graph = Graph.of(target, "target")
+    views = parents_of(models, graph.num_features)
+    return [model.readapted(view.own(graph)) for model, view in zip(models, views, strict=True)]
+
+
+def _inherited(models: Sequence[Any], views: Sequence[Parent], graph: Graph) -> np.ndarray | None:
+    """The labels of this graph's rows that the models were given, or trained on."""
+    labels = np.full(graph.num_nodes, UNLABELLED)
+    for model, view in zip(models, views, strict=True):
+        own = view.own(graph)
+        for found in (model.trained_.of(own, len(model.classes_)), model.answers_.of(own)):
+            if found is not None:
+                labels = np.where(found >= 0, view.places[found], labels)
+    return labels if (labels >= 0).any() else None
+
+
+def prepare(
+    recipe: Recipe, models: Sequence[Any], target: Any, seed: int, device: torch.device, known: Any
+) -> TrainingData:
+    check(recipe, models)
     head = Head()
     graph = Graph.of(target, "target").to(device)
     classes = joined_classes(models)[0]
@@ -124,4 +146,5 @@ def prepare(
         truth=truth,
         findings=doubts,
         weights=weights,
+        trained=_inherited(models, parents, graph),
     )

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from cp_plugins import __version__, storage
+from cp_plugins._released.answers import Answers
 from cp_plugins._released.formats import released_candidates, upgraded_tensors
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.state import FittedState
+from cp_plugins.analysis.known import KnownLabels, Spreading
 from cp_plugins.analysis.reference import Reference
+from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.findings import Finding
 from cp_plugins.training import preparing, stages
 from cp_plugins.training.devices import seeded
@@ -21,10 +24,9 @@ Header = dict[str, Any]
 Tensors = dict[str, Tensor]
 
 
-def _by_prefix(encoding: nn.Module, answers: nn.Module, reference: nn.Module | None) -> dict:
+def _by_prefix(**modules: nn.Module | None) -> dict[str, nn.Module]:
     """The modules beside the model, by what starts their tensors' names."""
-    modules = {"encoding:": encoding, "answers:": answers}
-    return modules | ({"reference:": reference} if reference else {})
+    return {f"{name}:": module for name, module in modules.items() if module is not None}
 
 
 def dump(estimator: Any) -> tuple[Header, Tensors]:
@@ -47,7 +49,14 @@ def dump(estimator: Any) -> tuple[Header, Tensors]:
         "parents": [],
     }
     tensors = estimator.model_.state_dict()
-    for prefix, module in _by_prefix(estimator.encoding_, estimator.answers_, reference).items():
+    modules = _by_prefix(
+        encoding=estimator.encoding_,
+        target=estimator.target_,
+        answers=estimator.answers_,
+        trained=estimator.trained_,
+        reference=reference,
+    )
+    for prefix, module in modules.items():
         tensors |= module.state_dict(prefix=prefix)
     for number, parent in enumerate(estimator.parents_):
         own_header, own_tensors = dump(parent)
@@ -92,8 +101,20 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
         parts, classes, encoding, model, history, models, metadata=header["metadata"]
     )
     if header.get("reference"):
-        state.reference = Reference(model, features, parts.seed, recipe.head.exclusive)
-    for prefix, module in _by_prefix(encoding, state.answers, state.reference).items():
+        stated = stated_shares(recipe.shares, parts.names)
+        state.reference = Reference(model, features, parts.seed, recipe.head.exclusive, stated)
+    if "answers:graph_extra_state" in tensors and "answers:keys_extra_state" not in tensors:
+        state.answers = Answers()
+    elif (weights := tensors.get("answers:spreading.similarity.shared.weights")) is not None:
+        state.answers = KnownLabels(Spreading(len(weights)))
+    modules = _by_prefix(
+        encoding=encoding,
+        target=state.target,
+        answers=state.answers,
+        trained=state.trained,
+        reference=state.reference,
+    )
+    for prefix, module in modules.items():
         module.load_state_dict(upgraded_tensors(_taken(tensors, prefix), module, version))
     model.load_state_dict(upgraded_tensors(tensors, model, version))
     estimator._adopt(state)

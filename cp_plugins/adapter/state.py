@@ -5,11 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from cp_plugins.analysis.answers import Answers
+from cp_plugins.analysis.known import KnownLabels
 from cp_plugins.analysis.reference import Reference
+from cp_plugins.analysis.trained import TrainedRows
 from cp_plugins.encodings.base import Encoding
+from cp_plugins.graph import Graph
 from cp_plugins.methods.base import Method, Parts
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.training.trainer import History
+
+
+@dataclass(frozen=True)
+class TargetState:
+    """What the estimator itself keeps of the target, beside its encoding's and its method's."""
+
+    directed: bool
+    """Whether its edges were listed with a direction. Every later graph's are then read so."""
+    tilts: np.ndarray | None = None
+    """The class offsets under which its labels have the shares that the user stated."""
+
+
+@dataclass(frozen=True)
+class PendingReference:
+    """What a ``Reference`` is fitted on when it is first needed."""
+
+    graphs: list[Graph]
+    labels: np.ndarray
+    held_out: np.ndarray
+    held_logits: np.ndarray
 
 
 @dataclass
@@ -23,6 +46,8 @@ class FittedState:
     history: History
     parents: list[Any] = field(default_factory=list)
     """The estimators that a source-free method started from."""
-    answers: Answers = field(default_factory=Answers)
+    target: Frozen[TargetState] = field(default_factory=lambda: Frozen(TargetState))
+    answers: Any = field(default_factory=KnownLabels)
+    trained: TrainedRows = field(default_factory=TrainedRows)
     reference: Reference | None = None
     metadata: dict[str, Any] = field(default_factory=dict)

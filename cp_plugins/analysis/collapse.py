@@ -65,8 +65,8 @@ def doubts(
 
 
 @torch.no_grad()
-def review(model: Method, step: Step) -> list[str]:
-    """The doubts about a trained model, followed by its own."""
+def review(model: Method, step: Step, shares: bool = True) -> list[str]:
+    """The doubts about a trained model, followed by its own. Advice may name ``shares``."""
     if step.target is None:
         return []
     target = model.eval().logits(step.target, "target")
@@ -78,7 +78,13 @@ def review(model: Method, step: Step) -> list[str]:
     expected = model.expected_shares(step.target)
     source = model.logits(step.source, "source") if expected is None or model.reviews else target
     if expected is not None:
-        found = doubts(expected, predicted, expected, False, "stating its --shares")
+        found = doubts(
+            expected,
+            predicted,
+            expected,
+            False,
+            "stating its --shares" if shares else "more columns",
+        )
         return found + model.review(source, target)
     seen = class_shares(source.argmax(1), source.shape[1])
     aligned = hasattr(model, "align") and any(model.align.weights.values())

@@ -16,6 +16,7 @@ from cp_plugins.errors import listed
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.privacy import FEW, blurred
 
 LEVELS = np.linspace(0.02, 0.98, 25)
 """The quantiles that summarise a column of numbers."""
@@ -97,14 +98,20 @@ class Summary(Fitted):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             clusters = KMeans(count, n_init=1, max_iter=10, random_state=0).fit(points[::2])
-        distances = pairwise_distances_argmin_min(points[1::2], clusters.cluster_centers_)[1]
+        # The centre of a few rows would give them away.
+        sizes = np.bincount(clusters.labels_, minlength=count)
+        centres = clusters.cluster_centers_[sizes >= min(FEW, sizes.max())]
+        distances = pairwise_distances_argmin_min(points[1::2], centres)[1]
         self.state = SourceSummary(
             degree=2 * graph.num_edges / graph.num_nodes,
             columns=columns,
-            quantiles=np.quantile(dense(x[:, columns]), LEVELS, axis=0).T,
+            quantiles=np.reshape(
+                [blurred(np.quantile(own, LEVELS), own) for own in dense(x[:, columns]).T],
+                (len(columns), len(LEVELS)),
+            ),
             size=float(abs(x).sum() / x.shape[0]),
             words=words,
-            centres=clusters.cluster_centers_,
+            centres=centres,
             reach=float(np.quantile(distances, _REACHED)),
         )
 
@@ -146,8 +153,7 @@ class Summary(Fitted):
         strange = distances > _MARGIN * self.state.reach + 1e-3
         if strange.mean() < _STRANGE or strange.sum() < FEWEST / 2:
             return []
-        text = (
-            f"{strange.mean():.0%} of the {noun} are unlike any in the source, and may be a new "
-            "class. Label a few with cpgda ask, and pass them with --known, which can add a class"
-        )
-        return [Finding(text, UNFAMILIAR_ROWS, share=float(strange.mean()))]
+        share = float(strange.mean())
+        text = f"{share:.0%} of the {noun} are unlike any in the source, and may be a new class"
+        advice = "Label a few with cpgda ask, and pass them with --known, which can add a class"
+        return [Finding(text, UNFAMILIAR_ROWS, share=share).advising(advice, "known")]

@@ -1,6 +1,6 @@
 """What a model remembers of its source, to judge any later graph without labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from scipy.special import softmax
 
 from cp_plugins._released.members import ReferenceMembers
 from cp_plugins.analysis.collapse import doubts
+from cp_plugins.analysis.columns import ColumnChecks
 from cp_plugins.analysis.drift import FEWEST, Summary
 from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
-from cp_plugins.ensemble.ensemble import Ensemble
-from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.ensemble.decision import sharpness_for
+from cp_plugins.ensemble.ensemble import Ensemble, SharePolicy
+from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
@@ -26,6 +28,7 @@ from cp_plugins.registry.builtin import cp_alignments, defaults
 
 _HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
 _GATE = defaults(cp_alignments(), "infomax").gate
+_ANY_SHARPNESS = (0.02, 20.0)
 _WIDE = 0.3  # an interval of accuracy that says next to nothing
 
 
@@ -37,6 +40,13 @@ class SourceLabels:
     """The model's probabilities on some held-out rows."""
     labels: np.ndarray
     """Those rows' classes."""
+    as_on_target: np.ndarray | None = None
+    """The least that those probabilities would be on the target's scale."""
+
+
+def _centred_logits(probabilities: np.ndarray) -> np.ndarray:
+    logits = np.log(probabilities.astype(float) + 1e-30)
+    return logits - logits.mean(1, keepdims=True)
 
 
 class Reference(ReferenceMembers, Fitted):
@@ -45,15 +55,24 @@ class Reference(ReferenceMembers, Fitted):
     state: SourceLabels
     ensemble: Ensemble | None
 
-    def __init__(self, model: Method, features: int, seed: int, exclusive: bool = True) -> None:
+    def __init__(
+        self,
+        model: Method,
+        features: int,
+        seed: int,
+        exclusive: bool = True,
+        stated: np.ndarray | None = None,
+    ) -> None:
         super().__init__()
         self.tamed = Tamed(features)
         self.summary = Summary()
+        self.columns = ColumnChecks()
         self.seed = seed
         self.ensemble = None
         if exclusive and model.scores_source and not model.estimates:
             self.ensemble = Ensemble(
-                {"no-edges": logistic.on_own_features(), "logistic": logistic.with_neighbours()}
+                {"no-edges": logistic.on_own_features(), "logistic": logistic.with_neighbours()},
+                policy=SharePolicy(stated=stated),
             )
 
     def fit(
@@ -67,6 +86,7 @@ class Reference(ReferenceMembers, Fitted):
         self.tamed.fit(list(map(sample, graphs)))
         source = Domain.of(self.tamed.encoded(graphs[0]), labels)
         self.summary.fit(graphs[0], source.graph)
+        self.columns.fit(graphs[0], source.graph, labels)
         classes = held_logits.shape[1]
         on_host = torch.as_tensor(labels, device="cpu")
         some = slice(None, None, 1 + len(held) // _HELD)
@@ -83,19 +103,42 @@ class Reference(ReferenceMembers, Fitted):
             self.ensemble.fit(
                 validation, source_logits, source, held, suited, held_logits.argmax(1)
             )
+            if self.ensemble.policy.stated is not None and graphs[1:]:
+                target = Domain.of(self.tamed.encoded(graphs[1]))
+                self.ensemble.remember_target([source, target], None, None)
+
+    def match_confidence(self, target: np.ndarray) -> None:
+        """From the target's probabilities, whose scale more passes or a temperature have changed.
+
+        Deep smoothing also lets a small difference in the features' means favour one class.
+        """
+        if not len(held := self.state.held):
+            return
+        here, there = _centred_logits(held), _centred_logits(target)
+        sharpness = sharpness_for(here, target.max(1).mean(), _ANY_SHARPNESS)
+        spread = np.sqrt(there.var(0).sum() / max(here.var(0).sum(), 1e-12))
+        moved = there.mean(0) + spread * (here - here.mean(0))
+        least = np.minimum(softmax(sharpness * here, axis=1), softmax(moved, axis=1))
+        self.state = replace(self.state, as_on_target=least)
+
+    @property
+    def for_sets(self) -> np.ndarray:
+        """The held-out probabilities that place a set's threshold: the lower of the two kinds."""
+        matched = self.state.as_on_target
+        return self.state.held if matched is None else np.minimum(self.state.held, matched)
 
     def judge(
-        self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray
+        self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray, rows: Any = ALL
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         """The estimated accuracy of these logits, and the graph's estimated class shares."""
         if model.estimates:
-            return model.estimate(encoded, logits)
+            return model.estimate(encoded, logits, rows)
         if self.ensemble is None:
             return None, None
         domain = Domain.of(tamed)
         shares = self.ensemble.expected_shares(domain)
-        log_p = self.ensemble.posterior(logits, domain, shares)
-        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares), shares
+        log_p = self.ensemble.shifted(logits, domain, shares)[0]
+        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares, rows), shares
 
     def doubts(
         self, labels: np.ndarray, accuracy: Accuracy | None, shares: np.ndarray | None
@@ -115,17 +158,18 @@ class Reference(ReferenceMembers, Fitted):
         if shifted and not found and (gap := share_gap(predicted, expected)) > SHIFTED:
             text = (
                 f"the class balance seems to differ from the source's, and the predictions miss it "
-                f"by {gap:.0%}. cpgda label adapts to it, and --shares states it"
+                f"by {gap:.0%}. cpgda label adapts to it, and so does predict --adapt on its models"
             )
             found.append(Finding(text, "balance-missed", gap=gap))
         if accuracy and accuracy.high - accuracy.low > _WIDE and len(held) >= FEWEST:
             before = float((held == self.state.labels).mean())
             text = (
                 f"the graph differs much from the source: accuracy was {before:.0%} there, and may "
-                f"be anywhere from {accuracy.low:.0%} to {accuracy.high:.0%} here. Label a few "
-                "nodes with cpgda ask, and pass them with --known"
+                f"be anywhere from {accuracy.low:.0%} to {accuracy.high:.0%} here"
             )
-            found.append(Finding(text, "wide-estimate", low=accuracy.low, high=accuracy.high))
+            advice = "Label a few with cpgda ask, and pass them with --known"
+            wide = Finding(text, "wide-estimate", low=accuracy.low, high=accuracy.high)
+            found.append(wide.advising(advice, "known"))
         return found
 
 

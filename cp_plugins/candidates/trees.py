@@ -30,6 +30,8 @@ _FEATURE_SHARE = 0.3  # for each split, so that no single column decides on anot
 _BINS = 63
 _LARGEST_LEAF = 20  # rows that a leaf needs, or fewer where a tree would have under 40 such leaves
 _LEAVES_OF_FEW = 40
+# A threshold may lie on a common value, which a mean summed in another order passes by this much.
+_ROUNDING = 2e-6
 _SMALLEST_INPUT = 1e-2  # squared; a slope through a smaller one would be noise
 
 
@@ -100,13 +102,14 @@ def _exported(model: HistGradientBoostingClassifier, inputs: Inputs, classes: in
     start[scored] = model._baseline_prediction.ravel()
     trees = [tree.nodes for one_round in model._predictors for tree in one_round]
     nodes = np.concatenate(trees)
+    thresholds = nodes["num_threshold"] + _ROUNDING * (1 + np.abs(nodes["num_threshold"]))
     return Forest(
         **vars(inputs),
         start=start,
         classes=np.tile(scored, len(model._predictors)),
         roots=np.cumsum([0, *map(len, trees[:-1])]),
         features=np.where(nodes["is_leaf"], -1, nodes["feature_idx"]).astype(np.int32),
-        values=np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"]),
+        values=np.where(nodes["is_leaf"], nodes["value"], thresholds),
         children=np.column_stack([nodes["left"], nodes["right"]]).astype(np.int32),
     )
 

@@ -27,6 +27,9 @@ class Encoding(nn.Module):
     def fit(self, graphs: Sequence[Graph]) -> None:
         """Learn from the source and, if there is one, the target. Neither has labels."""
 
+    def freeze(self, graph: Graph) -> None:
+        """Called after training, if it scales by the whole graph: keep the target's scales."""
+
     def forward(self, graph: Graph) -> Any:
         """A nodes × ``width`` NumPy or SciPy array, for any graph with the original features."""
         raise NotImplementedError

@@ -1,5 +1,6 @@
-"""Encodings that learn nothing: each scales a graph's features by that graph alone."""
+"""Encodings that only scale the features."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse
+from cp_plugins.nn.frozen import Frozen
 
 
 def _scale(matrix: Any, factors: np.ndarray) -> Any:
@@ -20,14 +22,28 @@ def _rows(matrix: Any) -> Any:
     return _scale(matrix, inverse(abs(matrix).sum(axis=1))[:, None].astype(np.float32))
 
 
+@dataclass(frozen=True)
+class Frequencies:
+    """What TF-IDF takes from a whole graph."""
+
+    idf: np.ndarray
+    """Each feature's smoothed inverse frequency."""
+    length: np.ndarray
+    """The rows' mean."""
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Frequencies":
+        idf = np.log((1 + matrix.shape[0]) / (1 + (matrix != 0).sum(axis=0))) + 1
+        return cls(idf.astype(np.float32), np.sqrt((matrix**2).sum(axis=1)).mean())
+
+    def weigh(self, matrix: Any) -> Any:
+        weighted = _scale(matrix, self.idf[None, :])
+        factors = self.length * inverse(np.sqrt((weighted**2).sum(axis=1)))
+        return _scale(weighted, factors[:, None].astype(np.float32))
+
+
 def _tfidf(matrix: Any) -> Any:
-    """Columns weighted by smoothed inverse frequency, and rows given the graph's mean length."""
-    frequency = (matrix != 0).sum(axis=0)
-    idf = np.log((1 + matrix.shape[0]) / (1 + frequency)) + 1
-    weighted = _scale(matrix, idf[None, :].astype(np.float32))
-    length = np.sqrt((matrix**2).sum(axis=1)).mean()
-    factors = length * inverse(np.sqrt((weighted**2).sum(axis=1)))
-    return _scale(weighted, factors[:, None].astype(np.float32))
+    return Frequencies.of(matrix).weigh(matrix)
 
 
 def host_features(graph: Graph, scaling: str) -> Any:
@@ -74,3 +90,22 @@ class Rows(Raw):
 
 class Tfidf(Raw):
     scaling = "tfidf"
+
+    def __init__(self, features: int) -> None:
+        super().__init__(features)
+        self.frequencies = Frozen(Frequencies)
+
+    def freeze(self, graph: Graph) -> None:
+        self.frequencies.state = Frequencies.of(graph.matrix)
+
+    def forward(self, graph: Graph) -> Any:
+        if self.frequencies.fitted:
+            return self.frequencies.state.weigh(graph.matrix)
+        return super().forward(graph)
+
+    def encoded(self, graph: Graph) -> Graph:
+        if not self.frequencies.fitted:
+            return super().encoded(graph)
+        scaled = graph.with_features(self(graph))
+        scaled.cached("fingerprint", lambda: graph.fingerprint)  # it is the same data
+        return scaled

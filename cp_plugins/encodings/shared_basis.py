@@ -11,9 +11,10 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from cp_plugins.encodings.base import Encoding
-from cp_plugins.encodings.scalings import host_features
+from cp_plugins.encodings.scalings import Frequencies, host_features
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import normalise_symmetric
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.registry.builtin import cp_encodings, defaults
 
 _DEFAULT = defaults(cp_encodings(), "shared")
@@ -73,8 +74,15 @@ class Shared(Encoding):
         self.register_buffer("words", torch.tensor(False))
         self.register_buffer("weights", torch.ones(features))
         self.register_buffer("basis", torch.zeros(features, rank))
+        self.frequencies = Frozen(Frequencies)
+
+    def freeze(self, graph: Graph) -> None:
+        if self.words:
+            self.frequencies.state = Frequencies.of(graph.matrix)
 
     def _plain(self, graph: Graph) -> Any:
+        if self.frequencies.fitted:
+            return self.frequencies.state.weigh(graph.matrix)
         return host_features(graph, "tfidf" if self.words else "raw")
 
     def _weighted(self, graph: Graph) -> Any:

@@ -12,6 +12,7 @@ from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
 from cp_plugins.graph.large import in_chunks
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.frozen import Frozen
 
 _ROWS = 20_000  # of each graph, which is plenty for quantiles
 _FAIR_SIZE = (0.1, 10.0)  # a column whose largest value is within this needs no scaling
@@ -99,6 +100,10 @@ class Robust(Encoding):
         self.tamed.fit(graphs)
         self.shared.fit([self.tamed.encoded(graph) for graph in graphs])
 
+    def freeze(self, graph: Graph) -> None:
+        if self.shared.words:
+            self.shared.freeze(self.tamed.encoded(graph))
+
     def forward(self, graph: Graph) -> Any:
         return self.encoded(graph).matrix
 
@@ -112,16 +117,26 @@ class Robust(Encoding):
         return self.shared.unfold(self.tamed.encoded(graph), weight)
 
 
+@dataclass(frozen=True)
+class Centre:
+    mean: np.ndarray
+
+
 class Basis(Robust):
-    """Only the coordinates in ``robust``'s smooth basis, centred within each graph."""
+    """Only the coordinates in ``robust``'s smooth basis, centred within the graph."""
 
     def __init__(self, features: int, rank: int) -> None:
         super().__init__(features, rank=max(rank, 1))
         self.width = self.shared.width - features
+        self.centre = Frozen(Centre)
+
+    def freeze(self, graph: Graph) -> None:
+        super().freeze(graph)
+        self.centre.state = Centre(self.shared.coordinates(self.tamed.encoded(graph)).mean(0))
 
     def encoded(self, graph: Graph) -> Graph:
         x = self.shared.coordinates(self.tamed.encoded(graph))
-        return graph.with_features(x - x.mean(0))
+        return graph.with_features(x - self.centre.or_else(lambda: Centre(x.mean(0))).mean)
 
     def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
         return self(graph), weight

@@ -20,6 +20,9 @@ class Remembering(Encoding):
     def fit(self, graphs: Sequence[Graph]) -> None:
         self.inner.fit(graphs)
 
+    def freeze(self, graph: Graph) -> None:
+        self.inner.freeze(nodes_of(graph))
+
     def forward(self, graph: Graph) -> Any:
         return self.encoded(graph).matrix
 

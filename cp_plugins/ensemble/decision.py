@@ -11,6 +11,8 @@ _PRICE = 0.005  # of Macro-F1 for a squared tilt, so that a flat optimum moves n
 _CELLS = 100_000  # of the probabilities, which are plenty for a mean
 _MOST_CLASSES = 50  # only the smallest are tilted, since each costs a search
 _SWEEPS = 2  # over the classes, as one's best tilt depends on the others'
+_SHARE_SWEEPS = 20  # the same for stated shares, where a sweep is cheap
+_NUDGE = 1e-4  # so that a share of 0 or 1 leaves no row on the boundary
 _SHARPNESS = (0.2, 1.5)  # a shift makes a model too sure far more often than too modest
 
 
@@ -35,6 +37,19 @@ def tilts(log_p: np.ndarray) -> np.ndarray:
     return best * reliability(len(p))
 
 
+def tilts_to(log_p: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The offsets under which the labels have these shares. NaN leaves a class to the rest."""
+    log_p = log_p[:: 1 + log_p.size // _CELLS]
+    found = np.zeros(log_p.shape[1])
+    for label in np.tile(np.flatnonzero(~np.isnan(shares)), _SHARE_SWEEPS):
+        others = log_p + found
+        others[:, label] = -np.inf
+        lead = log_p[:, label] - others.max(1)
+        rivals_wanted = 1 - shares[label]
+        found[label] = -np.quantile(lead, rivals_wanted) + _NUDGE * np.sign(0.5 - rivals_wanted)
+    return found
+
+
 def tilted(log_p: np.ndarray, tilt: np.ndarray) -> np.ndarray:
     """Log probabilities whose largest is the tilted choice. Only close calls are changed."""
     top = np.sort(log_p + tilt, axis=1)[:, -2:]
@@ -42,12 +57,16 @@ def tilted(log_p: np.ndarray, tilt: np.ndarray) -> np.ndarray:
     return log_softmax(log_p + closeness[:, None] * tilt, axis=1)
 
 
-def inverse_temperature(log_p: np.ndarray, accuracy: float) -> float:
-    """The factor for the logits that brings the mean confidence nearest to ``accuracy``."""
+def sharpness_for(log_p: np.ndarray, confidence: float, bounds: tuple[float, float]) -> float:
+    """The factor for the logits that brings their mean confidence nearest to this one."""
     some = log_p[:: 1 + log_p.size // _CELLS]
 
     def gap(factor: float) -> float:
-        return abs(np.exp(log_softmax(factor * some, axis=1).max(1)).mean() - accuracy)
+        return abs(np.exp(log_softmax(factor * some, axis=1).max(1)).mean() - confidence)
 
-    factor = minimize_scalar(gap, bounds=_SHARPNESS, method="bounded").x
-    return float(factor ** reliability(len(log_p)))
+    return float(minimize_scalar(gap, bounds=bounds, method="bounded").x)
+
+
+def inverse_temperature(log_p: np.ndarray, accuracy: float) -> float:
+    """The same for an estimated accuracy, as far as this many rows can be relied on."""
+    return sharpness_for(log_p, accuracy, _SHARPNESS) ** reliability(len(log_p))

@@ -9,15 +9,18 @@ from scipy.special import log_softmax, softmax
 
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
-from cp_plugins.ensemble.estimate import Accuracy, AccuracyEstimator, agreement
+from cp_plugins.ensemble.estimate import ALL, Accuracy, AccuracyEstimator, agreement
 from cp_plugins.ensemble.offsets import reliability
 from cp_plugins.ensemble.stack import ClassStack, OddsStack
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed
 from cp_plugins.ensemble.validation import Candidates, ClassCandidates, Validation, centred
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import class_shares
+from cp_plugins.graph.labels import class_shares, share_gap, vouched_shares
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.registry.pooling import NETWORK
+
+_ALIKE = 0.1  # a gap in estimated class shares that sampling and small edits stay under
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,26 @@ class TargetShares:
     target: np.ndarray | None = None
     """Its fingerprint."""
     novel: np.ndarray | None = None
-    """Among the known labels, the share of each class that the source lacks."""
+    """The share that the known labels vouch for, of each class that the source lacks."""
+    estimated: np.ndarray | None = None
+    """The shares that the candidates saw in it. A graph in which they see the same is like it."""
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """All that the ensemble learns from a whole graph."""
+
+    shares: np.ndarray
+    offsets: np.ndarray
+    """For each step of the stack."""
+    tilts: np.ndarray
+    """What settles close calls."""
+    sharpness: float
+    """The inverse of the temperature."""
+
+    def decide(self, log_p: np.ndarray) -> np.ndarray:
+        """The final logits."""
+        return log_softmax(self.sharpness * tilted(log_p, self.tilts), axis=1)
 
 
 @dataclass(frozen=True)
@@ -82,6 +104,7 @@ class Ensemble(Fitted):
             self.candidates = Candidates(models)
             self.stack = OddsStack(without)
         self.accuracy = AccuracyEstimator()
+        self.adaptation = Frozen(Adaptation)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -104,11 +127,13 @@ class Ensemble(Fitted):
         """``shares`` are those that the network was trained for, if not the source's."""
         source, *others = domains
         prior = self.candidates.prior
-        novel = None
+        novel = estimated = None
         if others and others[0].labelled.any():
             lacking = class_shares(source.codes, len(prior)) == 0
-            novel = lacking * class_shares(others[0].codes, len(prior))
-        self.state = TargetShares(prior if shares is None else shares, digest, novel)
+            novel = lacking * vouched_shares(others[0].codes, len(prior))
+        if others and (novel is not None or self.policy.stated is not None):
+            estimated = self.candidates.opinions(others[0]).estimate.shares
+        self.state = TargetShares(prior if shares is None else shares, digest, novel, estimated)
 
     def fit(
         self,
@@ -151,18 +176,27 @@ class Ensemble(Fitted):
             self.accuracy.fit(support, predicted == truth, agreed)
 
     def _agreement(
-        self, scores: Mapping[str, np.ndarray], labels: np.ndarray, shares: np.ndarray
+        self,
+        scores: Mapping[str, np.ndarray],
+        labels: np.ndarray,
+        shares: np.ndarray,
+        rows: Any = ALL,
     ) -> float:
         sharpness = dict(zip(self.candidates.models, self.stack.state.sharpness[1:], strict=True))
         votes = [sharpness[name] * scores[name] for name in self.candidates.unadapted]
-        return agreement(votes, labels, shares)
+        return agreement(votes, labels, shares, rows)
+
+    def _is_like_target(self, domain: Domain, digest: Any) -> bool:
+        if (then := self.state.estimated) is None:  # as in a model of format version 2
+            return self.state.target is not None and np.array_equal(self.state.target, digest)
+        return share_gap(self.candidates.opinions(domain).estimate.shares, then) <= _ALIKE
 
     def expected_shares(self, domain: Domain, digest: Any = None) -> np.ndarray:
-        """Stated shares, and those of new classes, hold for the target alone."""
+        """Stated shares, and those of new classes, hold for the target and for graphs like it."""
         prior = self.candidates.prior
         if not self.fitted:
             return self.candidates.opinions(domain).estimate.shares
-        is_target = self.state.target is not None and np.array_equal(self.state.target, digest)
+        is_target = self._is_like_target(domain, digest)
         if self.policy.stated is not None and is_target:
             return completed(self.policy.stated, prior)
         if self.policy.mode == SOURCE:
@@ -182,41 +216,57 @@ class Ensemble(Fitted):
             return self.candidates.opinions(domain).estimate.firmness
         return 1.0
 
-    def posterior(
-        self, network: np.ndarray, domain: Domain, shares: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Pooled log probabilities under these class shares, or the source's; or log odds."""
+    def pooled(self, network: np.ndarray, domain: Domain) -> np.ndarray:
+        """Log probabilities under the source's class shares or, for several labels, log odds."""
         scores = self._network_scores(network)
+        others = self.candidates.scores(domain)
         if not self.exclusive:
-            return self.stack([scores, *self.candidates.scores(domain).values()])
-        if shares is None:
-            others = self.candidates.scores(domain)
-            return self.stack.posterior(scores, others, domain.graph, self.candidates.prior)[0]
-        others = self.candidates.opinions(domain).scores
-        strength = self.shift_strength(domain) * reliability(domain.graph.num_nodes)
-        return self.stack.posterior(scores, others, domain.graph, shares, strength=strength)[0]
+            return self.stack([scores, *others.values()])
+        return self.stack.posterior(scores, others, domain.graph, self.candidates.prior)[0]
 
-    def decide(self, log_p: np.ndarray, domain: Domain, shares: np.ndarray | None) -> np.ndarray:
-        """Logits with close calls settled and, given its shares, the graph's own temperature."""
-        if not self.exclusive:
-            return log_p
-        logits = log_p if "close-calls" in self.without else tilted(log_p, tilts(log_p))
-        if shares is None or "temperature" in self.without:
-            return logits
-        if (accuracy := self.estimate(domain, log_p, logits.argmax(1), shares)) is None:
-            return logits
-        return log_softmax(inverse_temperature(logits, accuracy.estimate) * logits, axis=1)
+    def shifted(
+        self, network: np.ndarray, domain: Domain, shares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Log probabilities that are brought towards these shares, and the offsets that do it."""
+        strength = self.shift_strength(domain) * reliability(domain.graph.num_nodes)
+        scores = self._network_scores(network)
+        others = self.candidates.scores(domain)
+        return self.stack.posterior(scores, others, domain.graph, shares, strength=strength)
+
+    def adapt(
+        self, log_p: np.ndarray, offsets: np.ndarray, domain: Domain, shares: np.ndarray
+    ) -> Adaptation:
+        """From what ``shifted`` gave, find the graph's close calls and its temperature."""
+        tilt = np.zeros(len(shares)) if "close-calls" in self.without else tilts(log_p)
+        decided = tilted(log_p, tilt)
+        accuracy = self.estimate(domain, log_p, decided.argmax(1), shares)
+        sharpness = 1.0
+        if accuracy and "temperature" not in self.without:
+            sharpness = inverse_temperature(decided, accuracy.estimate)
+        return Adaptation(shares, offsets, tilt, sharpness)
+
+    def posterior(self, network: np.ndarray, domain: Domain, adaptation: Adaptation) -> np.ndarray:
+        """Log probabilities under an adaptation. Each row's rest on its surroundings alone."""
+        scores = self._network_scores(network)
+        others = self.candidates.scores(domain)
+        shares, offsets = adaptation.shares, adaptation.offsets
+        return self.stack.posterior(scores, others, domain.graph, shares, offsets)[0]
 
     def estimate(
-        self, domain: Domain, log_p: np.ndarray, labels: np.ndarray, shares: np.ndarray
+        self,
+        domain: Domain,
+        log_p: np.ndarray,
+        labels: np.ndarray,
+        shares: np.ndarray,
+        rows: Any = ALL,
     ) -> Accuracy | None:
-        """The accuracy of these labels, given the ``posterior``. None if no label was held out."""
-        if not self.accuracy.fitted:
+        """The accuracy of these labels on some rows. None if no label was held out."""
+        if not self.accuracy.fitted or not len(labels[rows]):
             return None
         opinions = self.candidates.opinions(domain)
         return self.accuracy(
-            support=np.exp(log_p[np.arange(len(labels)), labels]),
-            agreed=self._agreement(opinions.scores, labels, shares),
-            guessing=float(shares[labels].mean()),
+            support=np.exp(log_p[np.arange(len(labels)), labels])[rows],
+            agreed=self._agreement(opinions.scores, labels, shares, rows),
+            guessing=float(shares[labels[rows]].mean()),
             distortion=opinions.estimate.distortion,
         )

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cp_plugins.ensemble.offsets import debiasing, reliability
 from cp_plugins.nn.fitted import Fitted
 
+ALL = slice(None)
+"""For the rows that an estimate is about, if no label is known."""
 _HALF_ATC = 150  # held-out labels, with which ATC's threshold earns half of its weight
 # Half of the interval is the length of a vector of errors, which these scale.
 _LEAST_ERROR = 0.02
@@ -39,13 +42,15 @@ class Calibration:
     agreement: float
 
 
-def agreement(votes: Sequence[np.ndarray], labels: np.ndarray, shares: np.ndarray) -> float:
+def agreement(
+    votes: Sequence[np.ndarray], labels: np.ndarray, shares: np.ndarray, rows: Any = ALL
+) -> float:
     """How often these calibrated scores, once brought to the shares, give the same labels."""
     if not votes:
         return 1.0
     strength = reliability(len(labels))
     chosen = [(s + debiasing(s, shares, strength) + np.log(shares)).argmax(1) for s in votes]
-    return float(np.mean(chosen == labels))
+    return float(np.mean((np.array(chosen) == labels)[:, rows]))
 
 
 class AccuracyEstimator(Fitted):

@@ -74,6 +74,7 @@ class Candidates(Fitted):
     def __init__(self, models: Mapping[str, Candidate]) -> None:
         super().__init__()
         self.models: Any = nn.ModuleDict(models)
+        self._scores = Latest()
 
     def _from_logits(self, logits: np.ndarray) -> np.ndarray:
         return logits
@@ -85,7 +86,12 @@ class Candidates(Fitted):
         return self._from_logits(logits)
 
     def scores(self, domain: Domain) -> dict[str, np.ndarray]:
-        return {name: self._score(name, domain) for name in self.models}
+        """The last graph's are remembered, since a run asks for them several times."""
+        return self._scores(
+            domain.graph,
+            lambda: {name: self._score(name, domain) for name in self.models},
+            domain.role,
+        )
 
     @threadpool_limits.wrap(limits=1, user_api="blas")  # its products are too small to share
     def cross_validate(
@@ -97,6 +103,7 @@ class Candidates(Fitted):
         refit: bool = True,
     ) -> Validation:
         """Fit each candidate without each part of the source's labels, and then on all."""
+        self._scores = Latest()
         source, *others = domains
         rows = np.concatenate([np.zeros(0, int), *parts])
         hidden = [*parts, rows[:0]] if refit or not parts else parts
@@ -182,7 +189,6 @@ class ClassCandidates(Candidates):
         return validation
 
     def opinions(self, domain: Domain) -> Opinions:
-        """The last graph's are remembered, since a run asks for them several times."""
         return self._latest(domain.graph, lambda: self._opinions(domain))
 
     def _opinions(self, domain: Domain) -> Opinions:

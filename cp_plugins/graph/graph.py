@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -32,6 +32,8 @@ class Graph:
     """The same graph with plainer features, if an encoding offers it."""
     flow: np.ndarray | None = None
     """Each node's count of outgoing and of incoming edges, if the edges were given directed."""
+    listed_flow: np.ndarray | None = None
+    """The same counts where the edges only look undirected, as part of a directed graph may."""
     members: np.ndarray | None = None
     """In a set of graphs, the number of each node's graph."""
     pairs: np.ndarray | None = None
@@ -40,6 +42,16 @@ class Graph:
     """A row for each of those graphs or pairs, if they have features of their own."""
     given: "Graph | None" = None
     """The graph before its encoding, for models that look at it in their own way."""
+    row_ids: np.ndarray | None = None
+    """The user's id of each row that is classified, as text. Without them, positions serve."""
+    numbered = False
+    """Set if those ids are made of row numbers, which any other graph may have too."""
+    column_names: np.ndarray | None = None
+    """For each of those rows' own features, the column of a table that it comes from."""
+    relative: Mapping[str, np.ndarray] = {}
+    """Masks of the ``nodes``' and ``items``' features that also depend on the other rows."""
+    featureless = False
+    """Set if its features were made from its edges, since it had none."""
 
     def __init__(self, x: Any, edge_index: Any, edge_weight: Any = None) -> None:
         self.matrix = inputs.features(x)
@@ -48,6 +60,8 @@ class Graph:
         self.links = inputs.links(edge_index, edge_weight, self.num_nodes)
         """The symmetric adjacency matrix A on the host, as a SciPy CSR array."""
         self.flow = inputs.flow(edge_index, self.num_nodes)
+        if self.flow is None:
+            self.listed_flow = inputs.listed_flow(edge_index, self.num_nodes)
         self.num_edges: int = self.links.nnz // 2
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self._store: dict[Hashable, Any] = {}
@@ -95,8 +109,24 @@ class Graph:
         other.matrix = self.matrix if x is None else inputs.features(x)
         other.links, other.origin, other._store = sp.csr_array(links), None, {}
         other.links.sort_indices()
+        if x is not None:
+            other.row_ids = other.listed_flow = None
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
+
+    def with_direction(self, directed: bool) -> "Graph":
+        """With in- and out-degrees as the edges were listed, or with none."""
+        flow = (self.listed_flow if self.flow is None else self.flow) if directed else None
+        if flow is self.flow:
+            return self
+        other = copy.copy(self)
+        other.flow = flow
+        other._store = {}
+        return other
+
+    def forget_direction(self) -> None:
+        """For a reader that knows the graph to be undirected."""
+        self.flow = self.listed_flow = None
 
     @property
     def plainest(self) -> "Graph":
@@ -112,7 +142,8 @@ class Graph:
         other.matrix = self._some(nodes)
         other.num_nodes, other.num_edges = other.matrix.shape[0], 0
         other.links = sp.csr_array((other.num_nodes,) * 2)
-        other.origin, other.flow, other._store = None, None, {}
+        other.origin = other.flow = other.listed_flow = other.row_ids = None
+        other._store = {}
         return other
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -186,8 +217,15 @@ class Graph:
 
     @property
     def fingerprint(self) -> str:
-        """SHA-256 of the features and edges."""
+        """SHA-256 of the features and the undirected edges. Stored keys have it, so it is fixed."""
         return self.cached("fingerprint", self._fingerprint)
+
+    @property
+    def direction_digest(self) -> bytes:
+        """What the fingerprint leaves out. A cache needs both."""
+        if self.flow is None:
+            return b""
+        return hashlib.sha256(np.ascontiguousarray(self.flow).data).digest()
 
     @property
     def digest(self) -> np.ndarray:

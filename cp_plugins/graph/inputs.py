@@ -112,14 +112,21 @@ def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
     return result
 
 
-def flow(edge_index: Any, nodes: int) -> np.ndarray | None:
-    """Out- and in-degrees, for edges that ``links`` has checked.
-
-    An undirected graph is listed in both directions, or once with each pair in the nodes' order.
-    """
+def listed_flow(edge_index: Any, nodes: int) -> np.ndarray | None:
+    """Out- and in-degrees, for edges that ``links`` has checked."""
     if edge_index is None or (ends := on_host(edge_index)).size == 0:
         return None
-    degrees = np.column_stack([np.bincount(end.astype(np.int64), minlength=nodes) for end in ends])
+    return np.column_stack([np.bincount(end.astype(np.int64), minlength=nodes) for end in ends])
+
+
+def flow(edge_index: Any, nodes: int) -> np.ndarray | None:
+    """The same, unless the graph is listed as an undirected one is.
+
+    That is in both directions, or once with each pair in the nodes' order.
+    """
+    if (degrees := listed_flow(edge_index, nodes)) is None:
+        return None
+    ends = on_host(edge_index)
     in_order = (ends[0] <= ends[1]).all() or (ends[0] >= ends[1]).all()
     return None if in_order or (degrees[:, 0] == degrees[:, 1]).all() else degrees
 

@@ -1,5 +1,6 @@
 """Graphs whose rows are not nodes, and the joining and cutting of graphs of both kinds."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from cp_plugins.graph.graph import Graph
+from cp_plugins.graph.large import in_chunks
 
 
 class Items(Graph):
@@ -38,6 +40,11 @@ class Items(Graph):
 
 def nodes_of(graph: Graph) -> Graph:
     return graph.base if isinstance(graph, Items) else graph
+
+
+def behind(graph: Graph) -> Graph:
+    """The graph as it was given, if this is a table of measurements of it."""
+    return graph if graph.rows_are_nodes else graph.given or graph
 
 
 def count_items(graph: Graph) -> int:
@@ -104,3 +111,14 @@ def part(graph: Graph, nodes: np.ndarray, rows: np.ndarray) -> Graph:
         base=induced(graph.base, nodes, rows), given=induced(graph.given, nodes, rows)
     )
     return result
+
+
+def detached(graph: Graph) -> Graph:
+    """With its own copy of any features that may still be the caller's."""
+    if isinstance(graph, Items):
+        own: Any = copy.copy(graph)
+        own.base = own.given = detached(graph.given)
+        return own
+    if sp.issparse(graph.matrix):  # which was copied as it was read
+        return graph
+    return graph.with_features(in_chunks(graph.num_nodes, lambda rows: graph.matrix[rows].copy()))

@@ -10,6 +10,7 @@ from torch import Tensor
 UNLABELLED, FOREIGN = -1, -2
 SHIFTED = 0.15
 """Class shares differ widely if their ``share_gap`` is above this."""
+_DOUBT = 10  # labels of other classes that are imagined, since known ones are no random sample
 
 
 def classes_of(labels: np.ndarray) -> np.ndarray:
@@ -43,6 +44,15 @@ def class_shares(labels: np.ndarray | Tensor, classes: int) -> np.ndarray:
     """Each class's share of the labelled nodes."""
     counts = class_counts(torch.as_tensor(labels, dtype=torch.long, device="cpu"), classes).numpy()
     return counts / max(counts.sum(), 1)
+
+
+def vouched_shares(known: np.ndarray, classes: int) -> np.ndarray:
+    """For each class, a share of the graph that a few known labels give good reason to expect.
+
+    One label may be a slip, and so vouches only for its own row.
+    """
+    counts = np.bincount(known[known >= 0], minlength=classes)
+    return np.maximum((counts - 1) / (counts.sum() + _DOUBT), counts / len(known))
 
 
 def share_gap(first: Any, second: Any) -> float:

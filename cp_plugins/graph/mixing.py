@@ -1,12 +1,19 @@
 """How fast propagation erases signals. Where it is fast, the classes go along with the noise."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.large import is_large
+
+
+@dataclass(frozen=True)
+class Depth:
+    repeats: int
+    """The smoothings that were safe on the target."""
 
 
 def safe_repeats(graph: Graph, smooth: Callable[[Tensor], Tensor], most: int, kept: float) -> int:

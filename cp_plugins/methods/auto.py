@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cp_plugins.ensemble.ensemble import Ensemble, SharePolicy
-from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.ensemble.decision import tilted, tilts
+from cp_plugins.ensemble.ensemble import Adaptation, Ensemble, SharePolicy
+from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, stated_shares
 from cp_plugins.ensemble.validation import Validation
 from cp_plugins.errors import ConfigError
+from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.homophily import trust
@@ -37,6 +39,9 @@ from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.pooling import NETWORK
 
 NETWORK_TITLE = "CP model"
+"""The network's key in stored results."""
+_FEWEST = 50  # rows that can show the class shares
+_MANY_CHANGED = 0.1  # of the labels; a second sample of the same population changes far fewer
 
 
 class Auto(Method):
@@ -78,7 +83,11 @@ class Auto(Method):
         self.gate = network["gate"]
         self.classes = parts.classes
         self.seed = parts.seed
-        self._posterior = Latest()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._latest_network = Latest()
+        self._latest_shifted = Latest()
 
     # The network's part: these serve the training loop.
 
@@ -96,7 +105,7 @@ class Auto(Method):
 
     def train(self, mode: bool = True) -> Self:
         if mode:
-            self._posterior = Latest()
+            self._forget()
         return super().train(mode)
 
     def ready(self, step: Step) -> None:
@@ -126,8 +135,12 @@ class Auto(Method):
         return trust(step.source, step.labels, self.gate)
 
     def _network_logits(self, graph: Graph, domain: Role) -> np.ndarray:
-        logits = self.network.logits(graph, domain).detach().cpu().numpy()
-        return logits.astype(float) if self.ensemble.exclusive else logits
+        def build() -> np.ndarray:
+            logits = self.network.logits(graph, domain).detach().cpu().numpy()
+            return logits.astype(float) if self.ensemble.exclusive else logits
+
+        # A run asks several times.
+        return self._latest_network(graph, build, domain) if is_large(graph.num_nodes) else build()
 
     def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions:
         step, ensemble = lesson.step, self.ensemble
@@ -154,31 +167,65 @@ class Auto(Method):
             return None
         return self.ensemble.expected_shares(Domain.of(graph.plainest), graph.digest)
 
-    def posterior(self, graph: Graph, domain: Role = "target") -> np.ndarray:
-        """The ensemble's log probabilities, before close calls are decided."""
+    def _shifted(self, graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Log probabilities under the graph's own class shares, their offsets, and the shares."""
 
-        def pooled() -> np.ndarray:
-            shares = self.expected_shares(graph) if domain == "target" else None
-            network = self._network_logits(graph, domain)
-            return self.ensemble.posterior(network, Domain.of(graph.plainest, role=domain), shares)
+        def build() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            domain = Domain.of(graph.plainest)
+            shares = self.ensemble.expected_shares(domain, graph.digest)
+            network = self._network_logits(graph, "target")
+            return *self.ensemble.shifted(network, domain, shares), shares
 
-        if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
-            return self._posterior(graph, pooled)
-        return pooled()
+        return self._latest_shifted(graph, build) if is_large(graph.num_nodes) else build()
+
+    def _adaptation(self, graph: Graph) -> Adaptation:
+        log_p, offsets, shares = self._shifted(graph)
+        return self.ensemble.adapt(log_p, offsets, Domain.of(graph.plainest), shares)
+
+    def _posterior(self, graph: Graph, adaptation: Adaptation) -> np.ndarray:
+        network = self._network_logits(graph, "target")
+        return self.ensemble.posterior(network, Domain.of(graph.plainest), adaptation)
+
+    def freeze(self, graph: Graph) -> None:
+        self.network.freeze(graph)
+        if self.ensemble.exclusive:
+            self.ensemble.adaptation.state = self._adaptation(graph)
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
-        if not self.ensemble.stack.fitted or isinstance(graph, Roots):
+        ensemble = self.ensemble
+        if not ensemble.stack.fitted or isinstance(graph, Roots):
             return self.network.logits(graph, domain)
-        shares = self.expected_shares(graph) if domain == "target" else None
-        log_p = self.posterior(graph, domain)
-        logits = self.ensemble.decide(log_p, Domain.of(graph.plainest), shares)
+        if ensemble.exclusive and domain == "target":
+            adaptation = ensemble.adaptation.or_else(lambda: self._adaptation(graph))
+            logits = adaptation.decide(self._posterior(graph, adaptation))
+        else:
+            network = self._network_logits(graph, domain)
+            logits = ensemble.pooled(network, Domain.of(graph.plainest, role=domain))
+            if ensemble.exclusive:
+                frozen = ensemble.adaptation
+                logits = tilted(logits, frozen.state.tilts if frozen.fitted else tilts(logits))
         return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
 
-    def estimate(self, graph: Graph, logits: np.ndarray) -> tuple[Accuracy | None, np.ndarray]:
+    def estimate(
+        self, graph: Graph, logits: np.ndarray, rows: Any = ALL
+    ) -> tuple[Accuracy | None, np.ndarray]:
+        """The judge is the ensemble as it would be if it adapted to this very graph."""
+        log_p, _, shares = self._shifted(graph)
         domain = Domain.of(graph.plainest)
-        shares = self.ensemble.expected_shares(domain, graph.digest)
-        log_p = self.posterior(graph)
-        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares), shares
+        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares, rows), shares
+
+    def check(self, graph: Graph) -> list[str]:
+        if not self.ensemble.adaptation.fitted or graph.num_nodes < _FEWEST:
+            return []
+        frozen = self._posterior(graph, self.ensemble.adaptation.state)
+        changed = float((frozen.argmax(1) != self._shifted(graph)[0].argmax(1)).mean())
+        if changed < _MANY_CHANGED:
+            return []
+        text = (
+            "this graph differs from the target that the model was fitted to: adapting again would "
+            f"change {changed:.0%} of the labels. Pass --adapt, unless it is a part of that one"
+        )
+        return [Finding(text, UNLIKE_TARGET, changed=changed)]
 
     def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:
         stack, plain = self.ensemble.stack, graph.plainest

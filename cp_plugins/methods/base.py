@@ -13,7 +13,7 @@ from cp_plugins._released.members import MethodMembers
 from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.candidates.base import Candidate, PerLabel
-from cp_plugins.ensemble.estimate import Accuracy
+from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Role as Role
@@ -199,6 +199,16 @@ class Method(MethodMembers, nn.Module):
         """Called when the epoch has been chosen, and before any ``refit``."""
         return None
 
+    def freeze(self, graph: Graph) -> None:
+        """Called last, with the target. Whatever it estimates from a whole graph, it keeps now.
+
+        That goes in a ``Frozen`` submodule, so that a row's label rests only on its surroundings.
+        """
+
+    def check(self, graph: Graph) -> list[str]:
+        """Warnings where what it froze does not suit this graph."""
+        return []
+
     def forward(self, graph: Graph, domain: Role) -> Output:
         raise NotImplementedError
 
@@ -218,8 +228,10 @@ class Method(MethodMembers, nn.Module):
         """The class shares that it takes this graph to have, if not simply the source's."""
         return None
 
-    def estimate(self, graph: Graph, logits: np.ndarray) -> tuple[Accuracy | None, np.ndarray]:
-        """The accuracy of these logits on the target, and its class shares."""
+    def estimate(
+        self, graph: Graph, logits: np.ndarray, rows: Any = ALL
+    ) -> tuple[Accuracy | None, np.ndarray]:
+        """The accuracy of these logits on some rows of the target, and its class shares."""
         raise NotImplementedError
 
     def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:

@@ -69,6 +69,9 @@ class Headed(Method):
             for loss in self.align.losses:
                 getattr(loss, "prepare", lambda _: None)(step)
 
+    def freeze(self, graph: Graph) -> None:
+        self.network.freeze(nodes_of(graph))
+
     def _read(self, nodes: Output, graph: Graph) -> Output:
         pool = self.read_out.pool
         aligned = None if nodes.aligned is None else pool(nodes.aligned, graph)

@@ -21,7 +21,7 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts
-from cp_plugins.graph.mixing import safe_repeats
+from cp_plugins.graph.mixing import Depth, safe_repeats
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import (
     HeldOutPredictions,
@@ -33,6 +33,7 @@ from cp_plugins.methods.base import (
     Terms,
     TrainingSplit,
 )
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.nn.layers import Dropout, Linear
 
 _KEPT = 0.25  # of a random signal; where less survives, the classes' signal goes too
@@ -68,8 +69,10 @@ class Plus(PlusMembers, Method):
         self, parts: Parts, rectified: float, gate: float, balance: float, shares: str = SOURCE
     ) -> None:
         super().__init__(parts)
-        if parts.head is not None and shares != SOURCE:
-            raise ConfigError(f"with the head {parts.recipe.head.name}, only auto takes shares")
+        if parts.head is not None and shares == ESTIMATE:
+            raise ConfigError(f"with the head {parts.recipe.head.name}, only auto estimates shares")
+        if parts.head is not None:  # stated ones are those of the head's rows, and not the nodes'
+            shares = SOURCE
         self.encoder = Linear(parts.features, parts.hidden)
         self.drop = Dropout(parts.dropout)
         self.backbone = parts.backbone(parts.hidden, cascade=False)
@@ -82,6 +85,7 @@ class Plus(PlusMembers, Method):
         self.mode = shares
         self.stated = stated_shares(shares, parts.names)
         self.seed = parts.seed
+        self.depth = Frozen(Depth)
         floor = torch.full((parts.hidden,), -torch.inf)
         floor[: round(rectified * parts.hidden)] = 0
         self.register_buffer("floor", floor, persistent=False)
@@ -129,6 +133,9 @@ class Plus(PlusMembers, Method):
             )
         return None
 
+    def freeze(self, graph: Graph) -> None:
+        self.depth.state = Depth(safe_cascades(graph, self.cascade))
+
     def expected_shares(self, graph: Graph) -> np.ndarray | None:
         return self.wanted
 
@@ -145,7 +152,7 @@ class Plus(PlusMembers, Method):
         whole = graph.whole if isinstance(graph, Roots) else graph
         if domain == "source":
             return Cascade(self.backbone, 0)
-        passes = safe_cascades(whole, self.cascade)
+        passes = self.depth.or_else(lambda: Depth(safe_cascades(whole, self.cascade))).repeats
         self.effective = {"cascade": passes, "balance": round(self.balance, 3)}
         return Cascade(self.backbone, passes)
 

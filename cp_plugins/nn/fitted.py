@@ -30,13 +30,6 @@ def _restored(array: np.ndarray, annotation: Any) -> Any:
     return array.item() if kinds & {bool, int, float} else array
 
 
-def _state_type(owner: type) -> type:
-    for base in owner.__mro__:
-        if "state" in inspect.get_annotations(base):
-            return inspect.get_annotations(base, eval_str=True)["state"]
-    raise TypeError(f"{owner.__name__} must annotate state with its dataclass")
-
-
 class Fitted(FittedMembers, nn.Module):
     """A subclass annotates ``state`` with a dataclass, and assigns it when it is fitted.
 
@@ -50,6 +43,12 @@ class Fitted(FittedMembers, nn.Module):
     def fitted(self) -> bool:
         return "state" in vars(self)
 
+    def state_type(self) -> type:
+        for base in type(self).__mro__:
+            if "state" in inspect.get_annotations(base) and base is not Fitted:
+                return inspect.get_annotations(base, eval_str=True)["state"]
+        raise TypeError(f"{type(self).__name__} must annotate state with its dataclass")
+
     def arrays(self) -> dict[str, np.ndarray]:
         """The state's fields, as they are stored."""
         if not self.fitted:
@@ -62,7 +61,7 @@ class Fitted(FittedMembers, nn.Module):
         if not arrays:
             vars(self).pop("state", None)
             return
-        kind = _state_type(type(self))
+        kind = self.state_type()
         annotations = get_type_hints(kind)
         try:
             self.state = kind(**{k: _restored(v, annotations[k]) for k, v in arrays.items()})

@@ -11,8 +11,9 @@ class Latest:
 
     _entry: tuple[Any, Any] = (None, None)
 
-    def __call__(self, graph: Graph, build: Callable[[], Any]) -> Any:
-        key = graph.fingerprint, graph.device, graph.dtype
+    def __call__(self, graph: Graph, build: Callable[[], Any], case: Any = None) -> Any:
+        """``case`` is anything else that the value depends on."""
+        key = graph.fingerprint, graph.direction_digest, graph.device, graph.dtype, case
         entry = self._entry
         if entry[0] != key:
             entry = self._entry = key, build()

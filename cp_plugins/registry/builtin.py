@@ -28,6 +28,7 @@ SCALINGS = ("raw", "rows", "tfidf")
 BASE = ("base", "base_epochs")
 _LAMBDAS = (3.0, 6.0, 9.0)
 
+SHARES = Param("shares", "source", "the target's: source, estimate or CLASS=P,...", added=True)
 _GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
 _STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
 _ALPHA = Param(
@@ -71,7 +72,7 @@ _PLUS = MethodSpec(
         Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
         Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
         _GATE,
-        Param("shares", "source", "the target's: source, estimate or CLASS=P,...", added=True),
+        SHARES,
     ),
     cascade=2,
     backbone="adaptive",

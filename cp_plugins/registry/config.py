@@ -101,6 +101,11 @@ class Recipe:
         return f"the head {self.head.name} is not on nodes"
 
     @property
+    def shares(self) -> str:
+        """What the user said of the target's class shares, if the method takes that."""
+        return self.values["shares"] if self.declared.get("shares") == builtin.SHARES else "source"
+
+    @property
     def unused(self) -> set[str]:
         """The keys of the parameters that have no effect with this method and head."""
         names = (*self.method.unused, *self.head.unused)
@@ -114,7 +119,7 @@ class Recipe:
     @property
     def reads_direction(self) -> bool:
         """Whether the edges' direction can change the result. An outside plugin may read it."""
-        estimates_shares = self.values.get("shares") == "estimate"  # by trees, among others
+        estimates_shares = self.shares == "estimate"  # by trees, among others
         own = self.method.directed or self.head.kind.directed or estimates_shares
         return own or bool(self.plugins) or self.method.source_free
 

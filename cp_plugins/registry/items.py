@@ -26,6 +26,11 @@ class ItemKind:
         """Whether a user can hand over a row's class, or be asked for it."""
         return self.exclusive and self.rows_are_given
 
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """What advice may point to. Sets and stated shares need what known labels need."""
+        return ("known", "shares", "sets") if self.takes_known else ()
+
 
 ITEM_KINDS = {
     "nodes": ItemKind(_USUAL, on_nodes=True),

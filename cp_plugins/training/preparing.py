@@ -13,9 +13,11 @@ from cp_plugins._released.members import TrainingDataMembers
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.encodings.wrappers import OfItems, Remembering
+from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.identity import shared_rows
 from cp_plugins.graph.items import count_items, nodes_of, part, union
 from cp_plugins.graph.labels import UNLABELLED, labelled, single
 from cp_plugins.graph.large import is_large
@@ -57,6 +59,10 @@ class TrainingData(TrainingDataMembers):
     weights: list[float] = field(default_factory=list)
     """Of all that were given, of which those with 0 are left out."""
     node_labels: np.ndarray | None = None
+    trained: np.ndarray | None = None
+    """The source's labels of any rows that the target has too, in the target's order."""
+    remembered: Sequence[Domain] = ()
+    """The sources, if a later graph's rows can be given their labels."""
 
     @property
     def graphs(self) -> list[Graph]:
@@ -215,6 +221,30 @@ def _read_sources(
     return read
 
 
+def _share_rows(
+    sources: Sequence[Domain], target: Graph, known: np.ndarray | None
+) -> tuple[list[Domain], np.ndarray | None, np.ndarray | None]:
+    """The sources and the known labels without what both have; and the target's trained labels.
+
+    A label that is known and in a source must count once, or it would reach a model that is then
+    validated on it. Where the two differ, the known one is the later word.
+    """
+    trained = np.full((count_items(target), *sources[0].labels.shape[1:]), UNLABELLED)
+    kept = []
+    for source in sources:
+        here, there = shared_rows(source.graph, target)
+        here, there = here[source.labelled[here]], there[source.labelled[here]]
+        trained[there] = source.labels[here]
+        if known is not None:
+            source = source.hiding(here[(known[there] >= 0) & (known[there] != trained[there])])
+        kept.append(source)
+    if not labelled(trained).any():
+        return kept, known, None
+    if known is not None:
+        known = np.where(known == trained, UNLABELLED, known)
+    return kept, known if known is not None and (known >= 0).any() else None, trained
+
+
 def _held_out(head: Head, source: Domain, share: float, seed: int) -> np.ndarray:
     held = head.split(source.graph, source.codes, share, seed)
     # An edge is held out together with its reverse, which a sample would part.
@@ -227,6 +257,8 @@ def prepare(
     recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
 ) -> TrainingData:
     head = make_head(recipe)
+    if recipe.shares not in (SOURCE, ESTIMATE) and not recipe.head.kind.takes_known:
+        raise ConfigError(f"the head {recipe.head.name} takes no shares")
     given = head.several(source)
     findings: list[str] = []
     read = _read_sources(given, head, recipe, findings)
@@ -237,6 +269,12 @@ def prepare(
     classes = all_classes([own for _, own in read], "sources")
     classes, known = read_known(recipe, known, other, classes)
     sources = [Domain.of(s.graph, head.translate(s.codes, own, classes)) for s, own in read]
+
+    trained = None
+    if other is not None and recipe.head.kind.rows_are_given:
+        sources, known, trained = _share_rows(sources, other, known)
+
+    remembered = sources if recipe.head.kind.takes_known else []
 
     weights = np.zeros(0)
     if len(sources) > 1:
@@ -271,4 +309,6 @@ def prepare(
         sources=_places(encoded[0], sources, weights[weights > 0]) if sources[1:] else (),
         weights=weights.tolist(),
         node_labels=node_labels,
+        trained=trained,
+        remembered=remembered,
     )

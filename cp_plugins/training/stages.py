@@ -121,7 +121,7 @@ def train(
             k: losses.get(k, [0.0] * epochs) + more.get(k, [0.0] * extra) for k in losses | more
         }
 
-    findings = [*data.findings, *map(Finding.of, review(model, step))]
+    findings = [*data.findings, *map(Finding.of, review(model, step, recipe.head.kind.takes_known))]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
     history = replace(
         history,

@@ -10,9 +10,10 @@ from cp_baselines.common.layers import Convolution, power
 from cp_baselines.common.walks import random_walks
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.mixing import safe_repeats
+from cp_plugins.graph.mixing import Depth, safe_repeats
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.nn.layers import Dropout, Linear
 
 MOST_STEPS, _KEPT = 10, 1 / 3
@@ -44,6 +45,7 @@ class A2GNN(Method):
         self.backbone = parts.backbone(parts.hidden)
         self.head = Convolution(parts.hidden, parts.classes)
         self.align = parts.alignments(parts.hidden)
+        self.depth = Frozen(Depth)
         learns = self.backbone and any(p.requires_grad for p in self.backbone.parameters())
         if learns and source_steps == 0:
             raise ConfigError(
@@ -51,6 +53,13 @@ class A2GNN(Method):
                 "the labels reaches the backbone's own weights (GPRGNN's γ). Set source_steps=1 to "
                 "propagate there too, or freeze them (gamma_rate=0)"
             )
+
+    def _safe_depth(self, graph: Graph) -> Depth:
+        return Depth(1 if self.backbone else safe_steps(graph, self.head_steps))
+
+    def freeze(self, graph: Graph) -> None:
+        if not self.steps["target"]:
+            self.depth.state = self._safe_depth(graph)
 
     def _propagate(self, h: Tensor, graph: Graph, steps: int) -> Tensor:
         if self.backbone is not None and steps:
@@ -60,7 +69,7 @@ class A2GNN(Method):
     def forward(self, graph: Graph, domain: Role) -> Output:
         h, depth = self.inputs(graph), self.steps[domain]
         if domain == "target" and not depth:
-            depth = 1 if self.backbone else safe_steps(graph, self.head_steps)
+            depth = self.depth.or_else(lambda: self._safe_depth(graph)).repeats
             self.effective = {} if self.backbone else {"target_steps": depth}
         for number, layer in enumerate(self.layers):
             steps = depth if number >= self.dense_layers else 0

@@ -10,6 +10,7 @@ from cp_benchmark.data.catalogue import SYNTHETIC
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.runs import folders
+from cp_benchmark.runs.checks import refuse_ignored
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.runs.runner import with_shares
 from cp_plugins import storage
@@ -99,6 +100,14 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
     registry = make_registry(args.plugin)
     config = _config(args, stored.get("config", {}), registry, tuning and "format" in stored)
+    sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
+    given = [*dict(args.set), *["shares"] * bool(getattr(args, "shares", None))]
+    recipe = Recipe(config, registry)
+    if "shares" in given and "shares" not in recipe.declared:
+        raise ConfigError(
+            f"{config.method} takes no --shares: use cpgda label, or --method cp-plus"
+        )
+    refuse_ignored(recipe, given, sets)
     resolve_device(args.device)
     source, target = (
         stored.get(side) if getattr(args, side) is None else getattr(args, side)
@@ -121,10 +130,6 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
     )
     if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
-        if "shares" not in Recipe(config, registry).declared:
-            raise ConfigError(
-                f"{config.method} takes no --shares: use cpgda label, or --method cp-plus"
-            )
         config = with_shares(config, shares, task)
     display.notices("note", task.notes)
     if not (args.source or args.target):

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cp_benchmark.names import score_names
 from cp_plugins.errors import printable
 
 ORACLE_MARK = "ORACLE: target labels chose this model, so its score is a bound, not a result"
@@ -89,11 +90,12 @@ def show_scores(result: dict[str, Any]) -> None:
     config, runs = result["config"], result["runs"]
     parts = ", ".join(f"{key} {config[key]}" for key in ("backbone", "cascade", "align", "select"))
     keys = ["source_validation", "confidence"]
-    header = ["Seed", "Source validation", "Confidence", "Epoch", "Seconds"]
+    names = score_names(result)
+    header = ["Seed", names["source_validation"], "Confidence", "Epoch", "Seconds"]
     if "average_precision" in result:
         keys[:0], header[1:1] = ["roc_auc", "average_precision"], ["ROC-AUC", "Average precision"]
     if scored := result["majority"] is not None:
-        keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", "Micro-F1"]
+        keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", names["micro_f1"]]
     rows = [
         [
             run["seed"],

@@ -12,7 +12,7 @@ def _show(node: dict[str, Any]) -> None:
         f"{node['runner_up']}. A positive part speaks for {node['label']}, in log odds."
     )
     if node["known"]:
-        print("Its label was given as known. The parts are those of the model beneath.")
+        print("Its label is known. The parts are those of the model beneath.")
     if names := node["unexplained"]:
         display.say(f"The last row also has what cannot be explained: {', '.join(names)}.")
     rows = [[f["name"], f"{f['own']:+.2f}", f"{f['neighbours']:+.2f}"] for f in node["features"]]
@@ -24,7 +24,7 @@ def _show(node: dict[str, Any]) -> None:
     ]
     rows += [
         [name, "", "", f"{node[key]:+.2f}"]
-        for name, key in (("all others", "other_nodes"), ("no node's", "bias"))
+        for name, key in (("all others", "other_nodes"), ("the model's starting point", "bias"))
     ]
     display.table(
         f"Nodes ({'exact' if node['exact'] else 'approximate'})",

@@ -71,6 +71,7 @@ def _add_sets(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--coverage", type=_share, metavar="P", help="add sets that hold the true class this often")
     add("--calibrate", metavar="FILE", help="randomly drawn target labels, to guarantee coverage")
+    add("--per-class", action="store_true", help="cover each class that often, also a rare one")
 
 
 def _add_head(parser: ArgumentParser) -> None:
@@ -92,6 +93,8 @@ def _add_shares(parser: ArgumentParser) -> None:
 def _add_saved(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a model.pt, or the folder that holds it")
     parser.add_argument("graph", help=_GRAPH)
+    what = "estimate scales and class shares on this graph, instead of keeping the target's"
+    parser.add_argument("--adapt", action="store_true", help=what)
     _add_known(parser)
     _add_device(parser)
     _add_reading(parser)

@@ -11,12 +11,15 @@ from cp_benchmark.runs.applying import Applied, load_model
 
 def apply(args: Namespace) -> Applied:
     model = load_model(args.model, args.device, args.plugin)
-    return Applied.to(model, args.graph, read_options(args), args.known)
+    return Applied.to(
+        model, args.graph, read_options(args), args.known, getattr(args, "adapt", False)
+    )
 
 
 def main(args: Namespace) -> dict[str, Any]:
     outputs.check_writable([args.out], args.overwrite)
-    prediction = apply(args).prediction(args.coverage, args.calibrate)
+    per_class = getattr(args, "per_class", False)
+    prediction = apply(args).prediction(args.coverage, args.calibrate, per_class)
     found = prediction.to_json()
     outputs.write_columns(args.out, columns := prediction.table())
     display.notices("note", found["notes"])

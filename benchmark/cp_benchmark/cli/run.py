@@ -24,6 +24,7 @@ def train(args: Namespace) -> tuple[Task, runner.Outcome]:
             args.plugin,
             getattr(args, "callback", ()),
             coverage=args.coverage,
+            per_class=getattr(args, "per_class", False),
             progress=show,
             checkpoint=args.out.resolve() if args.out else None,
         )

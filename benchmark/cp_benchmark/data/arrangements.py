@@ -19,6 +19,7 @@ from cp_plugins.heads.units import pairs
 from cp_plugins.heads.units.edges import AGREEMENT, agreement
 
 LINKS = ("none", "link")
+_TAG = 6  # hexadecimal digits that tell parallel edges apart
 
 
 def label_sets(dataset: Dataset) -> tuple[list[str], np.ndarray] | None:
@@ -117,6 +118,26 @@ class NodesWithLabels(Arrangement):
         return label_matrix(dataset, classes)
 
 
+def _with_edge_ids(edges: Dataset, ends: np.ndarray) -> Dataset:
+    """Without ids of their own, edges go by their ends, and parallel ones by their cells too.
+
+    So an id stays with its edge when the table is sorted anew.
+    """
+    if edges.ids is not None:
+        return edges if np.array_equal(edges.ids, ends) else replace(edges, aliases=ends)
+    parallel = pd.Index(ends).duplicated(keep=False)
+    if not parallel.any():
+        return replace(edges, ids=ends)
+    columns = sorted((edges.columns or {}).items())
+    cells = pd.DataFrame({"": ends, **dict(columns)})[parallel].reset_index(drop=True)
+    hashes = pd.util.hash_pandas_object(cells.astype(str), index=False)
+    tags = hashes.map("{:016x}".format).str[:_TAG].astype(object)
+    alike = tags.groupby([ends[parallel], tags]).cumcount()
+    ids = ends.copy()
+    ids[parallel] += (" #" + tags + alike.map(lambda k: f"-{k + 1}" * bool(k))).to_numpy(object)
+    return replace(edges, ids=ids, aliases=ends)
+
+
 class Edges(Arrangement):
     def derives(self, sources: Sequence[Dataset]) -> bool:
         return all(source.items is None or source.items.labels is None for source in sources)
@@ -128,7 +149,7 @@ class Edges(Arrangement):
             items = replace(table_of(dataset.name, distinct.shape[1]), kinds=dataset.kinds)
         assert graph.pairs is not None
         ends = dataset.node_ids.astype(str).astype(object)[graph.pairs]
-        items = replace(items, ids=ends[0] + " -> " + ends[1])
+        items = _with_edge_ids(items, ends[0] + " -> " + ends[1])
         sets = label_sets(dataset)
         if derive and items.labels is None and sets is not None:
             codes = agreement(sets[1], graph.pairs)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
+from cp_plugins.graph.identity import only_count
 from cp_plugins.graph.labels import classes_of, renumber
 
 Values: TypeAlias = np.ndarray | pd.Categorical
@@ -48,6 +49,9 @@ class Dataset:
     kinds: Mapping[str, Any] = field(default_factory=dict)
     """By name, the kinds of column that outside plugins offered when it was read."""
 
+    aliases: np.ndarray | None = None
+    """For edges whose ids are not just their ends, those ends, as in ``a -> b``."""
+
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":
         """From a PyG ``Data`` or a ``LabelledGraph``."""
@@ -71,7 +75,16 @@ class Dataset:
         """The columns that name those rows in an output."""
         if self.graph.pairs is None:
             return {"id": self.rows.node_ids}
-        return dict(zip(("source", "target"), self.node_ids[self.graph.pairs], strict=True))
+        ends = dict(zip(("source", "target"), self.node_ids[self.graph.pairs], strict=True))
+        rows = self.rows
+        return ends if rows.aliases is None else ends | {"id": rows.node_ids}
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the rows' ids are made of row numbers, which any other graph may have too."""
+        by_ends = self.graph.pairs is not None and " -> " in str(self.rows.node_ids[0])
+        ids = self.ids if by_ends else self.rows.ids
+        return ids is None or only_count(ids)
 
     @property
     def node_ids(self) -> np.ndarray:
@@ -102,7 +115,10 @@ def assemble(name: str, x: Any, nodes: int, ends: np.ndarray, weights: Any = Non
     if loops:
         dataset.notes.append(f"dropped {loops:,} self-loops")
     if merged := ends.shape[1] - loops - graph.num_edges:
-        dataset.notes.append(f"{merged:,} edge entries were reverses, repeats or of weight 0")
+        dataset.notes.append(
+            f"{merged:,} edge entries were reverses, repeats or of weight 0. Each pair of nodes is "
+            "linked once, however often it is listed, and a weight of 0 is no link"
+        )
     return dataset
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from cp_benchmark.data.columns import kind_of
 from cp_benchmark.data.columns.base import Cells
+from cp_benchmark.data.columns.comparing import about
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.schema import Schema
 from cp_plugins.analysis.drift import FEWEST
-from cp_plugins.findings import Finding
+from cp_plugins.findings import UNLIKE_TARGET, Finding
 
 _SHOWN = 6  # columns that the report draws
 _WARNED = 5  # columns that get a warning each, so that the others can still be read
@@ -41,14 +42,40 @@ def emptied(name: str, share: float, before: float) -> str:
     return Finding(text, "column-blank", column=name, source=float(before), here=float(share))
 
 
+def _unlike_target(dataset: Dataset, schema: Schema) -> list[str]:
+    found: list[str] = []
+    for column in schema.get("fields", []):
+        cells = Cells(dataset, column["name"], [])
+        if "frozen" in column and (
+            how := kind_of(column, dataset.kinds).unlike_target(column, cells)
+        ):
+            text = f"{how}. To measure it on this graph instead, pass --adapt"
+            found.append(about(column, text, UNLIKE_TARGET))
+    return found
+
+
 def check(dataset: Dataset, schema: Schema) -> Drift:
-    drift = Drift()
+    """The columns of edges, or of whole graphs, are checked as the nodes' are."""
+    drift = _check_table(dataset, schema)
+    if "items" in schema:
+        own = _check_table(dataset.rows, {"kind": "table", **schema["items"]})
+        drift = Drift(drift.warnings + own.warnings, drift.moved + own.moved)
+    drift.moved = sorted(drift.moved, key=lambda entry: -entry["size"])[:_SHOWN]
+    if more := len(drift.warnings[_WARNED:]):
+        text = f"{more:,} more columns have drifted in such ways"
+        drift.warnings[_WARNED:] = [Finding(text, "more-columns", count=more)]
+    return drift
+
+
+def _check_table(dataset: Dataset, schema: Schema) -> Drift:
+    drift = Drift(_unlike_target(dataset, schema))
     if schema["kind"] == "degree":
         text = (
             "the graphs have no features, so the labels and their estimated accuracy assume that a "
-            "degree means the same in both. Add columns, or check a few labels with cpgda ask"
+            "degree means the same in both. Add columns if you can"
         )
-        drift.warnings.append(Finding(text, "no-features"))
+        advice = "Check a few labels with cpgda ask"
+        drift.warnings.append(Finding(text, "no-features").advising(advice, "known"))
     for column in schema.get("fields", []):
         if (summary := column.get("summary")) is None or dataset.graph.num_nodes < FEWEST:
             continue
@@ -64,8 +91,4 @@ def check(dataset: Dataset, schema: Schema) -> Drift:
             drift.moved.append(
                 {"column": name, "size": float(size), "bins": bins, "source": then, "target": now}
             )
-    drift.moved = sorted(drift.moved, key=lambda entry: -entry["size"])[:_SHOWN]
-    if more := len(drift.warnings[_WARNED:]):
-        text = f"{more:,} more columns have drifted in such ways"
-        drift.warnings[_WARNED:] = [Finding(text, "more-columns", count=more)]
     return drift

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from cp_benchmark.data.readers.cells import folded
 from cp_benchmark.data.readers.labels import read_labels
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
+from cp_plugins.findings import Finding
+from cp_plugins.graph import Graph, LabelledGraph, identity
+from cp_plugins.graph.labels import labelled
 from cp_plugins.registry.items import ITEM_KINDS
 
 Answers = dict[int, str]
@@ -25,7 +29,12 @@ def _spelling(label: str, classes: Sequence[str]) -> str:
 
 
 def read_answers(
-    given: Any, ids: np.ndarray, classes: Sequence[str], options: ReadOptions, notes: list[str]
+    given: Any,
+    ids: np.ndarray,
+    classes: Sequence[str],
+    options: ReadOptions,
+    notes: list[str],
+    aliases: np.ndarray | None = None,
 ) -> Answers:
     """From a file, a data frame or a mapping from id to label, or from a list of those."""
     parts = given if isinstance(given, list | tuple) else [] if given is None else [given]
@@ -42,7 +51,7 @@ def read_answers(
                 raise InputError(f"the file of labels {part} does not exist")
         elif not isinstance(part, pd.DataFrame):
             raise InputError(f"labels must be a path, a data frame or a mapping, not {part!r}")
-        for node, typed in read_labels(part, ids, options, notes).items():
+        for node, typed in read_labels(part, ids, options, notes, aliases).items():
             label = (
                 spelt[typed]
                 if typed in spelt
@@ -56,12 +65,35 @@ def read_answers(
     return answers
 
 
+def _nearest(label: str, classes: Sequence[str]) -> str | None:
+    spellings = {folded(name): name for name in classes}
+    near = get_close_matches(folded(label), spellings, n=1)
+    return spellings[near[0]] if near else None
+
+
+def misspelt(new: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Warnings for the new classes that look like slips of the hand."""
+    return [
+        Finding(
+            f"the known labels add the class {label!r}. Did you mean {near!r}? If so, correct it "
+            "and run again",
+            "known-misspelt",
+            label=label,
+            near=near,
+        )
+        for label in new
+        if (near := _nearest(label, classes))
+    ]
+
+
 def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, int]:
     numbers = {name: number for number, name in enumerate(classes)}
     if new := sorted(set(answers.values()) - numbers.keys()):
+        near = _nearest(new[0], classes)
         raise InputError(
-            f"the {what} labels have the class {new[0]!r}, which the model lacks. Correct it, or "
-            "train again with cpgda label --known, which can add a class"
+            f"the {what} labels have the class {new[0]!r}, which the model lacks. "
+            + f"Did you mean {near!r}? " * (near is not None)
+            + "Correct it, or train again with cpgda label --known, which can add a class"
         )
     return {node: numbers[label] for node, label in answers.items()}
 
@@ -74,10 +106,33 @@ def unscored(truth: np.ndarray | None, handed: Sequence[int] | np.ndarray) -> np
     return truth if (truth >= 0).any() else None
 
 
-def hint(dataset_name: str, truth: np.ndarray | None) -> list[str]:
-    if truth is None or truth.ndim > 1 or (truth >= 0).mean() > 0.5:
+def hint(dataset_name: str, truth: np.ndarray | None, items: str = "nodes") -> list[str]:
+    if truth is None or not ITEM_KINDS[items].takes_known or (truth >= 0).mean() > 0.5:
         return []
     return [
         f"{dataset_name} has {(truth >= 0).sum():,} labels, which are only scored. To train on "
-        "them instead, pass its table of nodes with --known"
+        "them instead, pass a table of their ids and labels with --known"
     ]
+
+
+def shared_with_sources(
+    sources: Sequence[LabelledGraph], target: Graph, notes: list[str]
+) -> np.ndarray:
+    """The target's rows whose labels a source has. The notes say how equal ids were taken."""
+    trained, namesakes = [], 0
+    for source in sources:
+        here, there = identity.shared_rows(source.graph, target)
+        trained.append(there[labelled(np.asarray(source.y))[here]])
+        if not len(there) and not identity.are_numbered(target):
+            namesakes += np.isin(identity.row_keys(target), identity.row_keys(source.graph)).sum()
+    if len(rows := np.unique(np.concatenate(trained))):
+        notes.append(
+            f"{len(rows):,} of the target's rows are labelled in the source too, by their ids. A "
+            "label that is trained on counts as known"
+        )
+    if namesakes:
+        notes.append(
+            f"{namesakes:,} ids are in both graphs, but with other features, so they are taken "
+            "for other rows, whose labels may differ"
+        )
+    return rows

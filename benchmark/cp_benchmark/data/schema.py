@@ -3,22 +3,25 @@
 A schema is plain JSON, stored with the model. Its ``kind`` is ``matrix`` (features by position,
 as they are), ``table`` (by name) or ``degree`` (made from the edges). ``joined`` has
 several schemas' features side by side. ``items`` is the schema of edges' or graphs' own columns.
+``frozen`` has what was measured on the target as a whole.
 """
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.stats import rankdata
 
+from cp_benchmark.data import degrees
 from cp_benchmark.data.columns import KINDS, kind_of
 from cp_benchmark.data.columns.base import Cells, Field
 from cp_benchmark.data.columns.categories import MAX_LEVELS as MAX_LEVELS
 from cp_benchmark.data.columns.numbers import fit_scale
 from cp_benchmark.data.dataset import Dataset, Values
+from cp_benchmark.data.degrees import degree_features as degree_features
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
@@ -30,7 +33,6 @@ from cp_plugins.graph.items import stacked
 from cp_plugins.graph.large import CHUNK, blank, is_large
 
 Schema = dict[str, Any]
-_DEGREE_BINS = 24  # half a doubling each, so the last begins near 3,000 neighbours
 _GROUP = 16  # columns of a large table that are written together, for speed
 
 
@@ -107,15 +109,6 @@ def fit_schema(
     return {"kind": "degree"}
 
 
-def degree_features(graph: Graph) -> np.ndarray:
-    """Log degree, its rank in the graph, the neighbours' mean of both, and a one-hot size bin."""
-    degrees = np.diff(graph.links.indptr)
-    own = np.column_stack([np.log1p(degrees), rankdata(degrees) / len(degrees)])
-    near = graph.links.sign() @ own / np.maximum(degrees, 1)[:, None]
-    bins = np.minimum(2 * np.log2(1 + degrees), _DEGREE_BINS - 1).astype(int)
-    return np.hstack([own, near, np.eye(_DEGREE_BINS, dtype=np.float32)[bins]], dtype=np.float32)
-
-
 def is_numeric(field: Field) -> bool:
     """Whether the column held numbers in training."""
     return field.get("numeric", "levels" not in field)
@@ -172,8 +165,7 @@ def feature_names(schema: Schema, width: int, kinds: Mapping[str, Any] | None = 
         fields = ordered(schema["fields"])
         return [name for field in fields for name in kind_of(field, kinds).names(field)]
     if schema["kind"] == "degree":
-        own = ["degree", "rank of degree"]
-        return [*own, *(f"neighbours' {name}" for name in own), *["degree"] * _DEGREE_BINS]
+        return list(degrees.NAMES)
     return schema.get("names") or [f"feature {k}" for k in range(width)]
 
 
@@ -190,13 +182,32 @@ def _by_name(dataset: Dataset, names: list[str], notes: list[str]) -> Graph:
     return dataset.graph.with_features(dataset.graph.matrix @ order)
 
 
+def _per_feature(schema: Schema, dataset: Dataset, about: Callable[[Field], Any]) -> np.ndarray:
+    """Something about each feature's column."""
+    fields = ordered(schema["fields"])
+    widths = [len(kind_of(field, dataset.kinds).names(field)) for field in fields]
+    return np.repeat(list(map(about, fields)), widths)
+
+
+def _is_relative(field: Field) -> bool:
+    return bool(field.get("relative") or field.get("kind") == "group")
+
+
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
-    """The graph with its features, and its items' own, as the schema has them."""
-    graph = _encode_nodes(dataset, schema, notes)
-    if "items" not in schema:
-        return graph
-    own = _encode_table(dataset.rows, schema["items"]["fields"], notes)
-    return graph.with_items(graph.members, graph.pairs, own)
+    """The graph with its rows' ids, and with its own and its items' features by the schema."""
+    graph = copy.copy(_encode_nodes(dataset, schema, notes))
+    tables = {"nodes": schema} if schema["kind"] == "table" else {}
+    if "items" in schema:
+        tables["items"] = schema["items"]
+        own = _encode_table(dataset.rows, schema["items"]["fields"], notes)
+        graph = graph.with_items(graph.members, graph.pairs, own)
+    if table := tables.get("nodes" if dataset.items is None else "items"):
+        graph.column_names = _per_feature(table, dataset, lambda field: field["name"])
+    graph.relative = {key: _per_feature(own, dataset, _is_relative) for key, own in tables.items()}
+    graph.featureless = schema["kind"] == "degree"
+    graph.row_ids = dataset.rows.ids
+    graph.numbered = dataset.is_numbered
+    return graph
 
 
 def item_schema(source: Dataset, target: Dataset, notes: list[str], options: ReadOptions) -> Schema:
@@ -225,7 +236,7 @@ def _encode_nodes(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
     if schema["kind"] == "table":
         return dataset.graph.with_features(_encode_table(dataset, schema["fields"], notes))
     if schema["kind"] == "degree":
-        return dataset.graph.with_features(degree_features(dataset.graph))
+        return dataset.graph.with_features(degree_features(dataset.graph, schema.get("frozen")))
     if dataset.columns is not None:
         raise InputError(
             f"the model was trained on a matrix without column names, and {dataset.name} has named "

@@ -13,8 +13,16 @@ import pyarrow as pa
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import WHY_UNLABELLED, Dataset, labels_hash
 from cp_benchmark.data.drift import Drift, check, emptied, summarised
+from cp_benchmark.data.freezing import frozen
 from cp_benchmark.data.items import DERIVED, arranged, class_names, joined
-from cp_benchmark.data.known import hint, numbered, read_answers, unscored
+from cp_benchmark.data.known import (
+    hint,
+    misspelt,
+    numbered,
+    read_answers,
+    shared_with_sources,
+    unscored,
+)
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.schema import Schema, encode, fit_schema, item_schema
@@ -27,6 +35,7 @@ from cp_plugins.graph.inputs import on_host
 from cp_plugins.graph.items import union
 from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.training.preparing import check_width
 
 _TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
@@ -73,6 +82,10 @@ class Task:
             notes=self.notes,
             whole=self.whole,
         )
+
+    def without(self, rows: np.ndarray) -> "Task":
+        """With these rows' labels, which a model was trained on, out of every score."""
+        return replace(self, truth=unscored(self.truth, rows)) if len(rows) else self
 
     @property
     def training_source(self) -> LabelledGraph | list[LabelledGraph]:
@@ -217,17 +230,18 @@ def make_task(
 
     classes = _classes(sources, target, items, notes)
     ids = target.rows.node_ids
-    answers = read_answers(known, ids, classes, options, notes)
-    drawn = read_answers(calibration, ids, classes, options, notes)
+    answers = read_answers(known, ids, classes, options, notes, target.rows.aliases)
+    drawn = read_answers(calibration, ids, classes, options, notes, target.rows.aliases)
     if answers.keys() & drawn.keys():
         raise InputError("calibration labels must not be among the known ones")
-    if new := sorted(set(answers.values()) - set(classes), key=natural):
+    new = sorted(set(answers.values()) - set(classes), key=natural)
+    slips = misspelt(new, classes)
+    if new:
         notes.append(f"the known labels add the classes {listed(new)}")
         classes = [*classes, *new]
     if foreign := [name for name in class_names(target, items) if name not in classes]:
         notes.append(f"the source lacks the target's classes {listed(foreign)}")
     truth = unscored(class_numbers(target, classes, items), [*answers, *drawn])
-    notes += [] if answers else hint(target.name, truth)
 
     published = all(d.quiet for d in (*sources, target))
     remarks = [] if published else notes
@@ -236,8 +250,18 @@ def make_task(
     if target.items is not None:
         own_table = joined([s.rows for s in sources], remarks)
         schema |= item_schema(own_table, target.items, remarks, options) | {"derived": derive}
+        if "items" in schema:
+            schema["items"] = summarised(schema["items"], own_table)
     graphs = [encode(s, schema, remarks) for s in sources]
     all_sources, each = _labelled(sources, graphs, classes, items)
+    schema = frozen(schema, target)
+    encoded = encode(target, schema, remarks)
+    trained: Any = []
+    if ITEM_KINDS[items].rows_are_given:
+        trained = shared_with_sources(list(each.values()) or [all_sources], encoded, remarks)
+    notes += [] if answers else hint(target.name, unscored(truth, trained), items)
+    drift = _drift(table, target, schema)
+    drift.warnings += slips
     earlier = None
     if arrangement.had_schema_1 and options.schema > 1 and table.columns and not each:
         earlier = partial(make_task, read, whole, replace(options, schema=1))
@@ -245,7 +269,7 @@ def make_task(
         names=(" + ".join(s.name for s in sources), target.name),
         source=all_sources,
         sources=each,
-        target=encode(target, schema, remarks),
+        target=encoded,
         target_ids=ids,
         keys=target.keys,
         whole=(encode(whole, schema, []), whole.node_ids) if arrangement.hides_edges else None,
@@ -257,7 +281,7 @@ def make_task(
         schema=schema,
         options=options,
         notes=notes,
-        drift=_drift(table, target, schema),
+        drift=drift,
         earlier=earlier,
         published=published,
     )

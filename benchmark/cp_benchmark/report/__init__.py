@@ -26,14 +26,18 @@ def sections_of(folder: Path) -> list[Section]:
     return found
 
 
+def render(sections: list[Section]) -> str:
+    source = (files(__name__) / "page.html.jinja").read_text(encoding="utf-8")
+    return jinja2.Environment(autoescape=True).from_string(source).render(sections=sections)
+
+
 def write_report(folder: Path, out: Path, overwrite: bool = False) -> Path:
     """Write ``report.html`` and its tables and plots under ``out``, and return the page's path.
 
     An earlier report is replaced as a whole, and any other file only with ``overwrite``.
     """
     sections = sections_of(folder)
-    source = (files(__name__) / "page.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Environment(autoescape=True).from_string(source).render(sections=sections)
+    page = render(sections)
     outputs.check_writable([out / "report.html"], overwrite=True)
     with folders.claimed(out), folders.replacing(out, old := outputs.report_files(out)) as aside:
         for table in (table for section in sections for table in section.tables):

@@ -1,51 +1,14 @@
-"""A result's findings in words and tables, for the terminal and the report alike."""
+"""A result's findings in tables, for the terminal and the report alike."""
 
 from typing import Any
 
+from cp_benchmark.names import MODELS
 from cp_benchmark.report.blocks import Table
-from cp_plugins.graph.labels import SHIFTED, share_gap
+from cp_benchmark.report.verdict import verdict as verdict
 
 
 def _cell(value: float | None, form: str = ".1f") -> str:
     return "–" if value is None else format(value, form)
-
-
-def verdict(found: dict[str, Any]) -> list[str]:
-    lines, estimate = [], found.get("estimate") or {}
-    if estimate.get("accuracy") is not None:
-        lines.append(
-            f"Estimated accuracy: {estimate['accuracy']:.0f}%, likely between "
-            f"{estimate['low']:.0f}% and {estimate['high']:.0f}%."
-        )
-    elif estimate.get("shares"):
-        lines.append("Accuracy cannot be estimated, since no source label was held out.")
-    then, now = found.get("source_shares", {}), estimate.get("shares", {})
-    if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
-        lines.append("The class balance seems to have shifted from the source's.")
-    if found.get("scored"):
-        own = "pairs" if found.get("items") == "pairs" else "of the graph's own labels"
-        lines.append(
-            f"Scored on {found['scored']:,} {own}: Macro-F1 "
-            f"{found['macro_f1']:.2f}, Micro-F1 {found['micro_f1']:.2f}."
-        )
-    if found.get("average_precision") is not None:
-        hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
-        lines.append(
-            f"Ranking{hidden}: ROC-AUC {found['roc_auc']:.2f}, average precision "
-            f"{found['average_precision']:.2f}."
-        )
-    if before := found.get("unadapted"):
-        lines.append(
-            f"Before adaptation: Macro-F1 {before['macro_f1']:.2f}, "
-            f"Micro-F1 {before['micro_f1']:.2f}."
-        )
-    if found.get("known"):
-        lines.append(
-            f"KNOWN LABELS: {found['known']:,} were used, and are left out of every score."
-        )
-    if sets := found.get("sets"):
-        lines.append(f"With {sets['mean_size']:.2f} classes on average, {sets['note']}.")
-    return lines
 
 
 def shares(found: dict[str, Any]) -> list[Table]:
@@ -62,7 +25,7 @@ def shares(found: dict[str, Any]) -> list[Table]:
 
 def sources(found: dict[str, Any]) -> list[Table]:
     rows = [[entry["name"], f"{entry['weight']:.0%}"] for entry in found.get("sources", ())]
-    return [Table("sources", "Sources", ["Source", "Weight"], rows)] if rows else []
+    return [Table("sources", "Sources", ["Source", "Share of the training"], rows)] if rows else []
 
 
 def candidates(found: dict[str, Any]) -> list[Table]:
@@ -71,16 +34,22 @@ def candidates(found: dict[str, Any]) -> list[Table]:
     weighted = any(scores["weight"] is not None for scores in models.values())
     rows = [
         [
-            method if name == "model" else name,
+            method if name == "model" else MODELS.get(name, name),
             _cell(s["accuracy"]),
             _cell(s["macro_f1"]),
             *["" if s["weight"] is None else f"{s['weight']:.0%}"] * weighted,
         ]
         for name, s in models.items()
     ]
-    header = ["Model", "Accuracy", "Macro-F1", *["Weight"] * weighted]
+    header = ["Model", "Accuracy", "Macro-F1", *["Share of the vote"] * weighted]
     count = f"{held['scored']:,} " if held.get("scored") else ""
     return [Table("held-out", f"On {count}held-out source labels", header, rows)] if rows else []
+
+
+def importance(found: dict[str, Any]) -> list[Table]:
+    rows = [[name, f"{share:.0%}"] for name, share in found.get("importance", {}).items()]
+    title = "Columns that matter: at 100%, shuffling that one column scrambles the answers"
+    return [Table("importance", title, ["Column", "Importance"], rows)] if rows else []
 
 
 def by_class(scores: dict[str, Any], name: str, what: str) -> list[Table]:

@@ -4,21 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from cp_benchmark.names import score_names
 from cp_benchmark.report import findings
 from cp_benchmark.report.blocks import Plot, Section, Table, literal
+from cp_benchmark.report.verdict import what_was_checked
+from cp_benchmark.runs.outputs import from_text
 from cp_plugins import storage
 
 _COLOURS, _CLASSES = ("#9aa5b4", "#1f6fb5", "#e08a1e"), 20
-_COLUMNS = {
-    "macro_f1": "Macro-F1",
-    "micro_f1": "Micro-F1",
-    "average_precision": "Average precision",
-    "source_validation": "Source validation",
-    "confidence": "Confidence",
-}
+_ROUNDING = 1e-6  # of a probability in the table of predictions
 
 
 def _losses(losses: dict[str, list[float]], best_epoch: int) -> Plot:
@@ -63,9 +61,9 @@ def _shares(result: dict[str, Any]) -> Plot:
     series = {
         "In the source": list(result.get("source_shares", {}).values()),
         "Estimated in the target": list(result.get("estimate", {}).get("shares", {}).values()),
-        "Labelled so": result["runs"][0]["class_balance"],
+        "Predicted in the target": result["runs"][0]["class_balance"],
     }
-    largest = np.sort(np.argsort(series["Labelled so"])[::-1][:_CLASSES])
+    largest = np.sort(np.argsort(series["Predicted in the target"])[::-1][:_CLASSES])
     figure = Figure(figsize=(7, 0.8 + 0.55 * len(largest)), layout="constrained")
     shown = {name: [values[k] for k in largest] for name, values in series.items() if values}
     _bars(figure.add_subplot(), [result["classes"][k] for k in largest], shown)
@@ -98,33 +96,56 @@ def _moved(columns: list[dict[str, Any]]) -> Plot:
     return Plot("The share of the nodes in each range of values", figure)
 
 
-def _least_sure(nodes: list[list[Any]]) -> list[Table]:
-    rows = [[node, a, f"{p:.0%}", b, f"{q:.0%}"] for node, a, p, b, q in nodes]
-    header = ["Node", "Label", "Probability", "Runner-up", "Probability"]
-    return (
-        [
-            Table(
-                "least-sure",
-                "cpgda explain says why; cpgda ask chooses nodes to check",
-                header,
-                rows,
-            )
-        ]
-        if rows
-        else []
+def _ids(predictions: Path, entries: list[list[Any]]) -> dict[int, str]:
+    """By row, from the table of predictions, unless that is gone or in another order."""
+    rows = {row: (label, p) for row, label, p, *_ in entries if isinstance(row, int)}
+    if not rows or not predictions.is_file():
+        return {}
+    table = pd.read_csv(
+        predictions,
+        dtype=str,
+        keep_default_na=False,
+        encoding_errors="replace",
+        skiprows=lambda line: line > 0 and line - 1 not in rows,
     )
+    ids = {}
+    for row, cells in zip(sorted(rows), table.to_dict("records"), strict=False):
+        label, p = rows[row]
+        if abs(pd.to_numeric(cells.get(f"p_{label}", ""), errors="coerce") - p) < _ROUNDING:
+            keys = ["id"] if "id" in cells else ["source", "target"]
+            ids[row] = " -> ".join(from_text(cells.get(key, "")) for key in keys)
+    return ids
+
+
+def _least_sure(entries: list[list[Any]], predictions: Path) -> list[Table]:
+    """Version 1 of the details has ids where later ones have row numbers."""
+    ids = _ids(predictions, entries)
+    rows = [
+        [
+            row if isinstance(row, str) else ids.get(row, f"row {row + 1}"),
+            a,
+            f"{p:.0%}",
+            b,
+            f"{q:.0%}",
+        ]
+        for row, a, p, b, q in entries
+    ]
+    header = ["Id", "Label", "Probability", "Runner-up", "Probability"]
+    title = "Where the label leads by the least. cpgda ask chooses rows to check"
+    return [Table("least-sure", title, header, rows)] if rows else []
 
 
 def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
     classes, runs = result["classes"], result["runs"]
     named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
     named += [("Majority class", result["majority"])] if result["majority"] else []
-    keys = [key for key in _COLUMNS if result.get(key) is not None]
+    titles = score_names(result)
+    keys = [key for key in titles if result.get(key) is not None]
     rows = [
         [name, *("" if v.get(key) is None else f"{v[key]:.2f}" for key in keys)]
         for name, v in named
     ]
-    tables = [Table("scores", "Scores", [f"Run{mark}", *(_COLUMNS[key] for key in keys)], rows)]
+    tables = [Table("scores", "Scores", [f"Run{mark}", *(titles[key] for key in keys)], rows)]
     if counts := details["confusion"]:
         names = classes + ["not in the source"] * (len(counts) - len(classes))
         rows = [
@@ -161,13 +182,14 @@ def run_sections(folder: Path) -> list[Section]:
             f"{result['source']} → {result['target']}{mark}",
             verdict=findings.verdict(result) or ["Accuracy was not estimated."],
             warnings=result["warnings"],
-            notes=[] if result["warnings"] else ["No check found anything wrong."],
+            notes=what_was_checked(result),
         ),
         Section("Class shares", plots=[_shares(result)]),
+        Section("The columns that matter", tables=findings.importance(result)),
         Section("The columns that moved most", plots=[_moved(moved)] if moved else []),
         Section(
             f"The least sure {result.get('items', 'nodes')}",
-            tables=_least_sure(details.get("least_sure", [])),
+            tables=_least_sure(details.get("least_sure", []), folder / "predictions.csv"),
         ),
         Section("How the model did", tables=checks + _scores(result, details, mark)),
         Section("What was assumed in reading", result["notes"]),

@@ -68,10 +68,12 @@ def _summary(records: Records) -> list[list[str]]:
 def trust(experiment: Experiment) -> list[Table]:
     columns, rows = {}, []
     for label in experiment.axis(0):
-        records = []
+        records: Records = []
+        withheld = 0
         for task in experiment.axis(1):
             runs = experiment.runs(label, task)
             done = [r for r in runs.done if r["estimate"]["accuracy"] is not None]
+            withheld += len(runs.done) - len(done)
             records += done
             if done:
                 truth, error = (mean(r[k] for r in done) for k in ("micro_f1", "calibration_error"))
@@ -91,7 +93,10 @@ def trust(experiment: Experiment) -> list[Table]:
                     ]
                 )
         if records:
-            columns[experiment.marked(label)] = _summary(records)
+            columns[experiment.marked(label)] = [
+                *_summary(records),
+                ["Runs without an estimate, left out above", str(withheld)],
+            ]
     summary = [
         [cells[0][0], *(cell[1] for cell in cells)] for cells in zip(*columns.values(), strict=True)
     ]

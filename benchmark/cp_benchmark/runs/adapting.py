@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.data import drift, known
+from cp_benchmark.data.freezing import thawed
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.schema import join_schemas
 from cp_benchmark.data.task import Task, class_numbers
@@ -33,11 +34,12 @@ def adapt(
     start = time.perf_counter()
     first, *others = models.values()
     classes, _, names = parents.joined_classes([first, *others])
-    schema = join_schemas([metadata.schema_of(model) for model in models.values()])
+    schema = join_schemas([thawed(metadata.schema_of(model)) for model in models.values()])
     names = names or list(map(str, classes))
     reader = copy.copy(first)
     reader.metadata_ = first.metadata_ | {"schema": schema, "classes": names}
-    applied = Applied.to(reader, graph, options)
+    applied = Applied.reading(reader, graph, options, measure=True)
+    schema = metadata.schema_of(applied.model)
     dataset = applied.dataset
     handed = applied.read(answers, "known")
     with warnings.catch_warnings():

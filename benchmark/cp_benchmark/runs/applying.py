@@ -1,5 +1,6 @@
 """A saved model on another graph, which is read and encoded as the training graphs were."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from cp_benchmark._released.members import AppliedMembers
 from cp_benchmark.data import drift, known
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import encode, feature_names, is_numeric
@@ -49,9 +51,31 @@ class Applied(AppliedMembers):
 
     @classmethod
     def to(
-        cls, model: GraphAdapter, graph: Any, given: ReadOptions, answers: Any = None
+        cls,
+        model: GraphAdapter,
+        graph: Any,
+        given: ReadOptions,
+        answers: Any = None,
+        adapt: bool = False,
     ) -> "Applied":
-        """Options that are not ``given`` are those of training, apart from the decimal mark."""
+        """With ``adapt``, all that the model took from its target is estimated on this graph."""
+        self = cls.reading(model, graph, given, adapt)
+        if adapt:
+            self.model = self.model.readapted(self.graph)
+        self.model = self.model.with_trained(self.graph)
+        if labels := self.read(answers, "known"):
+            handed = {row: model.classes_[number] for row, number in labels.items()}
+            self.model = self.model.with_known(self.graph, handed)
+        return self
+
+    @classmethod
+    def reading(
+        cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
+    ) -> "Applied":
+        """Options that are not ``given`` are those of training, apart from the decimal mark.
+
+        With ``measure``, the schema is frozen on this graph instead of the target.
+        """
         schema = metadata.schema_of(model)
         stored: dict[str, Any] = {**model.metadata_.get("read_options", {}), "decimal": None}
         stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
@@ -66,15 +90,15 @@ class Applied(AppliedMembers):
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
         )
+        if measure:
+            schema = frozen(schema, dataset)
+            model = copy.copy(model)
+            model.metadata_ = model.metadata_ | {"schema": schema}
         notes = [] if dataset.quiet else list(dataset.notes)
         self = cls(
             model, dataset, encode(dataset, schema, [] if dataset.quiet else notes), options, notes
         )
         self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
-        if labels := self.read(answers, "known"):
-            self.model = model.with_known(
-                self.graph, {k: model.classes_[c] for k, c in labels.items()}
-            )
         return self
 
     @property
@@ -83,11 +107,12 @@ class Applied(AppliedMembers):
 
     @property
     def known(self) -> np.ndarray:
-        return np.flatnonzero(self.model.answers_.of(self.model.items(self.graph)) >= 0)
+        return metadata.known_rows(self.model, self.graph)
 
     def read(self, labels: Any, what: str) -> dict[int, int]:
+        rows = self.dataset.rows
         answers = known.read_answers(
-            labels, self.dataset.rows.node_ids, self.classes, self.options, self.notes
+            labels, rows.node_ids, self.classes, self.options, self.notes, rows.aliases
         )
         return known.numbered(answers, self.classes, what)
 
@@ -98,6 +123,7 @@ class Applied(AppliedMembers):
         drawn = self.read(calibration, "calibration")
         truth = class_numbers(dataset, self.classes, self.options.items)
         truth = known.unscored(truth, [*self.known, *drawn])
+        hint = known.hint(dataset.name, truth, self.options.items)
         return Target(
             domain=Domain.of(self.graph, handed, ids=dataset.rows.node_ids),
             keys=dataset.keys,
@@ -105,12 +131,14 @@ class Applied(AppliedMembers):
             truth=truth,
             calibration=drawn,
             drift=drift.check(dataset, schema),
-            notes=self.notes + ([] if len(self.known) else known.hint(dataset.name, truth)),
+            notes=self.notes + ([] if len(self.known) else hint),
             whole=(encode(self.whole, schema, []), self.whole.node_ids) if self.whole else None,
         )
 
-    def prediction(self, coverage: float | None = None, calibration: Any = None) -> Prediction:
-        return Prediction.of(self.model, self.target(calibration), coverage)
+    def prediction(
+        self, coverage: float | None = None, calibration: Any = None, per_class: bool = False
+    ) -> Prediction:
+        return Prediction.of(self.model, self.target(calibration), coverage, per_class=per_class)
 
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
@@ -128,7 +156,7 @@ class Applied(AppliedMembers):
         )
         features: dict[str, np.ndarray] = {}
         for name, parts in zip(
-            feature_names(schema, width, self.dataset.kinds),
+            feature_names(revealed(schema, self.dataset), width, self.dataset.kinds),
             np.c_[found.own, found.around],
             strict=True,
         ):

@@ -1,16 +1,19 @@
 """Joins the checks of a model's training, of its labels and of a table's columns."""
 
+from collections.abc import Collection
 from typing import Any
 
 from cp_benchmark.data.drift import Drift
 from cp_benchmark.runs.metadata import class_names, schema_of, source_shares
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.collapse import COLLAPSE
-from cp_plugins.analysis.drift import UNFAMILIAR_ROWS
 from cp_plugins.analysis.held_out import skill
+from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
+from cp_plugins.errors import ConfigError
 from cp_plugins.findings import Finding, codes_of, without_code
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import SHIFTED, share_gap
+from cp_plugins.registry.config import Recipe
 
 _UPENDED = 0.5  # a shift so large that most labels hinge on it deserves a warning
 _LEAST_SKILL = 0.01
@@ -23,24 +26,23 @@ def _balance(model: GraphAdapter, now: dict[str, float]) -> list[Finding]:
     name = max(now, key=lambda name: now[name] - then[name])
     text = (
         f"the class balance has shifted: {name!r} has about {now[name]:.0%} of this graph, against "
-        f"{then[name]:.0%} of the source. If you know the shares, train with --shares"
+        f"{then[name]:.0%} of the source"
     )
-    return [Finding(text, "balance-shifted", "warning" if gap > _UPENDED else "note", gap=gap)]
+    finding = Finding(text, "balance-shifted", "warning" if gap > _UPENDED else "note", gap=gap)
+    recipe = model.recipe()
+    if "shares" in recipe.declared and recipe.shares in (SOURCE, ESTIMATE):
+        finding = finding.advising("If you know the shares, train with --shares", "shares")
+    return [finding.within(recipe.head.kind.offered)]
 
 
 def assess(model: GraphAdapter, graph: Graph, drift: Drift) -> dict[str, Any]:
     """A table's columns are checked by name, so their features are not checked again."""
-    found = model.assess(graph, features=schema_of(model)["kind"] == "matrix")
+    found = model.assess(graph, schema_of(model)["kind"] == "matrix", drift.warnings)
     estimate = found["estimate"]
     estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
-    doubts = found["warnings"]
-    if drift.warnings:  # a column that has drifted makes the rows unfamiliar, and is the cause
-        doubts = without_code(doubts, UNFAMILIAR_ROWS)
-    findings = [*map(Finding.of, drift.warnings + doubts), *_balance(model, estimate["shares"])]
-    return found | {
-        "warnings": [finding for finding in findings if finding.severity == "warning"],
-        "notes": [finding for finding in findings if finding.severity == "note"],
-    }
+    for finding in _balance(model, estimate["shares"]):
+        found[f"{finding.severity}s"].append(finding)
+    return found
 
 
 def no_better_than_majority(model: GraphAdapter) -> list[str]:
@@ -62,3 +64,15 @@ def all_warnings(model: GraphAdapter, found: dict[str, Any]) -> list[str]:
     if COLLAPSE in codes_of(own):
         others = without_code(others, COLLAPSE)
     return own + others + no_better_than_majority(model)
+
+
+def refuse_ignored(recipe: Recipe, parameters: Collection[str], sets: bool) -> None:
+    """Before any training: what the user asked for, and this head would ignore."""
+    head = recipe.head
+    if sets and "sets" not in head.kind.offered:
+        raise ConfigError(f"the head {head.name} has no prediction sets")
+    keys = {recipe.key(name) for name in parameters}
+    if "shares" in keys and not head.kind.exclusive:
+        raise ConfigError(f"the head {head.name} takes no shares")
+    if ignored := [key for key in recipe.ignored if key in keys and key in head.unused]:
+        raise ConfigError(f"{', '.join(ignored)}: no effect under the head {head.name}")

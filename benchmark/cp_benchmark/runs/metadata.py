@@ -6,6 +6,7 @@ import numpy as np
 
 from cp_benchmark.runs import scoring
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.graph import Graph
 
 
 def class_names(model: GraphAdapter) -> list[str]:
@@ -14,6 +15,12 @@ def class_names(model: GraphAdapter) -> list[str]:
 
 def schema_of(model: GraphAdapter) -> dict[str, Any]:
     return model.metadata_.get("schema", {"kind": "matrix"})
+
+
+def known_rows(model: GraphAdapter, graph: Graph) -> np.ndarray:
+    if not model.n_known_:
+        return np.zeros(0, int)
+    return np.flatnonzero(model.answers_.of(model.items(graph)) >= 0)
 
 
 def source_shares(model: GraphAdapter) -> dict[str, float]:

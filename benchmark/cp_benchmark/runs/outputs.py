@@ -167,20 +167,15 @@ def write_predictions(
     write_columns(path, prediction_columns(ids, probabilities, classes, oracle, known, sets))
 
 
-def _least_sure(task: Task, p: np.ndarray) -> list[list[Any]]:
-    """Id, label, its probability, the runner-up and its probability."""
+def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
+    """Row, label, its probability, the runner-up and its probability. No id is kept."""
+    p = fitted.probabilities
     top = np.argsort(-p, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(p, top, 1).astype(float).T
+    rows = np.argsort(first - second, kind="stable")[:_LEAST_SURE]
     return [
-        [
-            str(task.target_ids[k]),
-            task.classes[top[k, 0]],
-            first[k],
-            task.classes[top[k, 1]],
-            second[k],
-        ]
-        for k in np.argsort(first - second, kind="stable")[:_LEAST_SURE]
-        if k not in task.known
+        [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
+        for k in rows[~np.isin(rows, fitted.known(task))]
     ]
 
 
@@ -223,17 +218,16 @@ def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
 def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
     first = outcome.first
     can_be_asked = first.model.recipe().head.kind.takes_known
+    truth = task.without(known := first.known(task)).truth
     details = {
         **storage.stamp("details"),
         "oracle": outcome.result["oracle"],
         "losses": first.model.history_.losses,
-        "confusion": scoring.confusion(
-            task.truth, first.probabilities.argmax(1), len(task.classes)
-        ),
+        "confusion": scoring.confusion(truth, first.probabilities.argmax(1), len(task.classes)),
         "projection": _projection(task, first),
-        "known": len(task.known),
+        "known": len(known),
         "moved": task.drift.moved,
-        "least_sure": _least_sure(task, first.probabilities) if can_be_asked else [],
+        "least_sure": _least_sure(task, first) if can_be_asked else [],
     }
     first.model.save(folder / "model.pt")
     write_columns(folder / "predictions.csv", outcome_columns(task, outcome))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cp_benchmark.data.known import unscored
 from cp_benchmark.data.target import Target
 from cp_benchmark.runs import checks, metadata, scoring
 from cp_benchmark.runs.predictions import prediction_columns, suggestions
@@ -15,17 +16,22 @@ from cp_plugins.analysis.sets import Sets
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 
-_COVERAGE = 0.9  # if calibration labels are given without one
+_COVERAGE = 0.9  # if sets are asked for without one
 
 
 def sets_of(
-    model: GraphAdapter, graph: Graph, coverage: float | None, calibration: Mapping[int, int]
+    model: GraphAdapter,
+    graph: Graph,
+    coverage: float | None,
+    calibration: Mapping[int, int],
+    per_class: bool = False,
 ) -> Sets | None:
-    """None unless a coverage or calibration labels were given."""
-    if coverage is None and not calibration:
+    """None unless any of the last three asks for them."""
+    if coverage is None and not calibration and not per_class:
         return None
     labels = {node: model.classes_[number] for node, number in calibration.items()}
-    return model.predict_sets(graph, _COVERAGE if coverage is None else coverage, labels or None)
+    coverage = _COVERAGE if coverage is None else coverage
+    return model.predict_sets(graph, coverage, labels or None, per_class)
 
 
 def describe_sets(sets: Sets | None, calibration: Collection[int]) -> dict[str, Any]:
@@ -63,17 +69,30 @@ class Prediction:
         target: Target,
         coverage: float | None = None,
         probabilities: np.ndarray | None = None,
+        per_class: bool = False,
     ) -> Self:
         """``probabilities`` may be given, if the model has computed them already."""
         graph = target.domain.graph
         if probabilities is None:
             probabilities = model.predict_proba(graph)
-        sets = sets_of(model, graph, coverage, target.calibration)
+        sets = sets_of(model, graph, coverage, target.calibration, per_class)
         return cls(model, target, probabilities, sets)
 
     @cached_property
     def assessment(self) -> dict[str, Any]:
         return checks.assess(self.model, self.target.domain.graph, self.target.drift)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """The rows whose labels were handed over, or trained on in the source."""
+        return metadata.known_rows(self.model, self.target.domain.graph)
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        """Of a table's most telling columns, from 0 to 1."""
+        graph = self.target.domain.graph
+        named = graph.column_names is not None and self.model.main_parent.reference()
+        return self.model.importance(graph) if named else {}
 
     @property
     def labels(self) -> np.ndarray:
@@ -100,7 +119,7 @@ class Prediction:
             self.probabilities,
             self.target.classes,
             oracle=self.model.oracle_,
-            known=self.target.domain.training_rows.tolist(),
+            known=self.known.tolist(),
             sets=self.sets,
             head=self.model.head_,
         )
@@ -108,13 +127,15 @@ class Prediction:
     def to_json(self) -> dict[str, Any]:
         """What ``predict --json`` prints, and ``result.json`` has too."""
         model, target = self.model, self.target
+        truth = unscored(target.truth, self.known)
         return {
             "nodes": target.domain.graph.num_nodes,
             "items": model.head_.noun,
             "oracle": model.oracle_,
-            "known": len(target.domain.training_rows),
-            **scoring.by_class(target.truth, self.probabilities, target.classes),
-            **scoring.metrics(model.head_, target.truth, self.probabilities),
+            "several_labels": not model.recipe().head.exclusive,
+            "known": len(self.known),
+            **scoring.by_class(truth, self.probabilities, target.classes),
+            **scoring.metrics(model.head_, truth, self.probabilities),
             "estimate": self.estimate,
             "source_shares": metadata.source_shares(model),
             **describe_sets(self.sets, target.calibration),

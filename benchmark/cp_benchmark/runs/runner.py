@@ -16,7 +16,7 @@ from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.analysis.sets import Sets
+from cp_plugins.analysis.sets import Sets, check_coverage
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import AdaptationWarning, ConfigError
 from cp_plugins.findings import Finding
@@ -33,6 +33,10 @@ class Fit:
     model: GraphAdapter
     probabilities: np.ndarray
     seconds: float
+
+    def known(self, task: Task) -> np.ndarray:
+        """The target's rows whose labels it was trained on."""
+        return metadata.known_rows(self.model, task.target)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def fit(
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
         others: dict[str, Any] = {"known": task.known or None, "progress": progress}
         model.fit(task.training_source, target, watchers, checkpoint=saved, **others)
-    return finished(task, model, start)
+    return finished(task, model if use_target else model.readapted(task.target), start)
 
 
 def finished(task: Task, model: GraphAdapter, start: float) -> Fit:
@@ -102,6 +106,7 @@ def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
 
 
 def score(task: Task, fitted: Fit) -> dict[str, Any]:
+    task = task.without(known := fitted.known(task))
     history = fitted.model.history_
     classes = len(task.classes)
     validation = history.source_validation
@@ -115,7 +120,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         **({"processes": history.processes} if history.processes > 1 else {}),
         **({} if history.sampling == "full" else {"sampling": history.sampling}),
         **({"effective": history.effective} if history.effective else {}),
-        **({"known": len(task.known)} if task.known else {}),
+        **({"known": len(known)} if len(known) else {}),
         **scoring.diagnose(
             fitted.probabilities, scoring.balance(np.asarray(task.source.y), classes)
         ),
@@ -136,17 +141,20 @@ def run(
     coverage: float | None = None,
     progress: Progress | None = None,
     checkpoint: Path | None = None,
+    per_class: bool = False,
 ) -> Outcome:
     """A batched fit keeps its state in ``CHECKPOINT-SEED.checkpoint`` until it ends."""
     if not seeds:
         raise ConfigError("a run needs at least one seed")
+    if coverage is not None:
+        check_coverage(coverage)
     first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress, checkpoint)
     runs = [score(task, first)]
     runs += [
         score(task, fit(task, config, s, device, plugins, callbacks, True, progress, checkpoint))
         for s in seeds[1:]
     ]
-    return conclude(task, first, runs, coverage)
+    return conclude(task, first, runs, coverage, per_class)
 
 
 def _training_notes(model: GraphAdapter) -> list[str]:
@@ -167,10 +175,16 @@ def _outside_plugins(task: Task, model: GraphAdapter) -> dict[str, Any]:
     return recipe.plugins | recipe.registry.records(columns)
 
 
-def conclude(task: Task, first: Fit, runs: list[dict[str, Any]], coverage: float | None) -> Outcome:
+def conclude(
+    task: Task,
+    first: Fit,
+    runs: list[dict[str, Any]],
+    coverage: float | None,
+    per_class: bool = False,
+) -> Outcome:
     """The first fit's prediction, with every fit's scores and what is needed to repeat them."""
     model = first.model
-    prediction = Prediction.of(model, task.as_target(), coverage, first.probabilities)
+    prediction = Prediction.of(model, task.as_target(), coverage, first.probabilities, per_class)
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
@@ -192,7 +206,8 @@ def conclude(task: Task, first: Fit, runs: list[dict[str, Any]], coverage: float
     ]
     doubts += checks.all_warnings(model, prediction.assessment)[len(model.history_.warnings) :]
     result |= {
-        "majority": scoring.majority(task.truth),
+        "majority": scoring.majority(task.without(prediction.known).truth),
+        "importance": prediction.importance,
         "held_out": metadata.held_out(model),
         **findings_json(doubts, result["notes"] + _training_notes(model)),
         "classes": task.classes,

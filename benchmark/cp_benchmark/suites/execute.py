@@ -68,8 +68,9 @@ def _fitted(
     watchers = runner.tagged(setting.callbacks, registry, run=key)
     fitted = runner.fit(task, config, run.seed, device, plugins, watchers, run.use_target)
     metrics = {name: registry.get("metric", name) for name in run.metrics}
+    scored = task.without(fitted.known(task))
     further = {
-        name: {"title": m.title or name, "value": scoring.measured(m, task, fitted.probabilities)}
+        name: {"title": m.title or name, "value": scoring.measured(m, scored, fitted.probabilities)}
         for name, m in metrics.items()
     }
     return runner.score(task, fitted) | tuned | ({"metrics": further} if further else {})

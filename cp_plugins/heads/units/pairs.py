@@ -30,7 +30,7 @@ def without(graph: Graph, pairs: np.ndarray) -> Graph:
     if (hidden := graph.links * asked).nnz:
         graph = graph.with_links(graph.links - hidden)
     result = graph.with_items(pairs=pairs)
-    result.flow = None  # directed degrees would count the hidden edges
+    result.forget_direction()  # directed degrees would count the hidden edges
     return result
 
 

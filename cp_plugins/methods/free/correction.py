@@ -21,6 +21,7 @@ from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.plus import safe_cascades
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.frozen import Frozen
 from cp_plugins.nn.latest import Latest
 
 _ALONE = 4  # labels from features alone are noisy, and show about a quarter of the homophily
@@ -35,6 +36,15 @@ UNCHANGED = "the model's labels were left as they are"
 class Suitability:
     active: bool = True
     """Cleared if the graph does not suit the correction."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Of the parents' scores over the whole graph."""
+
+    mean: np.ndarray
+    spread: float
+    """After propagation."""
 
 
 class _Switch(Fitted):
@@ -61,6 +71,7 @@ class Correction(SourceFree):
         self.state = _Switch()
         self._scores, self._smooth = Latest(), Latest()
         self._doubt = ""
+        self.scale = Frozen(Scale)
 
     @property
     def active(self) -> bool:
@@ -115,25 +126,33 @@ class Correction(SourceFree):
         self._rows = torch.cat([surest[:count, k] for k, count in enumerate(counts)])
         self._labels = torch.as_tensor(np.arange(len(counts)).repeat(counts), device=graph.device)
 
-    def _propagated(self, graph: Graph) -> tuple[Tensor, Tensor]:
+    def _propagated(self, graph: Graph) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The scaled scores and the basis; and the mean and spread that the scores had."""
         each = self._scores(graph, lambda: [p.scores(graph, "source") for p in self.parents])
         scores = self.mixed(each)
         scores = scores - scores.mean(1, keepdim=True)
+        frozen = self.scale.state if self.scale.fitted else None
+        mean = graph.place(frozen.mean) if frozen else scores.mean(0)
         x = graph.x if isinstance(graph.x, Tensor) else graph.place(graph.matrix.toarray())
-        h = self.backbone(torch.cat([scores - scores.mean(0), self.single(x, graph)], 1), graph)
+        h = self.backbone(torch.cat([scores - mean, self.single(x, graph)], 1), graph)
         scores, basis = h.split([scores.shape[1], x.shape[1]], 1)
-        lengths = basis.norm(dim=1, keepdim=True).clamp(min=1e-9)
-        scores = scores / lengths
-        return scores / scores.std().clamp(min=1e-9), normalize(basis)
+        scores = scores / basis.norm(dim=1, keepdim=True).clamp(min=1e-9)
+        spread = graph.place(frozen.spread) if frozen else scores.std().clamp(min=1e-9)
+        return scores / spread, normalize(basis), mean, spread
+
+    def freeze(self, graph: Graph) -> None:
+        if self.active:
+            *_, mean, spread = self._propagated(graph)
+            self.scale.state = Scale(mean.cpu().numpy(), float(spread))
 
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
         if not self.active:
             logits = self.unadapted(graph)
             return Output(logits, logits)
         if any(p.requires_grad for p in self.backbone.parameters()):
-            scores, basis = self._propagated(graph)
+            scores, basis, *_ = self._propagated(graph)
         else:
-            scores, basis = self._smooth(graph, lambda: self._propagated(graph))
+            scores, basis, *_ = self._smooth(graph, lambda: self._propagated(graph))
         logits = scores + basis @ self.weight + self.bias
         return Output(basis, logits, aligned=logits)
 

@@ -84,7 +84,8 @@ def test_the_loop_of_label_ask_and_known(cli, folders, tmp_path):
     nodes = pd.read_csv(folders[1] / "nodes.csv").set_index("id")
     shown = cli("label", *folders, "--out", tmp_path / "a", *FAST)
     assert all(
-        word in shown for word in ("majority class", "trees", "Weight", "Estimated accuracy")
+        word in shown
+        for word in ("majority class", "trees", "Share of the vote", "Estimated accuracy")
     )
     assert "Epochs" in cli.err
     with zipfile.ZipFile(tmp_path / "a" / "model.pt") as model:
@@ -258,7 +259,8 @@ def test_explain_names_the_column_and_sets_are_written(trained, cli, folders, tm
     )
     assert (found["sets"]["guaranteed"], found["scored"]) == (True, 60)
     sets = pd.read_csv(tmp_path / "p.csv", keep_default_na=False).set[:100]
-    assert sum(map(str.__contains__, sets, plans(1)[0].label)) == 91
+    assert sum(map(str.__contains__, sets, plans(1)[0].label)) >= 91
+    assert (sets != "").all() and sets.str.contains("|", regex=False).mean() < 0.2
 
 
 def test_the_report_puts_the_verdict_first_and_keeps_text_as_text(cli, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from tables import customers, save, with_column
 
 from cp_benchmark.data.columns.numbers import fit_scale, scaled
+from cp_benchmark.data.freezing import revealed
 from cp_benchmark.data.readers import ReadOptions, load, text
 from cp_benchmark.data.schema import encode, feature_names
 from cp_benchmark.data.task import load_task
@@ -26,7 +27,9 @@ def features(source, target=None, folder=None, **options):
     if folder:
         graphs = [save(folder / name, tables) for name, tables in zip("st", graphs, strict=True)]
     task = load_task(*graphs, ReadOptions(**options))
-    names = feature_names(task.schema, task.target.num_features)
+    names = feature_names(
+        revealed(task.schema, load(graphs[1], ReadOptions(**options))), task.target.num_features
+    )
     return task.schema["fields"][0]["kind"], pd.DataFrame(dense(task.target.matrix), columns=names)
 
 

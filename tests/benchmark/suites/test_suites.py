@@ -169,7 +169,7 @@ def test_sweeps_and_probes(cli, suite, tmp_path, monkeypatch):
             p["micro_f1"] for p in trial["picks"].values()
         )
     assert records["trust"]["coverage"] == pytest.approx(90, abs=4)
-    assert "Mean absolute error: The estimate" in table(cli, tmp_path, "trust.md")
+    assert "Mean error of the estimate" in table(cli, tmp_path, "trust.md")
     assert [(g["how"], g["known"]) for g in records["answers"]["gains"]] == [
         ("asked", 20),
         ("random", 20),

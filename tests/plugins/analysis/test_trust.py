@@ -146,7 +146,10 @@ def test_sets_say_which_case_holds(model):
     )
     assert (plain.guaranteed, drawn.guaranteed) == (False, True)
     assert "not guaranteed" in plain.note
-    assert drawn[np.arange(200), target.y[:200]].mean() == pytest.approx(0.905)
+    p = model.predict_proba(target)[:200]
+    true = p[np.arange(200), target.y[:200]]
+    expected = (true >= np.sort(true)[19]) | (true == p.max(1))  # 181 = ⌈201 × 0.9⌉ are kept
+    assert np.array_equal(drawn[np.arange(200), target.y[:200]], expected)
     with pytest.raises(InputError, match="among the known"):
         model.with_known(target, {3: 0}).predict_sets(target, 0.9, {3: 0})
 

@@ -13,8 +13,10 @@ from cp_benchmark.data.columns.comparing import Comparison
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers.cells import MISSING
 from cp_plugins.errors import InputError
+from cp_plugins.privacy import FEW
 
 Field = dict[str, Any]
+_KEPT = 0.01  # of the cells, for a value to be in a summary
 _COMPARED = 200  # values; a rarer one is under every threshold of a comparison
 
 
@@ -60,6 +62,17 @@ class Cells:
         commonest = np.argsort(-self.counts, kind="stable")[:_COMPARED]
         return {self.categories.categories[k]: self.counts[k] / total for k in commonest}
 
+    @property
+    def frequent(self) -> set[str]:
+        """The values that enough rows have for a model or a result to name them."""
+        return set(self.categories.categories[self.counts >= FEW])
+
+    @property
+    def common_shares(self) -> dict[str, float]:
+        """Those of ``value_shares`` that a summary keeps."""
+        frequent = self.frequent
+        return {v: p for v, p in self.value_shares.items() if p >= _KEPT and v in frequent}
+
     def share(self, chosen: Any) -> float:
         """The share of the filled cells that a mask over ``texts`` picks."""
         counts = self.counts[self.texts.index]
@@ -104,6 +117,25 @@ class Column(ColumnMembers):
         """What each feature is. ``field["name"]`` is the column's name."""
         raise NotImplementedError
 
+    def measure(self, field: Field, cells: Cells) -> dict[str, Any]:
+        """JSON data: whatever ``transform`` needs to know of a graph's column as a whole.
+
+        The target's is frozen, so that a row's features do not depend on the rows beside it.
+        """
+        return {}
+
+    def measured(self, field: Field, cells: Cells) -> dict[str, Any]:
+        """For ``transform``: the target's measures or, for a source, the graph's own."""
+        return field["frozen"] if "frozen" in field else self.measure(field, cells)
+
+    def unlike_target(self, field: Field, cells: Cells) -> str | None:
+        """How a warning goes on, if what is in ``field["frozen"]`` does not suit these cells."""
+        return None
+
+    def revealed(self, field: Field, cells: Cells) -> Field:
+        """For ``names``: with any concealed values that these cells have in plain text."""
+        return field
+
     def gauge(self, field: Field, cells: Cells) -> np.ndarray | None:
         """One number for each row, by which a drift shows. Without one, its values show it."""
         return None
@@ -112,16 +144,19 @@ class Column(ColumnMembers):
         """JSON data about the source's cells, which ``compare`` finds in ``field["summary"]``."""
         if (numbers := self.gauge(field, cells)) is not None:
             return comparing.of_numbers(numbers)
-        common = comparing.common_values(cells.value_shares)
+        common = cells.common_shares
         return {"values": common} if comparing.are_few(common) else {}
 
     def compare(self, field: Field, cells: Cells) -> Comparison | None:
         """How another graph's cells differ from the source's."""
         if (numbers := self.gauge(field, cells)) is not None:
             return comparing.numbers(field, numbers, self.out_of_range(field))
-        return comparing.values(field, cells.value_shares) if "values" in field["summary"] else None
+        if "values" not in field["summary"]:
+            return None
+        return comparing.values(field, cells.value_shares, cells.common_shares)
 
     def out_of_range(self, field: Field) -> str | None:
         """How a warning about the gauge's range goes on; None if that does no harm."""
-        scaled = "It was scaled to its own range; check that. " * field.get("relative", False)
+        whose = "the target's" if "frozen" in field else "its own"
+        scaled = f"It was scaled to {whose} range; check that. " * field.get("relative", False)
         return f", as if in other units. {scaled}Convert it to the source's units, and run again"

@@ -9,11 +9,11 @@ import numpy as np
 from cp_plugins.analysis.drift import LEVELS, in_other_units
 from cp_plugins.findings import Finding
 from cp_plugins.graph.large import some
+from cp_plugins.privacy import blurred
 
 BARS = 8
 """The bins that the report draws for a column."""
-_KEPT = 0.01  # of the cells, for a value to be in a summary
-_COMMON = 0.05  # for its absence to be no chance
+_COMMON = 0.05  # of the cells, for a value's absence to be no chance
 _COVERED = 0.9  # by as many values as there are bars
 
 
@@ -49,9 +49,10 @@ def _binned(values: np.ndarray, edges: list[float]) -> list[float]:
 
 def of_numbers(gauge: np.ndarray) -> dict[str, Any]:
     values = filled(gauge)
-    edges = np.unique(np.quantile(values, np.arange(1, BARS) / BARS, method="lower")).tolist()
+    eighths = np.quantile(values, np.arange(1, BARS) / BARS, method="lower")
+    edges = np.unique(blurred(eighths, values)).tolist()
     return {
-        "quantiles": np.quantile(values, LEVELS).tolist(),
+        "quantiles": blurred(np.quantile(values, LEVELS), values).tolist(),
         "edges": edges,
         "shares": _binned(values, edges),
     }
@@ -63,7 +64,7 @@ def numbers(field: Mapping[str, Any], gauge: np.ndarray, advice: str | None) -> 
     then = np.array(summary["quantiles"])
     warning = None
     if advice and in_other_units(then, values):
-        low, high = np.quantile(values, LEVELS[[0, -1]]).tolist()
+        low, high = blurred(np.quantile(values, LEVELS), values)[[0, -1]].tolist()
         text = (
             f"runs from {_plain(low)} to {_plain(high)}, against {_plain(then[0])} to "
             f"{_plain(then[-1])} in the source{advice}"
@@ -74,19 +75,18 @@ def numbers(field: Mapping[str, Any], gauge: np.ndarray, advice: str | None) -> 
     return Comparison(warning, bins, summary["shares"], _binned(values, edges))
 
 
-def common_values(shares: Mapping[str, float]) -> dict[str, float]:
-    return {name: share for name, share in shares.items() if share >= _KEPT}
-
-
 def are_few(common: Mapping[str, float]) -> bool:
     return sum(list(common.values())[:BARS]) > _COVERED
 
 
-def values(field: Mapping[str, Any], now: Mapping[str, float]) -> Comparison:
+def values(
+    field: Mapping[str, Any], now: Mapping[str, float], common: Mapping[str, float]
+) -> Comparison:
+    """``common`` has those of the values ``now`` that a warning may name."""
     then = field["summary"]["values"]
     seen = {*then, *field.get("levels", ())}
     gone = [name for name, share in then.items() if share >= _COMMON and name not in now]
-    new = [name for name, share in now.items() if share >= _COMMON and name not in seen]
+    new = [name for name, share in common.items() if share >= _COMMON and name not in seen]
     warning = None
     if gone and new:
         text = (

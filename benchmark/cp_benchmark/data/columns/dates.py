@@ -1,10 +1,19 @@
 """Dates and times, as a point in time and as places in the year, the week and the day."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
-from cp_benchmark.data.columns.numbers import filled, fit_scale, scaled, usual_range
+from cp_benchmark.data.columns.numbers import (
+    filled,
+    fit_scale,
+    leaves_range,
+    range_of,
+    scaled,
+    usual_range,
+)
 from cp_benchmark.data.readers.cells import DATE
 
 _DAY_AND_MONTH = r"^(\d\d?)([./-]) ?(\d\d?)[./-]"
@@ -43,8 +52,8 @@ def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
     return cells.spread(days.reindex(cells.texts.index).to_numpy())
 
 
-def _age(days: np.ndarray) -> np.ndarray:
-    return days - usual_range(filled(days))[1] if len(filled(days)) else days
+def _field_days(field: Field, cells: Cells) -> np.ndarray:
+    return _days(cells, field.get("frozen", {}).get("order", field["order"]))
 
 
 class Dates(Column):
@@ -70,14 +79,28 @@ class Dates(Column):
                 f"most dates in {source.name!r} are outside the source's, so each graph's are "
                 "counted back from its own latest"
             )
-            a, b = _age(a), _age(b)
+            a, b = a - range_of(a)["high"], b - range_of(b)["high"]
         return fit_scale(a, b) | {"order": order, "cycles": cycles, "relative": relative}
 
+    def measure(self, field: Field, cells: Cells) -> dict[str, Any]:
+        """The order of day and month too, which a part of the graph may not show."""
+        order = {"order": own} if (own := _order(cells)) not in (None, field["order"]) else {}
+        return order | (range_of(_field_days(field, cells)) if field["relative"] else {})
+
+    def unlike_target(self, field: Field, cells: Cells) -> str | None:
+        frozen = field["frozen"]
+        if field["relative"] and leaves_range(
+            _field_days(field, cells), frozen["low"], frozen["high"]
+        ):
+            return "is mostly outside the target's dates, from whose latest it is counted back"
+        return None
+
     def transform(self, field: Field, cells: Cells) -> np.ndarray:
-        days = _days(cells, field["order"])
+        days = _field_days(field, cells)
         angles = [2 * np.pi * days / _CYCLES[name] for name in field["cycles"]]
         waves = [_CYCLE_SIZE * np.nan_to_num(wave(a)) for a in angles for wave in (np.sin, np.cos)]
-        time = scaled(_age(days) if field["relative"] else days, field, cells)
+        latest = self.measured(field, cells)["high"] if field["relative"] else 0
+        time = scaled(days - latest, field, cells)
         return np.column_stack([time, *waves]).astype(np.float32)
 
     def names(self, field: Field) -> list[str]:
@@ -87,7 +110,7 @@ class Dates(Column):
 
     def gauge(self, field: Field, cells: Cells) -> np.ndarray:
         """The year, with its fraction."""
-        return 1970 + _days(cells, field["order"]) / _CYCLES["time of year"]
+        return 1970 + _field_days(field, cells) / _CYCLES["time of year"]
 
     def out_of_range(self, field: Field) -> str | None:
         if field["relative"]:

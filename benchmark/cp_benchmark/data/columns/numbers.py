@@ -1,5 +1,7 @@
 """Numbers: heavy tails are logged, wild cells are held in bounds, and the rest is standardised."""
 
+from typing import Any
+
 import numpy as np
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
@@ -11,6 +13,7 @@ _TRIMMED = 0.02  # of the cells at each end, which may be wild and so set no sca
 _HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if exponential
 _WILD = 3  # lengths of the usual range beyond its ends
 _APART = 0.9  # of the target's values; no change of class balance moves so many out of range
+_MARGIN = 0.1  # of a range, by which a like graph may pass its ends
 _FEWEST = 20  # values that can show two ranges to be apart
 
 
@@ -88,12 +91,20 @@ def scaled(values: np.ndarray, scale: Field, cells: Cells | None = None) -> np.n
     return np.array([np.where(gaps, 0, values), gaps][: 1 + scale["flag"]], np.float32).T
 
 
-def _within_graph(values: np.ndarray) -> np.ndarray:
-    """In units of the graph's own usual range, so that a change of units cancels."""
-    if not len(known := filled(values)):
-        return values
-    low, high = usual_range(known)
+def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """In units of a graph's usual range, so that a change of units cancels."""
     return (values - low) / (high - low or 1)
+
+
+def range_of(values: np.ndarray) -> dict[str, Any]:
+    low, high = usual_range(known) if len(known := filled(values)) else (0.0, 0.0)
+    return {"low": low, "high": high}
+
+
+def leaves_range(values: np.ndarray, low: float, high: float) -> bool:
+    """Whether most of the values are clearly outside."""
+    known, margin = filled(values), _MARGIN * (high - low)
+    return bool(len(known) and ((known < low - margin) | (known > high + margin)).mean() > 0.5)
 
 
 class Numbers(Column):
@@ -110,11 +121,21 @@ class Numbers(Column):
             f"{source.name!r} lies outside its range in the source, as if in other units, so each "
             "graph's values are measured against its own range"
         )
-        return fit_scale(_within_graph(a), _within_graph(b)) | {"relative": True}
+        return fit_scale(_within(a, **range_of(a)), _within(b, **range_of(b))) | {"relative": True}
+
+    def measure(self, field: Field, cells: Cells) -> dict[str, Any]:
+        return range_of(self.gauge(field, cells)) if field.get("relative") else {}
+
+    def unlike_target(self, field: Field, cells: Cells) -> str | None:
+        if not leaves_range(self.gauge(field, cells), **field["frozen"]):
+            return None
+        return "is mostly outside the target's range, against which it is measured"
 
     def transform(self, field: Field, cells: Cells) -> np.ndarray:
         values = np.asarray(cells.column, np.float64)
-        return scaled(_within_graph(values) if field.get("relative") else values, field, cells)
+        if field.get("relative"):
+            values = _within(values, **self.measured(field, cells))
+        return scaled(values, field, cells)
 
     def names(self, field: Field) -> list[str]:
         return [field["name"], f"{field['name']} is empty"][: 1 + field["flag"]]

@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
 from cp_benchmark.data.columns.comparing import BARS, Comparison, about
+from cp_plugins.privacy import FEW, concealed, is_concealed, shown
 
 MAX_WORDS = 10_000
 _SAMPLE = 2000  # distinct cells that decide a column's kind
@@ -40,7 +41,13 @@ class Text(Column):
         return _WORD.findall(_folded(text))
 
     def _counter(self, words: list[str] | None = None) -> CountVectorizer:
-        return CountVectorizer(analyzer=self.split, binary=True, vocabulary=words, dtype=np.float32)
+        plain = set(words or ())
+
+        def stored(text: str) -> list[str]:
+            return [word if word in plain else concealed(word) for word in self.split(text)]
+
+        split = stored if any(map(is_concealed, plain)) else self.split
+        return CountVectorizer(analyzer=split, binary=True, vocabulary=words, dtype=np.float32)
 
     def _pieces(self, cells: Cells, split: Callable[[str], list[str]]) -> list[list[str]]:
         return [split(text) for text in cells.texts[:: 1 + len(cells.texts) // _SAMPLE]]
@@ -63,14 +70,21 @@ class Text(Column):
         there = _indicators(target, counter).sum(axis=0)
         useful = np.flatnonzero((here > 1) & (there > 0) & (here < len(source.blank)))
         commonest = np.sort(useful[np.argsort(-here[useful], kind="stable")[:MAX_WORDS]])
-        words = counter.get_feature_names_out()[commonest].tolist()
+        rare = np.maximum(here, there)[commonest] < FEW
+        found = zip(counter.get_feature_names_out()[commonest].tolist(), rare, strict=True)
+        words = [concealed(word) if is_rare else word for word, is_rare in found]
         return {"words": words} if words else None
 
     def transform(self, field: Field, cells: Cells) -> Any:
         return _indicators(cells, self._counter(field["words"]))
 
     def names(self, field: Field) -> list[str]:
-        return [f"{field['name']} has {word!r}" for word in field["words"]]
+        return [f"{field['name']} has {shown(word)!r}" for word in field["words"]]
+
+    def revealed(self, field: Field, cells: Cells) -> Field:
+        words = {word for text in cells.texts for word in self.split(text)}
+        plain = {concealed(word): word for word in words}
+        return field | {"words": [plain.get(word, word) for word in field["words"]]}
 
     def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
         shares = self.transform(field, cells).mean(axis=0)
@@ -88,7 +102,7 @@ class Text(Column):
                 "the target"
             )
             warning = about(field, text, "column-words", source=summary["count"], here=count)
-        words = [field["words"][k] for k in summary["top"]]
+        words = [shown(field["words"][k]) for k in summary["top"]]
         return Comparison(warning, words, summary["shares"], shares[summary["top"]].tolist())
 
 

@@ -38,7 +38,8 @@ class Edges:
     """What to raise if the first row turns out not to be an edge."""
     labels: pd.Categorical | None = None
     columns: dict[str, Values] | None = None
-    """The edges' own features. They and the labels are read only if edges are classified."""
+    """The edges' own features. They, labels and ids are read only if edges are classified."""
+    ids: np.ndarray | None = None
 
     @property
     def mentioned(self) -> list[pa.Array]:
@@ -123,6 +124,14 @@ def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) ->
     return grouped.transform(options.merge).to_numpy() if options.merge else np.asarray(weights)
 
 
+def _own_ids(table: Table) -> np.ndarray | None:
+    ids = cells.keys(table.columns["id"])
+    if cells.given(ids).all() and len(ids.unique()) == len(ids):
+        return ids.to_numpy(zero_copy_only=False)
+    table.notes.append(f"{table.path.name}: ignored the column id, which has gaps or repeats")
+    return None
+
+
 def join(
     edges: Edges, ids: pa.Array, nodes: Path, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -153,7 +162,9 @@ def join(
     name = _weight_column(edges, others, options)
     unused = [other for other in others if other != name]
     if options.items == "edges":
-        own, unused = [n for n in unused if n != "id"], [n for n in unused if n == "id"]
+        own = [other for other in unused if other != "id"]
+        edges.ids = _own_ids(table) if "id" in unused else None
+        unused = []
         categorical = set(map(tidy, options.categorical))
         edges.columns = cells.read_columns(table, own, categorical, options.decimal, options)
     if unused:

@@ -79,9 +79,9 @@ def read_tables(
         dataset.guessed_label = nodes.label_name
     kinds = edges.table.columns.get("type")
     if kinds is not None and cells.among(cells.as_text(kinds), ["undirected"]).all():  # Gephi's
-        dataset.graph.flow = None
+        dataset.graph.forget_direction()
     if options.items == "edges":
-        dataset.items = table_of(name, ends.shape[1], edges.labels, None, edges.columns)
+        dataset.items = table_of(name, ends.shape[1], edges.labels, edges.ids, edges.columns)
         dataset.graph = dataset.graph.with_items(pairs=ends.astype(int))
     if options.items == "graphs":
         as_set(

@@ -16,9 +16,16 @@ from cp_benchmark.data.readers.table import read_table
 
 
 def read_labels(
-    rows: Rows, ids: np.ndarray, options: ReadOptions, notes: list[str]
+    rows: Rows,
+    ids: np.ndarray,
+    options: ReadOptions,
+    notes: list[str],
+    aliases: np.ndarray | None = None,
 ) -> dict[int, str]:
-    """A table of ids and labels, by the nodes' positions. Rows without a label are skipped."""
+    """A table of ids and labels, by the nodes' positions. Rows without a label are skipped.
+
+    An edge may also be named by its alias, unless another has that too.
+    """
     path, frame = (Path("the labels"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
     none, options = (
         markers(options),
@@ -45,15 +52,21 @@ def read_labels(
         table.notes.append(f"{path.name}: skipped {(~filled).sum():,} rows without a label")
     if others := [name for name in table.columns if name not in ("", id_name, label_name)]:
         table.notes.append(f"{path.name}: ignored the columns {', '.join(others[:8])}")
-    known, typed = (
-        pa.array(ids.astype(str).tolist(), pa.large_string()),
-        cells.as_text(required(table, id_name, "id")),
-    )
+    names = ids if aliases is None else np.concatenate([ids, aliases])
+    known = pa.array(names.astype(str).tolist(), pa.large_string())
+    typed = cells.as_text(required(table, id_name, "id"))
     # We write an apostrophe before an id that a spreadsheet would run as a formula.
     bare = pc.replace_substring_regex(typed, "^'", "")
     places = node_positions(
         table, pc.if_else(pc.is_in(typed, known), typed, bare), known, Path("the graph")
     )
+    if aliases is not None:
+        shared = np.append(np.zeros(len(ids), bool), pd.Index(aliases).duplicated(keep=False))
+        for row in np.flatnonzero(shared[places])[:1]:
+            alias, example = names[places[row]], ids[places[row] - len(ids)]
+            cause = f"several edges are {alias!r}. Name one by its id, such as {example!r}"
+            raise table.error(int(row), cause)
+        places = places % len(ids)
     found: dict[int, str] = {}
     for row, (node, label) in enumerate(
         zip(places.tolist(), cells.keys(table.columns[label_name]).to_pylist(), strict=True)

@@ -38,7 +38,7 @@ def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
     dataset = read_tables(name, nodes.rename_axis("<id>"), edges, replace(options, **roles))
     dataset.ids = np.array([str(node) for node in graph], object)
     if not graph.is_directed():
-        dataset.graph.flow = None
+        dataset.graph.forget_direction()
     return dataset
 
 

@@ -1,0 +1,106 @@
+"""How good a result's labels are, in sentences: what was measured first, then what is estimated."""
+
+from typing import Any
+
+from scipy.special import betaincinv
+
+from cp_benchmark.names import has_several_labels
+from cp_plugins.graph.labels import SHIFTED, share_gap
+
+_TAIL = 0.025  # on each side of a 95% interval
+CHECKED = (
+    "No check gave a warning. They compare this graph with the source in its number of edges, "
+    "each column's range, blanks and spelling, how the columns relate to each other, and the class "
+    "shares. They also look for a column that gives the label away, and for rows unlike any before."
+)
+UNCHECKED = (
+    "Without labels, no check can tell whether rows that look the same now belong to other "
+    "classes, or whether the source's own labels were right."
+)
+
+
+def interval(accuracy: float, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's, in percent."""
+    right = round(accuracy * count / 100)
+    low = betaincinv(right, count - right + 1, _TAIL) if right else 0
+    high = betaincinv(right + 1, count - right, 1 - _TAIL) if right < count else 1
+    return 100 * float(low), 100 * float(high)
+
+
+def _measured(found: dict[str, Any]) -> list[str]:
+    if not (count := found.get("scored")):
+        return []
+    own = "pairs" if found.get("items") == "pairs" else "of the graph's own labels"
+    macro, micro = found["macro_f1"], found["micro_f1"]
+    if has_several_labels(found):
+        return [f"Scored on {count:,} {own}: Macro-F1 {macro:.2f}, Micro-F1 {micro:.2f}."]
+    low, high = interval(micro, count)
+    return [
+        f"Measured accuracy: {micro:.1f}%, with a 95% interval from {low:.1f}% to {high:.1f}%.",
+        f"Scored on {count:,} {own}; Macro-F1 is {macro:.2f}.",
+    ]
+
+
+def _disagrees(found: dict[str, Any]) -> bool:
+    """If only some rows were scored, their own interval must leave out the estimate too."""
+    count, estimate = found.get("scored"), found["estimate"]
+    if not count or round(estimate["low"]) <= round(found["micro_f1"]) <= round(estimate["high"]):
+        return False
+    low, high = interval(found["micro_f1"], count)
+    is_whole = count + found.get("known", 0) >= found.get("nodes", 0)
+    return is_whole or not low <= estimate["accuracy"] <= high
+
+
+def _estimated(found: dict[str, Any]) -> list[str]:
+    estimate = found.get("estimate") or {}
+    undermined = estimate.get("undermined_by")
+    if estimate.get("accuracy") is None:
+        if undermined:
+            return ["Accuracy is not estimated: by a warning below, it may be worse than chance."]
+        return ["Accuracy cannot be estimated, since no source label was held out."] * bool(
+            estimate.get("shares")
+        )
+    accuracy, low, high = (f"{estimate[key]:.0f}%" for key in ("accuracy", "low", "high"))
+    if undermined:
+        line = (
+            f"Estimated accuracy: from {low} to {high}, a range that a warning below has widened."
+        )
+    else:
+        line = f"Estimated accuracy: {accuracy}, likely between {low} and {high}."
+    if _disagrees(found):
+        line += " That disagrees with the measured accuracy, which is the one to go by"
+        line += " if its labels are typical of the graph."
+    return [line]
+
+
+def verdict(found: dict[str, Any]) -> list[str]:
+    lines = _measured(found)
+    if found.get("average_precision") is not None:
+        hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
+        lines.append(
+            f"Ranking{hidden}: ROC-AUC {found['roc_auc']:.2f}, average precision "
+            f"{found['average_precision']:.2f}."
+        )
+    if before := found.get("unadapted"):
+        lines.append(
+            f"Before adaptation: accuracy {before['micro_f1']:.1f}%, "
+            f"Macro-F1 {before['macro_f1']:.2f}."
+        )
+    lines += _estimated(found)
+    then, now = found.get("source_shares", {}), (found.get("estimate") or {}).get("shares", {})
+    if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
+        lines.append("The class balance seems to have shifted from the source's.")
+    if found.get("known"):
+        lines.append(
+            f"KNOWN LABELS: {found['known']:,} were used, and are left out of every score."
+        )
+    if sets := found.get("sets"):
+        lines.append(f"With {sets['mean_size']:.2f} classes on average, {sets['note']}.")
+    return lines
+
+
+def what_was_checked(found: dict[str, Any]) -> list[str]:
+    """A result without ``importance`` is from a release that had fewer checks."""
+    if found["warnings"]:
+        return [UNCHECKED]
+    return [CHECKED if "importance" in found else "No check gave a warning.", UNCHECKED]

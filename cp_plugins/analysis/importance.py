@@ -1,0 +1,32 @@
+"""How far a model leans on each column: how much its answers move when that column is shuffled."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from cp_plugins.analysis.columns import own_features
+from cp_plugins.graph import Graph
+
+
+def _shuffled(graph: Graph, features: np.ndarray, order: np.ndarray) -> Graph:
+    x = graph.matrix
+    chosen = np.isin(np.arange(x.shape[1]), features).astype(np.float32)
+    if sp.issparse(x):
+        return graph.with_features(sp.csr_array(x * (1 - chosen)) + sp.csr_array(x[order] * chosen))
+    return graph.with_features(np.where(chosen, x[order], x))
+
+
+def importance(
+    probabilities: Callable[[Graph], np.ndarray], graph: Graph, columns: Sequence[str]
+) -> dict[str, float]:
+    """From 0 to about 1, the largest first. At 1, the answers are as far off as another row's."""
+    places, names = own_features(graph)
+    order = np.random.default_rng(0).permutation(graph.num_nodes)
+    usual = probabilities(graph)
+    whole = max(np.abs(usual - usual[order]).mean(), 1e-9)
+    found = {}
+    for column in columns:
+        changed = probabilities(_shuffled(graph, places[names == column], order))
+        found[column] = min(float(np.abs(changed - usual).mean() / whole), 1.0)
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
