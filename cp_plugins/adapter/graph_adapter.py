@@ -27,7 +27,7 @@ from cp_plugins.graph.sampling import sample
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
-_LEANED_ON = 0.15
+_LEANED_ON = {UNRELATED: 0.3, REVERSED: 0.15}  # a reversal does twice the harm of a shuffle
 _ORDERED = 20  # edges, which are not all in the nodes' order by chance
 
 
@@ -100,12 +100,12 @@ class GraphAdapter(AdapterMembers, Estimator):
 
     def _weighed(self, finding: Finding, graph: Graph) -> Finding:
         """A broken relation is only a note, unless the model leans on that column."""
-        if finding.code not in (REVERSED, UNRELATED):
+        if finding.code not in _LEANED_ON:
             return finding
         leaning = max(self._importance(graph, finding.values["columns"]).values(), default=1.0)
-        if leaning >= _LEANED_ON:
+        if leaning >= _LEANED_ON[finding.code]:
             return finding
-        text = f"{finding}. The model hardly uses it"
+        text = f"{finding}. The model leans little on it"
         return Finding(text, finding.code, "note", **finding.values)
 
     def _importance(self, graph: Graph, columns: Sequence[str]) -> dict[str, float]:

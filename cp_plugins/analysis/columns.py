@@ -29,7 +29,7 @@ _RELATED = 0.2  # a weaker correlation in the source is not worth following
 _STRONG = 0.4  # and only one this strong is missed when it is merely gone
 _REVERSED = -0.5  # of the source's correlation
 _GONE = 0.25
-_KEPT = 0.6  # a leak that is filled in for a third of its rows keeps less
+_KEPT = 0.6  # a leak that is filled in for only a third of its rows keeps less
 _DEVIATIONS = 3  # of a correlation's sampling error, for it to count
 _NAMED = 4
 _TIED = 0.15  # columns whose reversal would mend the others about equally are named together
@@ -224,6 +224,7 @@ class ColumnChecks(Fitted):
             )
             return [Finding(text, REVERSED, columns=columns)]
         gone = followed & (then >= _STRONG) & (now < _GONE * then) & (then - now > noise)
+        gone &= ~np.isin(names, names[followed & (now >= _KEPT * then)])  # a wrong join spoils all
         if not gone.any():
             return []
         columns = list(dict.fromkeys(names[gone].tolist()))

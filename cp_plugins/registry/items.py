@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _USUAL = ("logistic", "trees")
+_ON_NODES = ("no-edges", *_USUAL)
 _ON_SUBTREES = ("wl-counts", "wl-deep", "wl-present", "wl-trees")
 
 
@@ -33,8 +34,8 @@ class ItemKind:
 
 
 ITEM_KINDS = {
-    "nodes": ItemKind(_USUAL, on_nodes=True),
-    "labels": ItemKind(_USUAL, on_nodes=True, exclusive=False),
+    "nodes": ItemKind(_ON_NODES, on_nodes=True),
+    "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False),
     "edges": ItemKind(_USUAL, directed=True),
     "pairs": ItemKind(_USUAL, rows_are_given=False),
     "graphs": ItemKind((*_USUAL, *_ON_SUBTREES)),

@@ -18,7 +18,9 @@ def feed(seed, share=0.5):
 
 @pytest.fixture(scope="module", params=["auto", "plain"])
 def result(request):
-    return fitted(request.param, feed(0), feed(1), epochs=60, hidden=32)
+    return fitted(
+        request.param, feed(0), feed(1), epochs=60, **{"xi": 0} if request.param == "plain" else {}
+    )
 
 
 def test_a_like_graph_gets_no_warning_and_the_strongest_column_matters_most(result):

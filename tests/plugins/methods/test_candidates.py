@@ -47,7 +47,7 @@ def test_the_check_catches(kind, reason):
 
 
 def test_a_candidate_alone_is_explained_by_its_own_formula(centroids, pair):
-    params = {"candidates": "centroids", "without": "cp,logistic,trees,smoothing"}
+    params = {"candidates": "centroids", "without": "cp,no-edges,logistic,trees,smoothing"}
     model = GraphAdapter("auto", params=params, plugins=centroids).fit(*pair)
     assert model.history_.losses == {}
     assert list(model.history_.held_out) == ["model", "centroids", "majority class"]
@@ -91,7 +91,7 @@ def test_a_candidate_that_saw_the_target_has_no_say_in_its_shares(pair):
         ({"without": "tree"}, "Did you mean 'trees'"),
         ({"candidates": "wl-deep"}, "cannot take the head node"),
         ({"candidates": "trees", "without": "trees"}, "both added and left out"),
-        ({"without": "logistic,trees"}, "no candidate is left"),
+        ({"without": "no-edges,logistic,trees"}, "no candidate is left"),
     ],
 )
 def test_a_wrong_choice_is_refused(params, message):
