@@ -67,7 +67,7 @@ def unlabelled(graph):
 def fitted(method, source, target, known=None, shares=None, **params):
     """What ``label`` gives, for any method."""
     task = load_task(source, target, known=known)
-    config = Config(method, params=FEW | params)
+    config = Config(method, params={} if method == "logistic" else FEW | params)
     outcome = runner.run(task, runner.with_shares(config, shares, task) if shares else config)
     frame = pd.DataFrame(outputs.outcome_columns(task, outcome))
     return Labels(frame, outcome.result, outcome.first.model, (task, outcome))

@@ -191,9 +191,10 @@ def test_a_saved_model_is_versioned_and_holds_no_graph_or_code(data, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(data[1]), model.predict_proba(data[1]))
     assert loaded.history_ == model.history_
     content = torch.load(path, weights_only=True)
-    # Only the held-out scores, of two models for three classes, and their labels have more rows.
+    # Only the held-out scores, of two models for three classes, their labels and the labelled rows'
+    # hashes have more rows.
     large = {key: tuple(t.shape) for key, t in content["state"].items() if max((1, *t.shape)) > 25}
-    assert all(key.startswith("reference:") for key in large)
+    assert all(key.startswith(("reference:", "trained:")) for key in large)
     assert set(large.values()) == {(2, 200, 3), (200,), (40, 3), (40,)}
     torch.save({**content, "format_version": 99}, path)
     with pytest.raises(InputError, match="version 99"):

@@ -25,7 +25,6 @@ def test_the_measured_score_leads(accuracy, scored, disagrees):
     assert last.startswith("Estimated accuracy: 93%") and ("disagrees" in last) == disagrees
 
 
-@pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
 def test_a_notebook_shows_the_report_in_plain_words(tmp_path):
     result = label(table(0, 200), table(1, 200, prefix="<b>"), params=FEW)
     result.save(tmp_path)

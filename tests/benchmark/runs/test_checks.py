@@ -7,8 +7,6 @@ from customers import FEW, codes, fitted, table, unlabelled, written
 from cp_benchmark import label
 from cp_plugins.errors import ConfigError
 
-pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
-
 
 def feed(seed, share=0.5):
     """``x0`` matters most, and is centred so that its negative has the same range."""
@@ -16,11 +14,9 @@ def feed(seed, share=0.5):
     return nodes.assign(x0=nodes.x0 + 2 * (nodes.label == "fraud") - 1.5), edges
 
 
-@pytest.fixture(scope="module", params=["auto", "plain"])
+@pytest.fixture(scope="module", params=["auto", "logistic"])
 def result(request):
-    return fitted(
-        request.param, feed(0), feed(1), epochs=60, **{"xi": 0} if request.param == "plain" else {}
-    )
+    return fitted(request.param, feed(0), feed(1), epochs=30)
 
 
 def test_a_like_graph_gets_no_warning_and_the_strongest_column_matters_most(result):

@@ -15,8 +15,6 @@ from cp_benchmark.runs.applying import Applied
 from cp_plugins import Graph, GraphAdapter, LabelledGraph
 from cp_plugins.graph.synthetic import shifted_pair
 
-pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
-
 
 def fraud(result, graph):
     applied = Applied.to(result.model, graph, ReadOptions())

@@ -8,8 +8,6 @@ from customers import FEW, codes, fitted, part, table, together, unlabelled, wri
 from cp_benchmark import Labels, label
 from cp_plugins.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
-
 
 def flipped(labels):
     return labels.map({"ok": "fraud", "fraud": "ok"})

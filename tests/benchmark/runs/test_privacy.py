@@ -13,8 +13,6 @@ from cp_benchmark.data.schema import feature_names
 from cp_benchmark.report import write_report
 from cp_benchmark.runs.applying import Applied
 
-pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
-
 
 def people(seed):
     nodes, edges = table(seed, 200, ["number", "text"], prefix=f"secret{seed}@mail")

@@ -64,6 +64,9 @@ def graphs(items, words=False):
     return [LabelledGraph(data.graph, data.y, np.arange(120) % 3 > 0) for data in pair]
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* no effect on ")
+
+
 def other_value(param, value):
     if param.name in OTHER_VALUES and OTHER_VALUES[param.name] != value:
         return OTHER_VALUES[param.name]

@@ -117,7 +117,10 @@ def test_a_run_gives_one_piece_of_advice_on_a_collapse(cli, tmp_path):
 @pytest.mark.parametrize("name", ["rows", "tfidf"])
 def test_a_scaling_is_an_encoding_like_any_other(name, pair):
     model = GraphAdapter(params=SMALL | {"features": name}).fit(*pair)
-    scaled = [LabelledGraph(model.model_input(side), side.y) for side in pair]
+    scaled = [
+        LabelledGraph(model.model_input(side, role), side.y)
+        for side, role in zip(pair, ("source", "target"), strict=True)
+    ]
     assert name in make_registry().names("encoding")
     assert not np.allclose(scaled[0].graph.matrix, pair[0].graph.matrix)
     by_hand = GraphAdapter(params=SMALL).fit(*scaled).predict_proba(scaled[1])

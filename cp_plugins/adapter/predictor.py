@@ -1,0 +1,279 @@
+"""The choices and the fitted state: predicting, saving and loading."""
+
+import copy
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from cp_plugins import storage
+from cp_plugins._released.formats import upgraded_estimator
+from cp_plugins.adapter import saving
+from cp_plugins.adapter.state import FittedState, PendingReference
+from cp_plugins.analysis.reference import Reference
+from cp_plugins.analysis.trained import TrainedRows
+from cp_plugins.ensemble.decision import tilted
+from cp_plugins.ensemble.stated import stated_shares
+from cp_plugins.errors import (
+    ConfigError,
+    DivergedError,
+    InputError,
+    InputWarning,
+)
+from cp_plugins.graph import Graph
+from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.large import is_large
+from cp_plugins.heads.base import Head
+from cp_plugins.methods.base import Role
+from cp_plugins.nn.frozen import thawed
+from cp_plugins.nn.latest import Latest
+from cp_plugins.registry import make_registry
+from cp_plugins.registry.builtin import DEFAULT_HEAD, DEFAULT_RULE
+from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.registry.files import Portable
+from cp_plugins.training import preparing
+from cp_plugins.training.devices import resolve_device, seeded, within_memory
+
+
+class Predictor(BaseEstimator):
+    _reference: Reference | None
+    parents_: list[Any]
+    """The estimators that a source-free method started from."""
+    metadata_: dict[str, Any]
+    """JSON data that is saved with the model, such as the names of features and classes."""
+    answers_: Any
+    """The labels that it knows, by id."""
+    _source: PendingReference | None
+
+    def __init__(
+        self,
+        method: str = "plain",
+        backbone: str | None = AUTO,
+        cascade: int | str | None = AUTO,
+        align: str | Sequence[str] | None = AUTO,
+        params: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        select: str = DEFAULT_RULE,
+        device: str = AUTO,
+        transform: str | Sequence[str] | None = None,
+        plugins: Sequence[object] | None = None,
+        head: str = DEFAULT_HEAD,
+    ) -> None:
+        self.method = method
+        self.backbone = backbone
+        self.cascade = cascade
+        self.align = align
+        self.params = params
+        self.seed = seed
+        self.select = select
+        self.device = device
+        self.transform = transform
+        self.plugins = plugins
+        self.head = head
+
+    def recipe(self) -> Recipe:
+        """Check the choices and fill in the defaults."""
+        choices = {key: getattr(self, key) for key in Config.__dataclass_fields__}
+        config = Config(**{**choices, "params": self.params or {}})
+        return Recipe(config, make_registry(self.plugins))
+
+    def set_params(self, **params: Any) -> Self:
+        """``params__NAME`` sets one entry of ``params``."""
+        inner = [key for key in params if key.startswith("params__")]
+        entries = {key.removeprefix("params__"): params.pop(key) for key in inner}
+        super().set_params(**params)
+        if entries:
+            self.params = {**(self.params or {}), **entries}
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """Plugins are shared, since a module cannot be copied."""
+        choices = self.get_params(deep=False)
+        plugins = choices.pop("plugins")
+        return type(self)(**copy.deepcopy(choices), plugins=copy.copy(plugins))
+
+    @property
+    def n_known_(self) -> int:
+        """The number of target labels that were handed over, or that the source had too."""
+        return self.answers_.count
+
+    def _stated(self) -> np.ndarray | None:
+        return stated_shares(self.recipe().shares, list(map(str, self.classes_)))
+
+    def reference(self) -> Reference | None:
+        """What is remembered of the source; None in a model of format version 1.
+
+        It is fitted on first use, so that a fit that is never assessed or saved does not pay.
+        """
+        check_is_fitted(self, "model_")
+        if (pending := self._source) is None:
+            return self._reference
+        exclusive = self.recipe().head.exclusive
+        reference = Reference(
+            self.model_, self.n_features_in_, self.seed_, exclusive, self._stated()
+        )
+        source, target = pending.graphs[0], pending.graphs[-1]
+        logits = self._apply(source, "source").numpy() if reference.ensemble else None
+        reference.fit(pending.graphs, pending.labels, pending.held_out, pending.held_logits, logits)
+        if exclusive:
+            reference.match_confidence(self._logits(target, "target").softmax(1).numpy())
+        self._reference, self._source = reference, None
+        return reference
+
+    def forget_source(self) -> None:
+        """Let go of the training graphs without summarising them. Nothing can then be assessed."""
+        self._source = None
+
+    def _needs_reference(self, purpose: str) -> Reference:
+        if (reference := self.reference()) is None:
+            raise InputError(f"this model was saved without what {purpose} need: train it again")
+        return reference
+
+    def _adopt(self, state: FittedState) -> None:
+        parts = state.parts
+        self.model_ = state.model.eval()
+        self.encoding_ = state.encoding
+        self.head_ = parts.head or Head()
+        self.classes_ = state.classes
+        self.history_ = state.history
+        self.config_ = parts.recipe.config
+        self.candidates_ = parts.recipe.pooling.names
+        self.oracle_ = parts.recipe.oracle or any(parent.oracle_ for parent in state.parents)
+        self.parents_ = state.parents
+        self.n_features_in_ = parts.features
+        self.adapted_ = parts.adapts
+        self.seed_ = parts.seed
+        self.target_ = state.target
+        self.answers_ = state.answers
+        self.trained_: TrainedRows = state.trained
+        self.metadata_ = state.metadata
+        self._reference = state.reference
+        self._source = None
+        self._latest = Latest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "model_"):
+            self.reference()  # which lets go of the graphs
+        state = super().__getstate__()
+        return state | {"plugins": Portable(self.plugins)} if self.plugins else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("plugins"), Portable):
+            state = state | {"plugins": state["plugins"].plugins}
+        super().__setstate__(upgraded_estimator(state))
+
+    def items(self, graph: Any) -> Graph:
+        """The graph whose rows are classified. For edges and links, see its ``base.pairs``."""
+        check_is_fitted(self, "model_")
+        if isinstance(graph, Graph) and not graph.rows_are_nodes:
+            return graph
+        graph = self.head_.graph(graph, "graph")
+        preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        if self.target_.fitted:
+            graph = graph.with_direction(self.target_.state.directed)
+        return self.head_.items(graph)
+
+    def model_input(self, graph: Any, domain: Role = "target") -> Graph:
+        """The graph as ``model_`` takes it: on the device, and encoded.
+
+        A source is encoded by its own statistics, as in training, and not by the target's.
+        """
+        graph = self.items(graph).to(resolve_device(self.device))
+        return (thawed(self.encoding_) if domain == "source" else self.encoding_).encoded(graph)
+
+    @within_memory()
+    @torch.no_grad()
+    def _apply(self, graph: Any, domain: Role, embed: bool = False) -> torch.Tensor:
+        if domain not in ("source", "target"):
+            raise ConfigError(f"domain must be 'source' or 'target', not {domain!r}")
+        graph = self.model_input(graph, domain)
+        model = self.model_.to(graph.device).eval()
+        with seeded(self.seed_, graph.device):
+            output = model(graph, domain).embedding if embed else model.logits(graph, domain)
+        if not output.isfinite().all():
+            raise DivergedError(
+                "the model's output on this graph is not finite. Its features may be far larger "
+                "than the source's: compare the two with cpgda data"
+            )
+        return output.cpu()
+
+    def _logits(self, graph: Graph, domain: Role) -> torch.Tensor:
+        """Before known labels."""
+        if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
+            logits = self._latest(graph, lambda: self._apply(graph, domain)).clone()
+        else:
+            logits = self._apply(graph, domain)
+        tilts = self.target_.state.tilts if self.target_.fitted and domain == "target" else None
+        if tilts is None:
+            return logits
+        return torch.from_numpy(tilted(logits.double().log_softmax(1).numpy(), tilts)).to(
+            logits.dtype
+        )
+
+    def decision_function(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        """Logits, a column for each of ``classes_``.
+
+        ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
+        """
+        graph = self.items(graph)
+        logits = self._logits(graph, domain).numpy()
+        return self.answers_(graph, logits) if domain == "target" else logits
+
+    def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        logits = torch.from_numpy(self.decision_function(graph, domain))
+        return self.head_.probabilities(logits).numpy()
+
+    def predict(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``."""
+        p = self.predict_proba(graph, domain)
+        chosen = self.head_.decode(p)
+        return chosen if chosen.ndim > 1 else self.classes_[chosen]
+
+    def score(self, graph: Any, domain: Role = "target") -> float:
+        """Accuracy, from 0 to 1, on the rows that have a label and were not known.
+
+        With several labels it is the mean of the nodes' F1.
+        """
+        check_is_fitted(self, "model_")
+        graph, own, labels = self.head_.parse(graph, "the graph")
+        items = self.items(graph)
+        if not labelled(labels).any():
+            raise InputError("the graph has no labels (y) to score")
+        if (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
+            logits = torch.from_numpy(self.decision_function(items, domain))
+        else:
+            message = (
+                "all of these labels were trained on, so the score says only how well they fit"
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
+            scored, logits = labelled(labels), self._logits(items, domain)
+        truth = torch.from_numpy(self.head_.translate(labels, own, self.classes_))
+        return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
+
+    def embed(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        return self._apply(graph, domain, embed=True).numpy().copy()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write settings and weights. The file holds no graph and no code."""
+        storage.write_model(path, *saving.dump(self))
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        device: str = AUTO,
+        plugins: Sequence[object] | None = None,
+    ) -> Self:
+        """Read a saved model. Plugins that it uses must be installed or given again."""
+        try:
+            self = saving.restore(cls, *storage.read_model(path), device=device, plugins=plugins)
+        except RuntimeError as error:
+            raise InputError(f"{path} does not match the installed plugins: {error}") from None
+        with within_memory():
+            self.model_.to(resolve_device(device))
+        return self
