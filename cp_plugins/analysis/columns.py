@@ -144,6 +144,9 @@ class ColumnChecks(Fitted):
             cuts[k] = cut if accuracy >= _GIVEN_AWAY else np.nan
 
         names = _names(graph, features)
+        if (groups := behind(graph).from_groups) is not None and len(groups) == len(places):
+            # Each graph has its own groups, and no export can reverse their sizes.
+            table = table * np.append(np.tile(~groups[np.searchsorted(places, features)], 2), True)
         halves = table[::2], table[1::2]
         checked = [_correlations(a, _regressions(b, names)) for a, b in (halves, halves[::-1])]
         usable = ((own != 0).mean(0) >= _FILLED) & (len(table) >= _FEWEST)

@@ -48,6 +48,8 @@ class Graph:
     """Set if those ids are made of row numbers, which any other graph may have too."""
     column_names: np.ndarray | None = None
     """For each of those rows' own features, the column of a table that it comes from."""
+    from_groups: np.ndarray | None = None
+    """A mask of those own features that describe a row's group, whatever its code."""
     relative: Mapping[str, np.ndarray] = {}
     """Masks of the ``nodes``' and ``items``' features that also depend on the other rows."""
     featureless = False

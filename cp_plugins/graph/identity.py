@@ -35,6 +35,10 @@ def row_keys(graph: Graph) -> np.ndarray:
     graph = behind(graph)
     if (ids := graph.row_ids) is None:
         return _hashed(np.arange(count_items(graph)))
+    return graph.cached("row keys", lambda: _keys(ids))
+
+
+def _keys(ids: np.ndarray) -> np.ndarray:
     numbers = _is_number(ids)
     keys = np.empty(len(ids), np.int64)
     keys[numbers] = _hashed(ids[numbers])

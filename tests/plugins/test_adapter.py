@@ -195,7 +195,13 @@ def test_a_saved_model_is_versioned_and_holds_no_graph_or_code(data, tmp_path):
     # hashes have more rows.
     large = {key: tuple(t.shape) for key, t in content["state"].items() if max((1, *t.shape)) > 25}
     assert all(key.startswith(("reference:", "trained:")) for key in large)
-    assert set(large.values()) == {(2, 200, 3), (200,), (40, 3), (40,)}
+    assert set(large.values()) == {
+        (2, 200, 3),
+        (200,),
+        (40, 3),
+        (40,),
+        (2 * 16 + 1, 16),
+    }  # and regressions
     torch.save({**content, "format_version": 99}, path)
     with pytest.raises(InputError, match="version 99"):
         GraphAdapter.load(path)

@@ -189,8 +189,12 @@ def _per_feature(schema: Schema, dataset: Dataset, about: Callable[[Field], Any]
     return np.repeat(list(map(about, fields)), widths)
 
 
+def _is_group(field: Field) -> bool:
+    return field.get("kind") == "group"
+
+
 def _is_relative(field: Field) -> bool:
-    return bool(field.get("relative") or field.get("kind") == "group")
+    return bool(field.get("relative") or _is_group(field))
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
@@ -203,6 +207,7 @@ def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
         graph = graph.with_items(graph.members, graph.pairs, own)
     if table := tables.get("nodes" if dataset.items is None else "items"):
         graph.column_names = _per_feature(table, dataset, lambda field: field["name"])
+        graph.from_groups = _per_feature(table, dataset, _is_group)
     graph.relative = {key: _per_feature(own, dataset, _is_relative) for key, own in tables.items()}
     graph.featureless = schema["kind"] == "degree"
     graph.row_ids = dataset.rows.ids

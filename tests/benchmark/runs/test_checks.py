@@ -105,3 +105,14 @@ def test_the_command_refuses_it_too(tmp_path, cli):
     options = "--head", "link", "--out", tmp_path / "o"
     assert "no prediction sets" in cli.fails("label", *graphs, *options, "--coverage", "0.9")
     assert "takes no shares" in cli.fails("label", *graphs, *options, "--shares", "link=0.1")
+
+
+def test_groups_of_other_sizes_are_no_reversed_column():
+    def branches(seed, large):
+        nodes, edges = feed(seed)
+        counts = np.where(nodes.label == large, 3, 40)
+        codes = np.random.default_rng(seed).integers(counts)
+        return nodes.assign(branch=[f"{seed}-{code}" for code in codes]), edges
+
+    found = fitted("auto", branches(0, "ok"), branches(1, "fraud")).result
+    assert "column-reversed" not in {finding["code"] for finding in found["findings"]}
