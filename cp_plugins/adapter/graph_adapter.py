@@ -23,7 +23,6 @@ from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph, inputs
-from cp_plugins.graph.sampling import sample
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
@@ -115,7 +114,7 @@ class GraphAdapter(AdapterMembers, Estimator):
         def probabilities(changed: Graph) -> np.ndarray:
             return self.head_.probabilities(self._logits(changed, "target")).numpy()
 
-        return importance(probabilities, sample(graph), columns)
+        return importance(probabilities, graph, columns)
 
     def importance(self, graph: Any) -> dict[str, float]:
         """For the most telling columns, how far the answers move when that one is shuffled.

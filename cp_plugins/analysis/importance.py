@@ -7,6 +7,9 @@ import scipy.sparse as sp
 
 from cp_plugins.analysis.columns import own_features
 from cp_plugins.graph import Graph
+from cp_plugins.graph.sampling import part_of
+
+_NODES = 10_000  # of a larger graph, since each column costs a prediction
 
 
 def _shuffled(graph: Graph, features: np.ndarray, order: np.ndarray) -> Graph:
@@ -21,6 +24,8 @@ def importance(
     probabilities: Callable[[Graph], np.ndarray], graph: Graph, columns: Sequence[str]
 ) -> dict[str, float]:
     """From 0 to about 1, the largest first. At 1, the answers are as far off as another row's."""
+    if graph.rows_are_nodes and graph.num_nodes > _NODES:
+        graph = part_of(graph, _NODES)
     places, names = own_features(graph)
     order = np.random.default_rng(0).permutation(graph.num_nodes)
     usual = probabilities(graph)

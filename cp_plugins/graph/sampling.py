@@ -92,12 +92,15 @@ def has_many_nodes(graph: Graph) -> bool:
 
 def sample(graph: Graph) -> Graph:
     """The graph or, if it is large, one fixed part of it with its edges."""
-    if not has_many_nodes(graph):
-        return graph
+    return part_of(graph, _SAMPLE) if has_many_nodes(graph) else graph
+
+
+def part_of(graph: Graph, size: int) -> Graph:
+    """Some random nodes with their surroundings, about this many in all."""
 
     def build() -> Graph:
         rng = np.random.default_rng(0)
-        roots = rng.choice(graph.num_nodes, min(_SAMPLE // 25, graph.num_nodes), replace=False)
-        return induced(graph, neighbourhood(graph, roots, _SAMPLE, rng)[0])
+        roots = rng.choice(graph.num_nodes, min(size // 25, graph.num_nodes), replace=False)
+        return induced(graph, neighbourhood(graph, roots, size, rng)[0])
 
-    return graph.cached("sample", build)
+    return graph.cached(("sample", size), build)

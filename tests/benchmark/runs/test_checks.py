@@ -116,3 +116,10 @@ def test_groups_of_other_sizes_are_no_reversed_column():
 
     found = fitted("auto", branches(0, "ok"), branches(1, "fraud")).result
     assert "column-reversed" not in {finding["code"] for finding in found["findings"]}
+
+
+def test_a_part_of_a_large_graph_shows_the_same_importance(result, monkeypatch):
+    monkeypatch.setattr("cp_plugins.analysis.importance._NODES", 300)
+    found = result.model.importance(result.prediction.target.domain.graph)
+    assert found == pytest.approx(result.result["importance"], abs=0.12)
+    assert found != result.result["importance"]
