@@ -39,7 +39,8 @@ def test_the_guide_leads_from_two_folders_to_predictions(root, scratch, cli):
     assert [row["id"] for row in rows] == [f"N-{k:03d}" for k in range(1, 31)]
     assert {row["label"] for row in rows} == {"retail", "wholesale", "export"}
     assert (scratch / "better" / "predictions.csv").read_text().count(",True") == 2
-    assert (scratch / "labels.csv").read_text().splitlines()[1].startswith("001,")
+    again = csv.DictReader((scratch / "labels.csv").read_text().splitlines())
+    assert [row["label"] for row in again] == [row["label"] for row in rows]
 
 
 def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, real):

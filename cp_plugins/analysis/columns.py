@@ -211,6 +211,9 @@ class ColumnChecks(Fitted):
         followed = (then >= max(_RELATED, noise)) & (table[:, : len(names)].std(0) > 1e-9)
         now = _correlations(table, source.weights)
         reversed_ = followed & (now <= _REVERSED * then) & (now < -noise)
+        # A weak relation, such as that of a column's blanks, may turn while its values' holds.
+        partly_kept = np.isin(names, names[followed & (now >= _KEPT * then)])
+        reversed_ &= (then >= _STRONG) | ~partly_kept
         if reversed_.any():
             # One reversed column spoils what it predicts too. It is the one that mends the most.
             mended = {}
@@ -227,7 +230,7 @@ class ColumnChecks(Fitted):
             )
             return [Finding(text, REVERSED, columns=columns)]
         gone = followed & (then >= _STRONG) & (now < _GONE * then) & (then - now > noise)
-        gone &= ~np.isin(names, names[followed & (now >= _KEPT * then)])  # a wrong join spoils all
+        gone &= ~partly_kept  # since a wrong join spoils all of a column
         if not gone.any():
             return []
         columns = list(dict.fromkeys(names[gone].tolist()))
