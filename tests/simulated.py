@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from cp_plugins import GraphAdapter
-from cp_plugins.adapter import estimator
+from cp_plugins.adapter import estimator, predictor
 from cp_plugins.graph.synthetic import pair_for
 
 _setup_privateuseone_for_python_backend("sim")
@@ -152,7 +152,9 @@ def cases():
 
 if __name__ == "__main__":
     resolve, failures = estimator.resolve_device, {}
-    estimator.resolve_device = lambda name: DEVICE if name == "sim" else resolve(name)
+    estimator.resolve_device = predictor.resolve_device = lambda name: (
+        DEVICE if name == "sim" else resolve(name)
+    )
     torch.autograd.set_multithreading_enabled(False)
     for case, check, subject in cases():
         try:
