@@ -120,9 +120,10 @@ class Applied(AppliedMembers):
         dataset = self.dataset
         schema = metadata.schema_of(self.model)
         handed = self.model.answers_.of(self.model.items(self.graph))
+        known_rows = np.flatnonzero(handed >= 0)
         drawn = self.read(calibration, "calibration")
         truth = class_numbers(dataset, self.classes, self.options.items)
-        truth = known.unscored(truth, [*self.known, *drawn])
+        truth = known.unscored(truth, [*known_rows, *drawn])
         hint = known.hint(dataset.name, truth, self.options.items)
         return Target(
             domain=Domain.of(self.graph, handed, ids=dataset.rows.node_ids),
@@ -131,7 +132,7 @@ class Applied(AppliedMembers):
             truth=truth,
             calibration=drawn,
             drift=drift.check(dataset, schema),
-            notes=self.notes + ([] if len(self.known) else hint),
+            notes=self.notes + ([] if len(known_rows) else hint),
             whole=(encode(self.whole, schema, []), self.whole.node_ids) if self.whole else None,
         )
 
