@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from cp_plugins.graph import LabelledGraph as LabelledGraph
     from cp_plugins.graph.domain import Domain as Domain
     from cp_plugins.graph.operators import Operator as Operator
+    from cp_plugins.graph.split import Split as Split
     from cp_plugins.graph.step import Step as Step
     from cp_plugins.heads.base import Head as Head
     from cp_plugins.heads.labels.base import LabelType as LabelType
@@ -89,6 +90,7 @@ _EXPORTS = {
     "graph": ["Graph", "LabelledGraph"],
     "graph.domain": ["Domain"],
     "graph.operators": ["Operator"],
+    "graph.split": ["Split"],
     "graph.step": ["Step"],
     "heads.base": ["Head"],
     "heads.labels.base": ["LabelType"],

@@ -141,6 +141,30 @@ METHODS = [
         Param("rounds", 100, "boosting rounds", low=1, search=Range(25, 400, log=True)),
         Param("leaves", 16, "leaves of a tree", low=2, search=(4, 8, 16, 32)),
     ),
+    replace(
+        _simple(
+            "lightgbm",
+            "",
+            Param("rounds", 600, "the most boosting rounds", low=1),
+            Param("leaves", 31, "leaves of a tree", low=2, search=(7, 15, 31, 63)),
+            Param("rate", 0.05, "learning rate", low=1e-4, search=Range(0.02, 0.2, log=True)),
+            Param("reweight", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
+        ),
+        factory=f"{_HOME}.boosting:build",
+        summary="LightGBM on own columns, neighbours' means, degrees and the labels nearby",
+    ),
+    replace(
+        _simple(
+            "label-propagation",
+            "",
+            Param("alpha", 0.1, "teleport probability", low=0, high=1, search=(0.01, 0.1, 0.5)),
+            Param("steps", 30, "propagation steps", low=1),
+        ),
+        factory=f"{_HOME}.label_propagation:build",
+        summary="Known labels, or a regression's answers on a separate target, propagated",
+        no_head="it spreads one class for each node or edge",
+        items=("nodes", "edges"),
+    ),
     _walk_embedding("deepwalk", "Skip-gram on uniform walks, then logistic regression"),
     _walk_embedding(
         "node2vec",
@@ -455,6 +479,7 @@ def _bridged(name: str) -> MethodSpec:
         no_align=closed,
         no_known="it is PyGDA's own code, which has no place for them",
         no_sources="it is PyGDA's own code, which has no place for more",
+        no_split="it is PyGDA's own code, which takes two whole graphs",
         no_batches="it is PyGDA's own code, with its own loop",
         no_head="PyGDA's own models run here only on nodes",
         defaults={"epochs": 200, "eval_every": 10**6, "lr": 4e-3, **held_out},

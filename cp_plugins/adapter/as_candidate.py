@@ -18,6 +18,8 @@ from cp_plugins.errors import AdaptationWarning
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.items import behind
+from cp_plugins.graph.labels import UNLABELLED, renumber
+from cp_plugins.graph.split import Split
 from cp_plugins.registry.files import Portable
 
 
@@ -54,7 +56,9 @@ class MethodCandidate(Candidate):
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         source, *others = domains
-        target = behind(others[0].graph) if others else None
+        target: Any = behind(others[0].graph) if others else None
+        if others and others[0].graph is source.graph:
+            target = Split(others[0].in_play, source.times, source.groups)
         known = None
         if others and self.takes_known and len(rows := others[0].training_rows):
             known = dict(zip(rows.tolist(), others[0].labels[rows].tolist(), strict=True))
@@ -84,7 +88,10 @@ class MethodCandidate(Candidate):
                 GraphAdapter, header, tensors, plugins=self.plugins.plugins
             )
         self._estimator.device = str(domain.graph.device)
-        own = self._estimator.decision_function(behind(domain.graph), domain.role)
+        graph = self._estimator.items(behind(domain.graph))
+        if self._estimator.one_graph_:  # it sees the domain's labels, and not those it remembers
+            graph = graph.seeing(renumber(domain.codes, self._estimator.classes_).clip(UNLABELLED))
+        own = self._estimator.decision_function(graph, domain.role)
         logits = np.full((len(own), header["all_classes"]), ABSENT) + own.min(1, keepdims=True)
         logits[:, self._estimator.classes_] = own
         return logits

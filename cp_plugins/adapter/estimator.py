@@ -29,13 +29,14 @@ from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.items import behind, detached
 from cp_plugins.graph.labels import single
 from cp_plugins.graph.large import is_large
+from cp_plugins.graph.split import Split
 from cp_plugins.heads.base import Head
 from cp_plugins.nn.frozen import thawed
 from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER
 from cp_plugins.registry.config import AUTO, Recipe
 from cp_plugins.registry.specs import Param
-from cp_plugins.training import preparing, processes, stages
+from cp_plugins.training import one_graph, preparing, processes, stages
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback
 
@@ -56,19 +57,24 @@ class Estimator(Predictor):
     ) -> Self:
         """Train. The target's labels are not read unless ``select`` is ``"oracle"``.
 
-        ``source`` may be a list. ``known`` maps target nodes to labels, which are trained on and
+        ``source`` may be a list. A ``Split`` as the target takes it from the source's own rows.
+        ``known`` maps target nodes to labels, which are trained on and
         then never scored. A batched fit saves its state to ``checkpoint``, and resumes from it.
         """
         recipe = self.recipe()
         device = resolve_device(self.device)
         seed = int(_SEED.parse(self.seed))
+        recipe.settle_graphs(one_graph=isinstance(target, Split))
         if not recipe.method.source_free:
-            data = preparing.prepare(recipe, source, target, seed, device, known)
+            prepare = one_graph.prepare if isinstance(target, Split) else preparing.prepare
+            data = prepare(recipe, source, target, seed, device, known)
             return self._train(
                 data, [], callbacks, progress, Path(checkpoint) if checkpoint else None
             )
         if target is None:
             raise ConfigError(f"{self.method} needs a target graph")
+        if isinstance(target, Split):
+            source, target = one_graph.as_two(recipe, source, target)
         models = [self._base(recipe, one, progress) for one in Head().several(source)]
         models = parents.readapted(models, target)
         data = parents.prepare(recipe, models, target, seed, device, known)
@@ -141,12 +147,20 @@ class Estimator(Predictor):
         self.trained_.fit(data.remembered)
         if models and (names := parents.joined_classes(models)[2]):
             self.metadata_ = (models[0].metadata_ if not models[1:] else {}) | {"classes": names}
-        self._freeze(data.given[-1])
+        target = data.given[-1]
+        if self.one_graph_:  # its labels are evidence in all that follows
+            self._learn_known(target, None, data.trained)
+        self._freeze(target)
         if not models:
             labels = single(data.trained_on.codes)
-            self._keep_source(PendingReference(data.given, labels, data.held_out, held_logits))
-        self._follow_stated_shares(data.given[-1])
-        self._learn_known(data.given[-1], data.known, data.trained)
+            weights = data.folds.weights if data.folds else None
+            self.validated_ = data.held_out, held_logits
+            self._keep_source(
+                PendingReference(data.given, labels, data.held_out, held_logits, weights)
+            )
+        self._follow_stated_shares(target)
+        if not self.one_graph_:
+            self._learn_known(target, data.known, data.trained)
         for doubt in history.warnings:
             warnings.warn(doubt, AdaptationWarning, stacklevel=4)
         return self
@@ -169,8 +183,13 @@ class Estimator(Predictor):
         if (stated := self._stated()) is None or (reference := self.reference()) is None:
             return
         logits = self._apply(graph, "target").numpy()
-        tamed = reference.tamed.encoded(graph)
-        shares = reference.judge(self.model_, self.model_input(graph), tamed, logits)[1]
+        if self.one_graph_:
+            logits, shares = logits[self.answers_.of(graph) < 0], None
+        else:
+            tamed = reference.tamed.encoded(graph)
+            shares = reference.judge(self.model_, self.model_input(graph), tamed, logits)[1]
+        if not len(logits):
+            return
         shares = stated if shares is None else np.where(np.isnan(stated), np.nan, shares)
         tilts = tilts_to(log_softmax(logits.astype(float), axis=1), shares)
         self.target_.state = replace(self.target_.state, tilts=tilts)
@@ -199,11 +218,12 @@ class Estimator(Predictor):
 
     def _keep_source(self, pending: PendingReference) -> None:
         """The caller may change their arrays, so they are copied, or else summarised at once."""
-        if self.model_.estimates and is_large(pending.graphs[0].num_nodes):
+        if (self.model_.estimates or self.one_graph_) and is_large(pending.graphs[0].num_nodes):
             self._source = pending
             self.reference()
         else:
-            self._source = replace(pending, graphs=list(map(detached, pending.graphs)))
+            graphs = pending.graphs[: 1 if self.one_graph_ else None]
+            self._source = replace(pending, graphs=list(map(detached, graphs)))
 
     def _learn_known(
         self, graph: Graph, known: np.ndarray | None, trained: np.ndarray | None = None
@@ -215,7 +235,10 @@ class Estimator(Predictor):
         if labels is None:
             return
         earlier = self.answers_ if isinstance(self.answers_, KnownLabels) else None
-        self.answers_ = KnownLabels(None if known is None else self._spreading(graph, known))
+        if known is None or self.one_graph_:
+            self.answers_ = KnownLabels()
+        else:
+            self.answers_ = KnownLabels(self._spreading(graph, known))
         self.answers_.fit(graph, labels, earlier)
 
     def _spreading(self, graph: Graph, known: np.ndarray) -> Spreading:

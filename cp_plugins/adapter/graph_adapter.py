@@ -23,6 +23,7 @@ from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph.labels import labelled
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
@@ -41,12 +42,12 @@ class GraphAdapter(AdapterMembers, Estimator):
     """
 
     def assess(
-        self, graph: Any, features: bool = True, findings: Sequence[str] = ()
+        self, graph: Any, features: bool = True, findings: Sequence[str] = (), rows: Any = None
     ) -> dict[str, Any]:
         """Without labels: an ``estimate`` of accuracy and class shares, ``warnings`` and ``notes``.
 
         ``findings`` are the caller's own about a table's columns. Clear ``features`` if those have
-        checked the units.
+        checked the units. ``rows`` is a mask of the rows in question, if not all that lack a label.
         """
         graph = self.items(graph)
         logits = self.decision_function(graph)
@@ -58,10 +59,14 @@ class GraphAdapter(AdapterMembers, Estimator):
             text = "this model was saved without a summary of its source, so nothing was checked"
             found.append(Finding(text, "unchecked"))
         else:
-            rows = ~known if self.target_.fitted else ALL  # an earlier release's model counts all
-            accuracy, shares = judge.estimate(own, logits, rows)
-            found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
-            found += reference.doubts(logits.argmax(1)[~known], accuracy, shares)
+            rows = ~known if rows is None else ~known & rows
+            # An earlier release's model counts all rows.
+            accuracy, shares = judge.estimate(own, logits, rows if self.target_.fitted else ALL)
+            if judge.one_graph_:
+                found += judge._check_rows(own, rows)
+            else:
+                found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
+            found += reference.doubts(logits.argmax(1)[rows], accuracy, shares)
             with torch.no_grad():
                 found += self.model_.check(self.model_input(graph))
         offered = self.recipe().head.kind.offered
@@ -74,6 +79,12 @@ class GraphAdapter(AdapterMembers, Estimator):
             "known": int(known.sum()),
             "oracle": self.oracle_,
         }
+
+    def _check_rows(self, graph: Graph, rows: np.ndarray) -> list[str]:
+        """On one graph, units cannot differ, and validation has allowed for unfamiliar rows."""
+        reference = self._needs_reference("checks")
+        found = reference.columns(graph, reference.tamed.encoded(graph), rows) if rows.any() else []
+        return reference.summary.edges(graph) + [self._weighed(each, graph) for each in found]
 
     def _check_inputs(self, graph: Graph, units: bool, earlier: list[Finding]) -> list[str]:
         """A named cause makes rows unfamiliar too, which is then not said as well."""
@@ -114,7 +125,7 @@ class GraphAdapter(AdapterMembers, Estimator):
         def probabilities(changed: Graph) -> np.ndarray:
             return self.head_.probabilities(self._logits(changed, "target")).numpy()
 
-        return importance(probabilities, graph, columns)
+        return importance(probabilities, self._with_visible(graph), columns)
 
     def importance(self, graph: Any) -> dict[str, float]:
         """For the most telling columns, how far the answers move when that one is shuffled.
@@ -221,10 +232,15 @@ class GraphAdapter(AdapterMembers, Estimator):
         """A copy that these labels correct on this graph. Its weights are not trained again."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels")
         graph = self.items(graph)
+        return self.with_codes(graph, self._labels(known, graph, "known"))
+
+    def with_codes(self, graph: Any, labels: np.ndarray) -> Self:
+        """``with_known``, for each row's position in ``classes_``, or -1."""
+        graph = self.items(graph)
         other = copy.copy(self)
-        labels = self._labels(known, graph, "known")
-        if (labels >= 0).any():
-            other._learn_known(graph, np.where(labels >= 0, labels, self.answers_.of(graph)))
+        if labelled(labels).any():
+            before = self.answers_.of(graph) if labels.ndim == 1 else labels
+            other._learn_known(graph, np.where(labels >= 0, labels, before))
         return other
 
     def with_trained(self, graph: Any) -> Self:

@@ -17,6 +17,7 @@ from cp_plugins.adapter import saving
 from cp_plugins.adapter.state import FittedState, PendingReference
 from cp_plugins.analysis.reference import Reference
 from cp_plugins.analysis.trained import TrainedRows
+from cp_plugins.analysis.validated import OneGraphReference
 from cp_plugins.ensemble.decision import tilted
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import (
@@ -49,6 +50,10 @@ class Predictor(BaseEstimator):
     answers_: Any
     """The labels that it knows, by id."""
     _source: PendingReference | None
+    one_graph_ = False
+    """Whether its source and its target were rows of one graph."""
+    validated_: tuple[np.ndarray, np.ndarray] | None = None
+    """The held-out rows and their logits. They are not saved."""
 
     def __init__(
         self,
@@ -113,16 +118,27 @@ class Predictor(BaseEstimator):
         check_is_fitted(self, "model_")
         if (pending := self._source) is None:
             return self._reference
+        self._reference = self._fitted_reference(pending)
+        self._source = None
+        return self._reference
+
+    def _fitted_reference(self, pending: PendingReference) -> Reference:
         exclusive = self.recipe().head.exclusive
+        held = pending.held_out
+        if pending.weights is not None:
+            own = OneGraphReference(self.model_, self.n_features_in_, self.seed_)
+            own.fit(pending.graphs[:1], pending.labels, held, pending.held_logits, None)
+            if exclusive and len(held):
+                own.accuracy.fit(pending.held_logits, pending.labels[held], pending.weights[held])
+            return own
         reference = Reference(
             self.model_, self.n_features_in_, self.seed_, exclusive, self._stated()
         )
         source, target = pending.graphs[0], pending.graphs[-1]
         logits = self._apply(source, "source").numpy() if reference.ensemble else None
-        reference.fit(pending.graphs, pending.labels, pending.held_out, pending.held_logits, logits)
+        reference.fit(pending.graphs, pending.labels, held, pending.held_logits, logits)
         if exclusive:
             reference.match_confidence(self._logits(target, "target").softmax(1).numpy())
-        self._reference, self._source = reference, None
         return reference
 
     def forget_source(self) -> None:
@@ -147,6 +163,7 @@ class Predictor(BaseEstimator):
         self.parents_ = state.parents
         self.n_features_in_ = parts.features
         self.adapted_ = parts.adapts
+        self.one_graph_ = parts.one_graph
         self.seed_ = parts.seed
         self.target_ = state.target
         self.answers_ = state.answers
@@ -183,8 +200,16 @@ class Predictor(BaseEstimator):
 
         A source is encoded by its own statistics, as in training, and not by the target's.
         """
-        graph = self.items(graph).to(resolve_device(self.device))
-        return (thawed(self.encoding_) if domain == "source" else self.encoding_).encoded(graph)
+        graph = self._with_visible(self.items(graph)).to(resolve_device(self.device))
+        encoding = thawed(self.encoding_) if domain == "source" else self.encoding_
+        encoded = encoding.encoded(graph)
+        return encoded if graph.visible is None else encoded.seeing(graph.visible)
+
+    def _with_visible(self, graph: Graph) -> Graph:
+        """With the labels that it knows, for a method that answers by them."""
+        if not (self.one_graph_ and self.model_.reads_labels) or graph.visible is not None:
+            return graph
+        return graph.seeing(self.answers_.of(graph))
 
     @within_memory()
     @torch.no_grad()
@@ -205,7 +230,9 @@ class Predictor(BaseEstimator):
     def _logits(self, graph: Graph, domain: Role) -> torch.Tensor:
         """Before known labels."""
         if domain == "target" and is_large(graph.num_nodes):  # a run asks several times
-            logits = self._latest(graph, lambda: self._apply(graph, domain)).clone()
+            logits = self._latest(
+                self._with_visible(graph), lambda: self._apply(graph, domain)
+            ).clone()
         else:
             logits = self._apply(graph, domain)
         tilts = self.target_.state.tilts if self.target_.fitted and domain == "target" else None

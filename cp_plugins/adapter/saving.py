@@ -14,6 +14,7 @@ from cp_plugins.adapter import parents
 from cp_plugins.adapter.state import FittedState
 from cp_plugins.analysis.known import KnownLabels, Spreading
 from cp_plugins.analysis.reference import Reference
+from cp_plugins.analysis.validated import OneGraphReference
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.findings import Finding
 from cp_plugins.training import preparing, stages
@@ -40,6 +41,7 @@ def dump(estimator: Any) -> tuple[Header, Tensors]:
         "features": estimator.n_features_in_,
         "classes": estimator.classes_.tolist(),
         "adapted": estimator.adapted_,
+        "one_graph": estimator.one_graph_,
         "known": estimator.n_known_,
         "reference": reference is not None,
         "head": estimator.head_.state,
@@ -86,6 +88,7 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     head.state = header.get("head", {})
     parts = preparing.parts_of(recipe, features, classes, header["adapted"], estimator.seed, head)
 
+    parts = replace(parts, one_graph=header.get("one_graph", False))
     models = [
         restore(kind, own | {"format_version": version}, _taken(tensors, f"parent {k}:"), **where)
         for k, own in enumerate(header.get("parents", ()))
@@ -100,7 +103,9 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     state = FittedState(
         parts, classes, encoding, model, history, models, metadata=header["metadata"]
     )
-    if header.get("reference"):
+    if header.get("reference") and parts.one_graph:
+        state.reference = OneGraphReference(model, features, parts.seed)
+    elif header.get("reference"):
         stated = stated_shares(recipe.shares, parts.names)
         state.reference = Reference(model, features, parts.seed, recipe.head.exclusive, stated)
     if "answers:graph_extra_state" in tensors and "answers:keys_extra_state" not in tensors:

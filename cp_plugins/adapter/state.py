@@ -33,6 +33,8 @@ class PendingReference:
     labels: np.ndarray
     held_out: np.ndarray
     held_logits: np.ndarray
+    weights: np.ndarray | None = None
+    """On one graph, how far each row stands for the target's."""
 
 
 @dataclass

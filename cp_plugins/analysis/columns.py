@@ -52,8 +52,9 @@ def _names(graph: Graph, features: np.ndarray) -> np.ndarray:
     return names[np.searchsorted(places, features)]
 
 
-def _sample(graph: Graph) -> np.ndarray:
-    return np.arange(0, graph.num_nodes, 1 + graph.num_nodes // _ROWS)
+def _sample(graph: Graph, mask: np.ndarray | None) -> np.ndarray:
+    rows = np.arange(graph.num_nodes) if mask is None else np.flatnonzero(mask)
+    return rows[:: 1 + len(rows) // _ROWS]
 
 
 def _table(tamed: Graph, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -122,11 +123,16 @@ class SourceColumns:
 
 
 class ColumnChecks(Fitted):
-    """``graph`` is always as it was given, and ``tamed`` the same with standardised features."""
+    """``graph`` is always as it was given, and ``tamed`` the same with standardised features.
+
+    ``rows`` is a mask of the source's rows, or of the target's, where the two share a graph.
+    """
 
     state: SourceColumns
 
-    def fit(self, graph: Graph, tamed: Graph, labels: np.ndarray) -> None:
+    def fit(
+        self, graph: Graph, tamed: Graph, labels: np.ndarray, rows: np.ndarray | None = None
+    ) -> None:
         places = own_features(graph)[0]
         seen = np.flatnonzero(labels >= 0)
         seen = seen[:: 1 + len(seen) // _ROWS]
@@ -134,7 +140,7 @@ class ColumnChecks(Fitted):
             return
         telling = _telling(tamed.matrix[seen][:, places], labels[seen])
         features = places[np.argsort(-telling, kind="stable")[:_FEATURES]]
-        table = _table(tamed, features, _sample(graph))
+        table = _table(tamed, features, _sample(graph, rows))
         own = table[:, : len(features)]
 
         cuts = np.full(len(features), np.nan)
@@ -163,10 +169,10 @@ class ColumnChecks(Fitted):
             list(dict.fromkeys(_names(graph, self.state.features).tolist())) if self.fitted else []
         )
 
-    def forward(self, graph: Graph, tamed: Graph) -> list[Finding]:
+    def forward(self, graph: Graph, tamed: Graph, rows: np.ndarray | None = None) -> list[Finding]:
         if not self.fitted or len(own_features(graph)[0]) == 0:
             return []
-        table = _table(tamed, self.state.features, _sample(graph))
+        table = _table(tamed, self.state.features, _sample(graph, rows))
         names = _names(graph, self.state.features)
         broken = self._relations(table, names) if len(table) >= _FEWEST else []
         suspects = {name for finding in broken for name in finding.values["columns"]}

@@ -28,10 +28,14 @@ def importance(
         graph = part_of(graph, _NODES)
     places, names = own_features(graph)
     order = np.random.default_rng(0).permutation(graph.num_nodes)
-    usual = probabilities(graph)
-    whole = max(np.abs(usual - usual[order]).mean(), 1e-9)
+    open_rows = slice(None) if graph.visible is None else graph.visible < 0
+    usual = probabilities(graph)[open_rows]
+    if not len(usual):
+        return {}
+    others = order if graph.visible is None else np.random.default_rng(0).permutation(len(usual))
+    whole = max(np.abs(usual - usual[others]).mean(), 1e-9)
     found = {}
     for column in columns:
-        changed = probabilities(_shuffled(graph, places[names == column], order))
+        changed = probabilities(_shuffled(graph, places[names == column], order))[open_rows]
         found[column] = min(float(np.abs(changed - usual).mean() / whole), 1.0)
     return dict(sorted(found.items(), key=lambda item: -item[1]))

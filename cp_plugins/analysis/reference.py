@@ -54,6 +54,7 @@ class Reference(ReferenceMembers, Fitted):
 
     state: SourceLabels
     ensemble: Ensemble | None
+    one_graph = False
 
     def __init__(
         self,
@@ -86,7 +87,7 @@ class Reference(ReferenceMembers, Fitted):
         self.tamed.fit(list(map(sample, graphs)))
         source = Domain.of(self.tamed.encoded(graphs[0]), labels)
         self.summary.fit(graphs[0], source.graph)
-        self.columns.fit(graphs[0], source.graph, labels)
+        self.columns.fit(graphs[0], source.graph, labels, labels >= 0 if self.one_graph else None)
         classes = held_logits.shape[1]
         on_host = torch.as_tensor(labels, device="cpu")
         some = slice(None, None, 1 + len(held) // _HELD)

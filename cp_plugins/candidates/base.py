@@ -35,7 +35,10 @@ class Candidate(Fitted):
         raise NotImplementedError
 
     def score(self, domain: Domain) -> np.ndarray:
-        """Logits: a row for each row of the domain's graph, and a column for each class."""
+        """Logits: a row for each row of the domain's graph, and a column for each class.
+
+        On one graph, the domain has the labels that may be used. Their own rows' logits are not.
+        """
         raise NotImplementedError
 
     def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

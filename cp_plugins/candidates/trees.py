@@ -25,7 +25,6 @@ _CHOSEN = (24, 64)  # of more, this many are kept: as many as _CELLS allows, for
 _CELLS = 100_000
 _AXES = 12  # principal axes, which stand in for the features that are not kept
 _ROWS = 50_000  # more barely improve such small trees
-_LEARNING_RATE = 0.15  # high, since there are few rounds
 _FEATURE_SHARE = 0.3  # for each split, so that no single column decides on another graph
 _BINS = 63
 _LARGEST_LEAF = 20  # rows that a leaf needs, or fewer where a tree would have under 40 such leaves
@@ -68,7 +67,7 @@ def _telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(-between / ((x**2).mean(axis=0) - mean**2 + 1e-6), kind="stable")[:count]
 
 
-def _choose_inputs(source: Domain) -> Inputs:
+def choose_inputs(source: Domain) -> Inputs:
     graph = source.graph
     x = graph.matrix
     directed = graph.flow is not None
@@ -82,8 +81,8 @@ def _choose_inputs(source: Domain) -> Inputs:
     return Inputs(_telling(x[rows], source.labels[rows], count), axes, directed)
 
 
-def _table(graph: Graph, inputs: Inputs) -> Callable[[slice], np.ndarray]:
-    """Gives any run of the table's rows."""
+def table_of(graph: Graph, inputs: Inputs) -> Callable[[Any], np.ndarray]:
+    """Gives any of the table's rows."""
     own = graph.matrix
     if inputs.axes.size or sp.issparse(own):
         own = np.hstack([dense(own[:, inputs.columns]), own @ inputs.axes])
@@ -94,7 +93,7 @@ def _table(graph: Graph, inputs: Inputs) -> Callable[[slice], np.ndarray]:
     return lambda rows: np.hstack([own[rows], mean[rows] @ own, degrees[rows]], dtype=np.float32)
 
 
-def _exported(model: HistGradientBoostingClassifier, inputs: Inputs, classes: int) -> Forest:
+def exported(model: HistGradientBoostingClassifier, inputs: Inputs, classes: int) -> Forest:
     # Two classes share one tree a round, which scores the second.
     scored = model.classes_[-model.n_trees_per_iteration_ :]
     start = np.full(classes, ABSENT)
@@ -118,6 +117,8 @@ class Trees(Candidate):
     """Of many features, it takes the most telling ones and the leading principal axes."""
 
     state: Forest
+    learning_rate = 0.15
+    """High, since there are few rounds."""
 
     def __init__(self, rounds: int = 50, leaves: int = 8, seed: int = 0) -> None:
         super().__init__()
@@ -126,19 +127,24 @@ class Trees(Candidate):
         self.seed = seed
 
     def table(self, graph: Graph) -> np.ndarray:
-        return _table(graph, self.state)(slice(None))
+        return table_of(graph, self.state)(slice(None))
 
     def grown(self, domains: Sequence[Domain]) -> tuple[HistGradientBoostingClassifier, Inputs]:
         domains = [d.sampled() if d.graph.rows_are_nodes else d for d in domains]
-        inputs = _choose_inputs(domains[0])
+        inputs = choose_inputs(domains[0])
         rng = np.random.default_rng(self.seed)
         chosen = [(d, np.sort(rng.permutation(d.training_rows)[:_ROWS])) for d in domains]
-        x = np.vstack([_table(d.graph, inputs)(slice(None))[rows] for d, rows in chosen])
+        x = np.vstack([table_of(d.graph, inputs)(slice(None))[rows] for d, rows in chosen])
         y = np.concatenate([d.labels[rows] for d, rows in chosen])
         weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
+        return self.boosted(x, y, weights), inputs
+
+    def boosted(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> HistGradientBoostingClassifier:
         model = HistGradientBoostingClassifier(
             max_iter=self.rounds,
-            learning_rate=_LEARNING_RATE,
+            learning_rate=self.learning_rate,
             max_leaf_nodes=self.leaves,
             min_samples_leaf=int(np.clip(len(y) // _LEAVES_OF_FEW, 1, _LARGEST_LEAF)),
             l2_regularization=1.0,
@@ -147,10 +153,10 @@ class Trees(Candidate):
             early_stopping=False,
             random_state=self.seed,
         )
-        return model.fit(x, y, weights if np.ptp(weights) else None), inputs
+        return model.fit(x, y, weights if np.ptp(weights) else None)
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
-        self.state = _exported(*self.grown(domains), classes)
+        self.state = exported(*self.grown(domains), classes)
 
     def _logits(self, table: np.ndarray) -> np.ndarray:
         forest = self.state
@@ -160,7 +166,7 @@ class Trees(Candidate):
         return logits
 
     def score(self, domain: Domain) -> np.ndarray:
-        table = _table(domain.graph, self.state)
+        table = table_of(domain.graph, self.state)
         return in_chunks(domain.graph.num_nodes, lambda rows: self._logits(table(rows)))
 
     def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

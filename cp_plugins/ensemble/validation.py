@@ -13,6 +13,7 @@ from cp_plugins.candidates.base import Candidate
 from cp_plugins.ensemble.shares import ShareEstimate, estimate_shares
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.domain import SAMPLED, Domain
+from cp_plugins.graph.labels import prior_of
 from cp_plugins.graph.large import is_large
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.latest import Latest
@@ -31,10 +32,11 @@ def centred(logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
     return scores - scores.mean(1, keepdims=True)
 
 
-def prior_of(labels: np.ndarray, classes: int) -> np.ndarray:
-    """The class shares, counting one node for a class that has none."""
-    counts = np.bincount(labels[labels >= 0], minlength=classes).clip(1)
-    return counts / counts.sum()
+def checked_score(name: str, candidate: Candidate, domain: Domain) -> np.ndarray:
+    logits = np.asarray(candidate.score(domain))
+    if not np.isfinite(logits).all():
+        raise ConfigError(f"the candidate {name} gave scores that are not finite")
+    return logits
 
 
 def folds(labels: np.ndarray, held_out: np.ndarray, seed: int) -> Iterator[np.ndarray]:
@@ -80,10 +82,7 @@ class Candidates(Fitted):
         return logits
 
     def _score(self, name: str, domain: Domain) -> np.ndarray:
-        logits = np.asarray(self.models[name].score(domain))
-        if not np.isfinite(logits).all():
-            raise ConfigError(f"the candidate {name} gave scores that are not finite")
-        return self._from_logits(logits)
+        return self._from_logits(checked_score(name, self.models[name], domain))
 
     def scores(self, domain: Domain) -> dict[str, np.ndarray]:
         """The last graph's are remembered, since a run asks for them several times."""

@@ -1,8 +1,9 @@
 """A domain: the rows of a graph that are in play, and the labels that training may see."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cp_plugins.graph.items import count_items
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 
+T = TypeVar("T")
 Role = Literal["source", "target"]
 """Which of the two a graph is. Some methods treat them differently."""
 SAMPLED = 20_000
@@ -38,6 +40,9 @@ class Domain:
     role: Role = "target"
     ids: np.ndarray | None = None
     times: np.ndarray | None = None
+    """Numbers that rise with time. NaN counts as the earliest."""
+    groups: np.ndarray | None = None
+    """A number for each row. Rows that share one are hidden together, in any fold."""
 
     @classmethod
     def of(cls, graph: Graph, codes: np.ndarray | None = None, **others: Any) -> Self:
@@ -46,6 +51,11 @@ class Domain:
         if codes is None:
             codes = np.broadcast_to(np.int64(UNLABELLED), count)
         return cls(graph, np.broadcast_to(True, count), codes, labelled(codes), **others)
+
+    @classmethod
+    def seen(cls, graph: Graph, **others: Any) -> Self:
+        """The graph's plainest features, with its ``visible`` labels."""
+        return cls.of(graph.plainest, graph.visible, **others)
 
     @classmethod
     def knowing(cls, graph: Graph, known: Mapping[int, int], **others: Any) -> Self:
@@ -66,6 +76,16 @@ class Domain:
     @property
     def weights(self) -> np.ndarray:
         return np.broadcast_to(np.float32(self.weight), len(self.labelled))
+
+    def remembered(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Build something once for this domain, which several candidates are given in turn."""
+        if key not in self._store:
+            self._store[key] = build()
+        return self._store[key]
+
+    @cached_property
+    def _store(self) -> dict[Hashable, Any]:
+        return {}
 
     def on(self, graph: Graph) -> Self:
         """The same rows, with other features."""

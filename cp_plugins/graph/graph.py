@@ -14,13 +14,14 @@ from torch import Tensor
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import inputs, pyg
+from cp_plugins.graph.large import is_large
 from cp_plugins.graph.operators import Operator, normalise_symmetric
 
 T = TypeVar("T")
 
 
 class Graph:
-    """Features and undirected edges. It has no labels, so a method cannot read the target's.
+    """Features and undirected edges, without the labels that score, so no method can read those.
 
     Self-loops are dropped. An edge listed more than once, in either direction, counts once, with
     its largest weight.
@@ -34,6 +35,11 @@ class Graph:
     """Each node's count of outgoing and of incoming edges, if the edges were given directed."""
     listed_flow: np.ndarray | None = None
     """The same counts where the edges only look undirected, as part of a directed graph may."""
+    listed: sp.csr_array | None = None
+    """True for each edge as it was listed, from row to column. See ``arcs``."""
+    visible: np.ndarray | None = None
+    """Where one graph is both source and target, the labels that a prediction may rest on, in
+    torch's form. They are never those that score, or that validate."""
     members: np.ndarray | None = None
     """In a set of graphs, the number of each node's graph."""
     pairs: np.ndarray | None = None
@@ -64,6 +70,8 @@ class Graph:
         self.flow = inputs.flow(edge_index, self.num_nodes)
         if self.flow is None:
             self.listed_flow = inputs.listed_flow(edge_index, self.num_nodes)
+        if self.flow is not None or (self.listed_flow is not None and not is_large(self.num_nodes)):
+            self.listed = inputs.arcs(edge_index, self.num_nodes)
         self.num_edges: int = self.links.nnz // 2
         self.device, self.dtype = torch.device("cpu"), torch.float32
         self._store: dict[Hashable, Any] = {}
@@ -112,7 +120,8 @@ class Graph:
         other.links, other.origin, other._store = sp.csr_array(links), None, {}
         other.links.sort_indices()
         if x is not None:
-            other.row_ids = other.listed_flow = None
+            other.row_ids = other.listed_flow = other.visible = None
+        other.listed = None
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
 
@@ -128,7 +137,13 @@ class Graph:
 
     def forget_direction(self) -> None:
         """For a reader that knows the graph to be undirected."""
-        self.flow = self.listed_flow = None
+        self.flow = self.listed_flow = self.listed = None
+
+    def seeing(self, labels: np.ndarray | None) -> "Graph":
+        """A view with these ``visible`` labels."""
+        view = copy.copy(self)
+        view.visible = labels
+        return view
 
     @property
     def plainest(self) -> "Graph":
@@ -145,6 +160,7 @@ class Graph:
         other.num_nodes, other.num_edges = other.matrix.shape[0], 0
         other.links = sp.csr_array((other.num_nodes,) * 2)
         other.origin = other.flow = other.listed_flow = other.row_ids = None
+        other.listed = other.visible = None
         other._store = {}
         return other
 
@@ -180,6 +196,17 @@ class Graph:
             return torch.as_tensor(np.array(self.links.nonzero(), np.int64), device=self.device)
 
         return self.cached("edge-index", build)
+
+    @property
+    def arcs(self) -> sp.csr_array:
+        """1 for each edge from row to column, on the host. An undirected edge goes both ways."""
+
+        def build() -> sp.csr_array:
+            edges = sp.csr_array(self.links.sign(), dtype=np.float32)
+            directed = self.flow is not None and self.listed is not None
+            return sp.csr_array(edges * self.listed) if directed else edges
+
+        return self.cached(("arcs", self.flow is None), build)
 
     @property
     def looped(self) -> sp.csr_array:

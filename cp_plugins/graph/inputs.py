@@ -112,6 +112,12 @@ def links(edge_index: Any, edge_weight: Any, nodes: int) -> sp.csr_array:
     return result
 
 
+def arcs(edge_index: Any, nodes: int) -> sp.csr_array:
+    """True from each edge's first end to its second, for edges that ``links`` has checked."""
+    ends = on_host(edge_index).astype(np.int32 if nodes < 2**31 else np.int64, copy=False)
+    return sp.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (nodes, nodes))
+
+
 def listed_flow(edge_index: Any, nodes: int) -> np.ndarray | None:
     """Out- and in-degrees, for edges that ``links`` has checked."""
     if edge_index is None or (ends := on_host(edge_index)).size == 0:

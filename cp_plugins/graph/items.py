@@ -77,6 +77,8 @@ def union(graphs: Sequence[Graph]) -> Graph:
     whole = first.with_links(links, stacked([g.matrix for g in graphs]))
     directed = any(g.flow is not None for g in graphs)
     whole.flow = np.vstack([_flow(g) for g in graphs]) if directed else None
+    if directed:
+        whole.listed = sp.csr_array(sp.block_diag([g.arcs for g in graphs]), dtype=bool)
     if first.members is not None:
         starts = np.cumsum([0, *map(count_items, graphs)])
         whole.members = np.hstack([g.members + k for g, k in zip(graphs, starts, strict=False)])
@@ -92,6 +94,10 @@ def induced(graph: Graph, nodes: np.ndarray, rows: np.ndarray | None = None) -> 
     """These nodes, the edges among them, and these items on them. Both lists are ascending."""
     result = graph.with_links(graph.links[nodes][:, nodes], graph.rows(nodes).matrix)
     result.flow, result.given = None if graph.flow is None else graph.flow[nodes], None
+    if graph.flow is not None and graph.listed is not None:
+        result.listed = graph.listed[nodes][:, nodes]
+    if graph.visible is not None and rows is None:
+        result.visible = graph.visible[nodes]
     result.origin = None if graph.origin is None else induced(graph.origin, nodes, rows)
     if graph.members is not None and rows is not None:
         result.members = np.searchsorted(rows, graph.members[nodes])

@@ -46,6 +46,12 @@ def class_shares(labels: np.ndarray | Tensor, classes: int) -> np.ndarray:
     return counts / max(counts.sum(), 1)
 
 
+def prior_of(labels: np.ndarray, classes: int) -> np.ndarray:
+    """The class shares, counting one node for a class that has none."""
+    counts = np.bincount(labels[labels >= 0], minlength=classes).clip(1)
+    return counts / counts.sum()
+
+
 def vouched_shares(known: np.ndarray, classes: int) -> np.ndarray:
     """For each class, a share of the graph that a few known labels give good reason to expect.
 

@@ -29,3 +29,25 @@ def structure(graph: Graph, directed: Any) -> np.ndarray:
     degrees = np.diff(graph.links.indptr)[:, None]
     flow = np.tile(degrees / 2, 2) if graph.flow is None else graph.flow
     return np.log1p(np.hstack([degrees, flow]) if directed else degrees).astype(np.float32)
+
+
+def returned_share(graph: Graph) -> np.ndarray:
+    """For each node, the share of its neighbours with which it has an edge in both directions."""
+    arcs = graph.arcs
+    return (arcs * arcs.T).sum(axis=1) / np.maximum(np.diff(graph.links.indptr), 1)
+
+
+def standing(graph: Graph, directed: bool) -> np.ndarray:
+    """A node's place in the graph beyond its degree: its neighbours' degrees, and reciprocity."""
+
+    def build() -> np.ndarray:
+        own = structure(graph, directed)
+        mean = averaging(graph)
+        attention = mean.T @ np.ones(graph.num_nodes, np.float32)  # a step of PageRank
+        columns = [np.log1p(attention), np.log1p(mean.T @ attention)]
+        if directed:
+            own = np.column_stack([own, returned_share(graph), own[:, 1] - own[:, 2]])
+            columns.append(own[:, -2:])
+        return np.column_stack([*columns, mean @ own]).astype(np.float32)
+
+    return graph.plainest.cached(("standing", directed), build)

@@ -9,6 +9,7 @@ from torch import Tensor
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.split import InPlay, in_play
 
 KNOWN_WEIGHT = 5.0
 """A known target label counts as this many of the source's."""
@@ -43,6 +44,19 @@ class Step:
     """If there are several, of which ``source`` is then the union."""
     node_labels: Tensor | None = None
     """Where edges are classified, any labels of the source's nodes."""
+    source_rows: InPlay | None = None
+    """Where the two share a graph, the source's rows. Propagation still runs over all rows."""
+    target_rows: InPlay | None = None
+    times: np.ndarray | None = None
+    """Of all that graph's rows, for ``domains``."""
+    groups: np.ndarray | None = None
+
+    def of_source(self, values: Tensor) -> Tensor:
+        """From a row for each of its graph's, the source's own."""
+        return in_play(self.source_rows, values)
+
+    def of_target(self, values: Tensor) -> Tensor:
+        return in_play(self.target_rows, values)
 
     def by_source(self) -> Iterator[tuple[float, "Step"]]:
         """Each source's weight, and the step as if that were the only one."""
@@ -67,4 +81,9 @@ class Step:
         if self.target is not None:
             known = None if self.known is None else self.known.cpu().numpy()
             found.append(Domain.of(self.target.plainest, known, weight=KNOWN_WEIGHT))
-        return found
+        if self.source_rows is None or self.target_rows is None:
+            return found
+        return [
+            replace(domain, in_play=rows.mask, times=self.times, groups=self.groups)
+            for domain, rows in zip(found, (self.source_rows, self.target_rows), strict=True)
+        ]

@@ -1,8 +1,7 @@
 """The method ``auto``: a ``cp-plus`` network, pooled with the candidates that suit the head."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,50 +19,42 @@ from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import Roots
-from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import (
-    Alignments,
     Attribution,
     HeldOutPredictions,
     Method,
-    Output,
     Parts,
     Role,
     Step,
-    Terms,
     TrainingSplit,
 )
 from cp_plugins.methods.headed import Headed
+from cp_plugins.methods.one_graph import OneGraphAuto
 from cp_plugins.methods.plus import Plus
+from cp_plugins.methods.pooled import Pooled
 from cp_plugins.nn.latest import Latest
-from cp_plugins.registry.pooling import NETWORK
 
-NETWORK_TITLE = "CP model"
-"""The network's key in stored results."""
 _FEWEST = 50  # rows that can show the class shares
 _MANY_CHANGED = 0.1  # of the labels; a second sample of the same population changes far fewer
 
 
-class Auto(Method):
+class Auto(Pooled):
     """Epochs train the network alone. Once they have concluded, ``logits`` are the ensemble's."""
 
-    own_steps = True
-    network: Any
     _validation: Validation
 
     def __init__(
         self, parts: Parts, shares: str, candidates: str = "", without: str = "", **network: Any
     ) -> None:
         """The recipe has resolved ``candidates`` and ``without`` into its ``pooling``."""
-        super().__init__(parts)
         head, pooling = parts.recipe.head, parts.recipe.pooling
         if not head.exclusive and shares not in (ESTIMATE, SOURCE):
             raise ConfigError(f"the head {head.name} takes no shares: its labels overlap")
-        self.native = parts.head is None
-        if self.native:
-            self.network = Plus(parts, shares=shares, **network)
+        if parts.head is None:
+            super().__init__(parts, Plus(parts, shares=shares, **network))
         else:
-            self.network = Headed(parts, partial(Plus, **network))
+            super().__init__(parts, Headed(parts, partial(Plus, **network)))
+        self.native = parts.head is None
         specs = [
             spec
             for spec in pooling.candidates
@@ -77,47 +68,13 @@ class Auto(Method):
             SharePolicy(shares, stated_shares(shares, parts.names), only_if_stated=not self.native),
             pooling.without,
         )
-        self.titles = {NETWORK: NETWORK_TITLE} | {s.name: s.title or s.name for s in specs}
-        self.task = parts.head or Head()
         self.estimates = head.exclusive
         self.gate = network["gate"]
-        self.classes = parts.classes
         self.seed = parts.seed
-        self._forget()
 
     def _forget(self) -> None:
         self._latest_network = Latest()
         self._latest_shifted = Latest()
-
-    # The network's part: these serve the training loop.
-
-    @property
-    def align(self) -> Alignments:  # type: ignore[override]
-        return self.network.align
-
-    @property
-    def walked(self) -> bool:  # type: ignore[override]
-        return self.network.walked
-
-    @property
-    def backbone(self) -> Any:
-        return self.network.backbone
-
-    def train(self, mode: bool = True) -> Self:
-        if mode:
-            self._forget()
-        return super().train(mode)
-
-    def ready(self, step: Step) -> None:
-        self.network.ready(step)
-
-    def forward(self, graph: Graph, domain: Role = "target") -> Output:
-        return self.network(graph, domain)
-
-    def losses(self, step: Step) -> Iterator[Terms]:
-        return iter(()) if NETWORK in self.ensemble.without else self.network.losses(step)
-
-    # The ensemble's part.
 
     def survey(self, lesson: TrainingSplit) -> None:
         """For nodes, the candidates' estimate of the class shares steers the network's training."""
@@ -156,11 +113,7 @@ class Auto(Method):
             lesson.held_out,
             self.suited(step),
         )
-        members = {
-            self.titles[name]: (weight, self.task.labels_from(held.members[name]))
-            for name, weight in ensemble.weights.items()
-        }
-        return HeldOutPredictions(held.pooled, members)
+        return self.held_out_predictions(held.pooled, held.members)
 
     def expected_shares(self, graph: Graph) -> np.ndarray | None:
         if not self.ensemble.exclusive:
@@ -228,14 +181,15 @@ class Auto(Method):
         return [Finding(text, UNLIKE_TARGET, changed=changed)]
 
     def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:
-        stack, plain = self.ensemble.stack, graph.plainest
+        stack = self.ensemble.stack
         seed = stack.before_smoothing(graph, node, seed)
-        network_factor, *factors = stack.factors
-        found = Attribution(network_factor * seed)
-        models = self.ensemble.candidates.models
-        for (name, candidate), factor in zip(models.items(), factors, strict=True):
-            if (slopes := candidate.slopes(plain, factor * seed)) is None:
-                found.unexplained.append(self.titles[name])
-            else:
-                found.products.append((plain.matrix, *slopes))
-        return found
+        return self.divided(graph, seed, stack.factors, self.ensemble.candidates.models)
+
+
+def build(
+    parts: Parts, shares: str, candidates: str = "", without: str = "", **network: Any
+) -> Method:
+    """The form that suits the graphs. Several labels a row have only the one."""
+    if parts.one_graph and parts.recipe.head.exclusive:
+        return OneGraphAuto(parts, **network)
+    return Auto(parts, shares, **network)

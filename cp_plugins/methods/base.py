@@ -14,6 +14,7 @@ from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.candidates.base import Candidate, PerLabel
 from cp_plugins.ensemble.estimate import ALL, Accuracy
+from cp_plugins.ensemble.folds import Folds
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Role as Role
@@ -42,6 +43,10 @@ class Output:
     extras: dict[str, Any] = field(default_factory=dict)
     """Whatever the method's own loss terms need."""
 
+    @property
+    def compared(self) -> Tensor:
+        return self.embedding if self.aligned is None else self.aligned
+
 
 @dataclass(frozen=True)
 class TrainingSplit:
@@ -52,6 +57,8 @@ class TrainingSplit:
     """The source nodes whose labels the epochs do not see."""
     progress: Callable[[int, int], None]
     """Takes the count of fits done, and their total."""
+    folds: Folds | None = None
+    """On one graph, how to validate. ``held_out`` are the first fold's rows."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +96,9 @@ class Alignments(nn.Module):
         }
 
     def forward(self, source: Output, target: Output, step: Step) -> Terms:
-        context = Context(step.progress, source.logits, target.logits, step.labels)
-        pair = [out.embedding if out.aligned is None else out.aligned for out in (source, target)]
+        logits = step.of_source(source.logits), step.of_target(target.logits)
+        context = Context(step.progress, *logits, step.of_source(step.labels))
+        pair = step.of_source(source.compared), step.of_target(target.compared)
         return {
             name: weight * step.ramp * loss(*pair, context)
             for (name, weight), loss in zip(self.weights.items(), self.losses, strict=True)
@@ -114,6 +122,8 @@ class Parts:
     """The fitted head, unless it is the node head."""
     parents: tuple[Any, ...] = ()
     """For a source-free method, each trained model as a ``Parent``."""
+    one_graph: bool = False
+    """Whether the source and the target are rows of one graph."""
 
     @property
     def hidden(self) -> int:
@@ -175,6 +185,8 @@ class Method(MethodMembers, nn.Module):
     """Set if its ``terms`` or ``losses`` must not be replaced by a head's."""
     reviews = False
     """Set if ``review`` wants the logits of both graphs."""
+    reads_labels = False
+    """Set if it answers by the graph's ``visible`` labels, which then need no other use."""
     estimates = False
     """Set if it defines ``estimate``. Other methods' accuracy is estimated for them."""
 

@@ -61,7 +61,9 @@ class Headed(Method):
     def on_nodes(self, step: Step) -> Step:
         target = None if step.target is None else nodes_of(step.target)
         labels = single(self._node_labels(step))
-        return Step(nodes_of(step.source), target, labels, step.progress, step.ramp)
+        on_nodes = Step(nodes_of(step.source), target, labels, step.progress, step.ramp)
+        # A penalty gets the items' logits, among which these pick.
+        return replace(on_nodes, source_rows=step.source_rows, target_rows=step.target_rows)
 
     def ready(self, step: Step) -> None:
         self.network.ready(self.on_nodes(step))

@@ -16,11 +16,11 @@ from cp_plugins.candidates.trees import Trees
 from cp_plugins.ensemble.offsets import offsets
 from cp_plugins.ensemble.shares import ShareEstimate
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed, stated_shares
-from cp_plugins.ensemble.validation import ClassCandidates, prior_of
+from cp_plugins.ensemble.validation import ClassCandidates
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
-from cp_plugins.graph.labels import class_counts
+from cp_plugins.graph.labels import class_counts, prior_of
 from cp_plugins.graph.mixing import Depth, safe_repeats
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import (
@@ -71,6 +71,8 @@ class Plus(PlusMembers, Method):
         super().__init__(parts)
         if parts.head is not None and shares == ESTIMATE:
             raise ConfigError(f"with the head {parts.recipe.head.name}, only auto estimates shares")
+        if parts.one_graph and shares == ESTIMATE:
+            raise ConfigError("on one graph, only auto estimates shares")
         if parts.head is not None:  # stated ones are those of the head's rows, and not the nodes'
             shares = SOURCE
         self.encoder = Linear(parts.features, parts.hidden)
@@ -125,7 +127,8 @@ class Plus(PlusMembers, Method):
         So the head's bias is set for the target's labels to have those shares.
         """
         if self.wanted is not None and lesson.step.target is not None:
-            logits = self.logits(lesson.step.target, "target").cpu().numpy().astype(float)
+            on_target = lesson.step.of_target(self.logits(lesson.step.target, "target"))
+            logits = on_target.cpu().numpy().astype(float)
             sharpness = _SHARP / (logits.std(0).mean() or 1)
             self.head.bias += lesson.step.target.place(
                 offsets(sharpness * (logits - logits.mean(0)), self.wanted) / sharpness
@@ -184,5 +187,5 @@ class Plus(PlusMembers, Method):
             source = Output(
                 source.embedding.index_select(0, rows), source.logits.index_select(0, rows)
             )
-            step = replace(step, labels=step.labels[rows])
+            step = replace(step, labels=step.labels[rows], source_rows=None)
         return super().terms(source, target, step) | {"classification": weighted}

@@ -23,17 +23,19 @@ class Single(Method):
         super().__init__(parts)
         self.learner = learner if parts.recipe.head.exclusive else PerLabel(learner, parts.classes)
         self.classes = parts.classes
+        self.reads_labels = parts.recipe.head.exclusive
         self.align = parts.alignments(1)
 
     def prepare(self, step: Step) -> None:
         source, *others = step.domains()
-        self.learner.fit([source, *(d for d in others if d.labelled.any())], self.classes)
+        seen = [domain for domain in others if self.learner.adapts or domain.labelled.any()]
+        self.learner.fit([source, *seen], self.classes)
 
     def losses(self, step: Step) -> Iterator[Terms]:
         return iter(())
 
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
-        logits = self.learner.score(Domain.of(graph.plainest))
+        logits = self.learner.score(Domain.seen(graph if self.reads_labels else graph.seeing(None)))
         placed = torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
         return Output(placed, placed)
 

@@ -1,5 +1,6 @@
 """A cache of one value."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,8 @@ class Latest:
 
     def __call__(self, graph: Graph, build: Callable[[], Any], case: Any = None) -> Any:
         """``case`` is anything else that the value depends on."""
-        key = graph.fingerprint, graph.direction_digest, graph.device, graph.dtype, case
+        labels = None if graph.visible is None else hashlib.sha256(graph.visible.tobytes()).digest()
+        key = graph.fingerprint, graph.direction_digest, labels, graph.device, graph.dtype, case
         entry = self._entry
         if entry[0] != key:
             entry = self._entry = key, build()

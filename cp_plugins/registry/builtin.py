@@ -105,7 +105,7 @@ def cp_methods() -> list[MethodSpec]:
         replace(
             _PLUS,
             name="auto",
-            factory="cp_plugins.methods.auto:Auto",
+            factory="cp_plugins.methods.auto:build",
             params=(
                 *_PLUS.params,
                 Param("candidates", "", "more candidates or methods to pool", added=True),
@@ -146,6 +146,13 @@ def cp_methods() -> list[MethodSpec]:
     ]
 
 
+def _on_labels(name: str, factory: str, title: str, summary: str) -> CandidateSpec:
+    factory = f"cp_plugins.candidates.labels:{factory}"
+    return CandidateSpec(
+        name, factory, summary, title=title, items=("nodes", "edges"), needs_labels=True
+    )
+
+
 def _on_subtrees(name: str, title: str, summary: str) -> CandidateSpec:
     factory = f"cp_plugins.candidates.subtrees:{name.replace('-', '_')}"
     return CandidateSpec(name, factory, summary, title=title, items=("graphs",))
@@ -172,6 +179,24 @@ def cp_candidates() -> list[CandidateSpec]:
             f"{home}.trees:Trees",
             "Boosted trees on own features, any neighbours' means and the degree",
             most_labels=30,  # each label takes a forest
+        ),
+        _on_labels(
+            "propagation",
+            "Propagation",
+            "label propagation",
+            "Known labels, held fixed and propagated",
+        ),
+        _on_labels(
+            "label-regression",
+            "LabelRegression",
+            "regression on labels",
+            "Logistic regression on the labels one and two hops away, by direction",
+        ),
+        _on_labels(
+            "label-trees",
+            "LabelTrees",
+            "trees with labels",
+            "Boosted trees on those labels, and on all that trees takes",
         ),
         _on_subtrees("wl-counts", "Weisfeiler-Lehman", "Regression on subtree counts"),
         _on_subtrees("wl-deep", "Weisfeiler-Lehman, deeper", "The same, on deeper subtrees"),

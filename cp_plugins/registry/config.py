@@ -93,6 +93,16 @@ class Recipe:
         if self.no_batches and self.values["sampling"] not in (AUTO, "full"):
             raise ConfigError(f"{self.method.name} cannot train in batches: {self.no_batches}")
 
+    def settle_graphs(self, one_graph: bool) -> None:
+        """Once it is known whether the source and the target share a graph."""
+        if one_graph and not self.head.kind.on_one_graph:
+            raise ConfigError(f"the head {self.head.name} needs a source and a separate target")
+        if one_graph and self.method.no_split:
+            raise ConfigError(f"{self.method.name} needs two graphs: {self.method.no_split}")
+        added = [spec.name for spec in self.pooling.added]
+        without = sorted(self.pooling.without)
+        self.pooling = pooling.choose(added, without, self.head, self.registry, one_graph)
+
     @property
     def no_batches(self) -> str:
         """Why training cannot be on samples of nodes; empty if it can."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 _USUAL = ("logistic", "trees")
 _ON_NODES = ("no-edges", *_USUAL)
+_WITH_LABELS = ("logistic", "propagation", "label-regression", "label-trees")
 _ON_SUBTREES = ("wl-counts", "wl-deep", "wl-present", "wl-trees")
 
 
@@ -21,6 +22,8 @@ class ItemKind:
     """Cleared if the head draws its rows at random, so that a user cannot name one."""
     directed: bool = False
     """Whether a row's measurements depend on the direction of the edges."""
+    on_one_graph: tuple[str, ...] = ()
+    """The ``candidates`` where the source and the target share a graph; none if they cannot."""
 
     @property
     def takes_known(self) -> bool:
@@ -34,9 +37,9 @@ class ItemKind:
 
 
 ITEM_KINDS = {
-    "nodes": ItemKind(_ON_NODES, on_nodes=True),
-    "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False),
-    "edges": ItemKind(_USUAL, directed=True),
+    "nodes": ItemKind(_ON_NODES, on_nodes=True, on_one_graph=_WITH_LABELS),
+    "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False, on_one_graph=_ON_NODES),
+    "edges": ItemKind(_USUAL, directed=True, on_one_graph=_WITH_LABELS),
     "pairs": ItemKind(_USUAL, rows_are_given=False),
     "graphs": ItemKind((*_USUAL, *_ON_SUBTREES)),
 }

@@ -20,6 +20,7 @@ STAGES = (
     "temperature",
 )
 """The stages of the ensemble for classes that can be left out, to see what each adds."""
+_ONE_GRAPH_STAGES = ("cross-validation", "weighting", "smoothing", "close-calls")
 
 
 @dataclass(frozen=True)
@@ -72,18 +73,28 @@ def find_candidate(name: str, head: HeadSpec, registry: Registry) -> CandidateSp
 
 
 def choose(
-    added: Sequence[str], without: Sequence[str], head: HeadSpec, registry: Registry
+    added: Sequence[str],
+    without: Sequence[str],
+    head: HeadSpec,
+    registry: Registry,
+    one_graph: bool | None = None,
 ) -> Pooling:
-    usual = head.kind.candidates
-    stages = STAGES if head.exclusive else ()
-    removable = (NETWORK, *usual, *stages)
+    """Until it is known whether there is ``one_graph`` or two, the names of both are accepted."""
+    kind = head.kind
+    usual = kind.on_one_graph if one_graph else kind.candidates
+    stages = (_ONE_GRAPH_STAGES if one_graph else STAGES) if head.exclusive else ()
+    others = kind.on_one_graph if one_graph is None else ()
+    removable = tuple(dict.fromkeys((NETWORK, *usual, *others, *stages)))
     if both := sorted({*added} & {*without}):
         raise ConfigError(f"the candidate {both[0]} is both added and left out")
     if wrong := [name for name in without if name not in removable]:
-        raise ConfigError(unknown("candidate or stage", wrong[0], removable))
+        where = {None: "", True: "on one graph: ", False: "on two graphs: "}[one_graph]
+        raise ConfigError(where + unknown("candidate or stage", wrong[0], removable))
     specs = {name: find_candidate(name, head, registry) for name in (*usual, *added)}
     if unfit := [name for name, spec in specs.items() if not spec.takes(head)]:
         raise ConfigError(f"the candidate {unfit[0]} cannot take the head {head.name}")
+    if one_graph is False and (blind := [n for n, spec in specs.items() if spec.needs_labels]):
+        raise ConfigError(f"the candidate {blind[0]} needs one graph with labels on some rows")
     kept = tuple(spec for name, spec in specs.items() if name not in without)
     if not kept:
         raise ConfigError("no candidate is left to pool. For the network alone, run cp-plus")

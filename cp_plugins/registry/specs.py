@@ -208,6 +208,8 @@ class MethodSpec(Spec):
     """Set if it reads ``graph.flow``, so that the edges' direction is part of a run's key."""
     pools: bool = False
     """Set if it pools ``Recipe.candidates``, which its ``candidates`` and ``without`` choose."""
+    no_split: str = ""
+    """Why the source and the target cannot be rows of one graph; empty if they can."""
 
     def takes(self, head: HeadSpec) -> bool:
         if not self.no_head:
@@ -225,6 +227,8 @@ class CandidateSpec(Spec):
     """The kinds of item that it can score."""
     most_labels: int | None = None
     """Unless it is asked for by name, it is left out where a node can have more labels."""
+    needs_labels: bool = False
+    """Set if it goes by the labels around a row, which only a target within the source has."""
 
     def takes(self, head: HeadSpec) -> bool:
         return head.items in self.items

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.split import InPlay, in_play
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Method, Role
 from cp_plugins.registry.config import NO_VALIDATION
@@ -23,7 +24,10 @@ class Evidence:
         held_out_labels: Tensor,
         epoch: int,
         head: Head | None = None,
+        target_rows: InPlay | None = None,
     ) -> None:
+        self.target_rows = target_rows
+        """On one graph, the target's rows. Logits and embeddings have all of the graph's."""
         self.head = head or Head()
         self._model, self._graphs = model, graphs
         self._logits: dict[Role, Tensor] = {}
@@ -31,6 +35,10 @@ class Evidence:
         self.held_out, self.held_out_labels = held_out, held_out_labels
         """The source's validation nodes, and their labels."""
         self.epoch = epoch
+
+    def of_target(self, values: Tensor) -> Tensor:
+        """From a row for each of its graph's, the target's own."""
+        return in_play(self.target_rows, values)
 
     def graph(self, domain: Role) -> Graph:
         if domain not in self._graphs:

@@ -39,12 +39,12 @@ def last_epoch(evidence: Evidence) -> float:
 
 
 def infomax(evidence: Evidence) -> Tensor:
-    return information(evidence.logits("target"))
+    return information(evidence.of_target(evidence.logits("target")))
 
 
 def nuclear_norm(evidence: Evidence) -> Tensor:
     """‖P‖_* / √(nodes · classes), which is 1 for certain and evenly spread predictions."""
-    p = evidence.logits("target").double().softmax(1).nan_to_num()
+    p = evidence.of_target(evidence.logits("target")).double().softmax(1).nan_to_num()
     return torch.linalg.eigvalsh(p.T @ p).clamp(min=0).sqrt().sum() / p.numel() ** 0.5
 
 
@@ -55,9 +55,10 @@ def cluster_agreement(evidence: Evidence) -> float:
     from sklearn.metrics import adjusted_mutual_info_score
     from sklearn.preprocessing import normalize
 
-    rows = _subset(evidence.graph("target").num_nodes)
-    points = normalize(_rows(evidence.embedding("target"), rows))
-    logits = _rows(evidence.logits("target"), rows)
+    embedding = evidence.of_target(evidence.embedding("target"))
+    rows = _subset(len(embedding))
+    points = normalize(_rows(embedding, rows))
+    logits = _rows(evidence.of_target(evidence.logits("target")), rows)
     predicted = logits.argmax(1)
     if len(np.unique(predicted)) == 1:  # a collapse can agree perfectly with a single cluster
         return 0.0
@@ -70,7 +71,10 @@ def cluster_agreement(evidence: Evidence) -> float:
 def neighbour_information(evidence: Evidence) -> float:
     """The mutual information of the classes predicted for the two ends of a target edge."""
     predicted = evidence.logits("target").argmax(1).cpu().numpy()
-    joint = mixing(evidence.graph("target").links, predicted)
+    links = evidence.graph("target").links
+    if evidence.target_rows is not None:  # the edges that start in the target
+        links = links * evidence.target_rows.mask[:, None]
+    joint = mixing(links, predicted)
     if not joint.any():
         return 0.0
     joint = joint / joint.sum()
@@ -99,7 +103,8 @@ def weighted_validation(evidence: Evidence) -> float:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    source, target = evidence.embedding("source"), evidence.embedding("target")
+    source = evidence.embedding("source")
+    target = evidence.of_target(evidence.embedding("target"))
     sides = [_rows(h, _subset(len(h))) for h in (source, target)]
     domains = np.repeat([0, 1], [len(side) for side in sides])
     regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=30)

@@ -14,6 +14,7 @@ from cp_plugins.graph.items import induced
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import Roots, neighbourhood
+from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import Method, Parts, Role
 from cp_plugins.registry.config import AUTO, Recipe
@@ -58,31 +59,40 @@ class Batches:
 
     def _drawn(
         self, graph: Graph, among: Any, labels: Any, rng: np.random.Generator, also: Any = ()
-    ) -> tuple[Graph, Any]:
+    ) -> tuple[Graph, Any, np.ndarray]:
+        """A view, its labels and its nodes."""
         count = self.size // processes.count() // (1 if self.kind == WALKS else _ROOTS) or 1
         roots = _choice(among, count, rng)
         roots = np.union1d(roots, _choice(also, count // 4 + 1, rng)) if len(also) else roots
         view, nodes, inner = self._view(graph, roots, rng)
         if labels is None:
-            return view, None
+            return view, None, nodes
         rows, outer = (
             torch.as_tensor(k, device=graph.device) for k in (nodes, np.flatnonzero(~inner))
         )
-        return view, labels.index_select(0, rows).index_fill(0, outer, UNLABELLED)
+        return view, labels.index_select(0, rows).index_fill(0, outer, UNLABELLED), nodes
+
+    def _of_source(self, step: Step, rows: np.ndarray, rng: np.random.Generator) -> Step:
+        graph, labels, nodes = self._drawn(step.source, rows, step.labels, rng)
+        return replace(
+            step, source=graph, labels=labels, source_rows=_among(step.source_rows, nodes)
+        )
 
     def epochs(self, step: Step, first: int) -> Iterator[list[tuple[float, Step]]]:
         """For each epoch from ``first``, each source's weight and step."""
         sources = [(weight, own, _rows(own.labels)) for weight, own in step.by_source()]
         known = () if step.known is None else _rows(step.known)
+        among = _target_nodes(step)
         for epoch in range(first, 2**62):
             rng = np.random.default_rng([self.seed, epoch, processes.rank()])
-            other: tuple[Any, Any] = None, None
+            other: dict[str, Any] = {}
             if step.target is not None:
-                other = self._drawn(step.target, step.target.num_nodes, step.known, rng, known)
+                graph, labels, nodes = self._drawn(step.target, among, step.known, rng, known)
+                other = {"target": graph, "known": labels}
+                other["target_rows"] = _among(step.target_rows, nodes)
             yield [
-                (weight, replace(own, source=graph, labels=labels, target=other[0], known=other[1]))
+                (weight, self._of_source(replace(own, **other), rows, rng))
                 for weight, own, rows in sources
-                for graph, labels in [self._drawn(own.source, rows, own.labels, rng)]
             ]
 
     def evidence(
@@ -96,8 +106,19 @@ class Batches:
         source, nodes, _ = self._view(step.source, roots, rng)
         if step.target is None:
             return {"source": source}, held, np.searchsorted(nodes, held), None
-        target, others, _ = self._view(step.target, _choice(step.target.num_nodes, count, rng), rng)
+        target, others, _ = self._view(step.target, _choice(_target_nodes(step), count, rng), rng)
         return {"source": source, "target": target}, held, np.searchsorted(nodes, held), others
+
+
+def _target_nodes(step: Step) -> Any:
+    """For ``_choice``."""
+    if step.target_rows is not None:
+        return np.flatnonzero(step.target_rows.mask)
+    return 0 if step.target is None else step.target.num_nodes
+
+
+def _among(rows: InPlay | None, nodes: np.ndarray) -> InPlay | None:
+    return rows and InPlay(rows.mask[nodes])
 
 
 def _rows(labels: Tensor) -> np.ndarray:

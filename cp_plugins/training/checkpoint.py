@@ -22,6 +22,8 @@ def _identity(data: TrainingData) -> str:
     digest = hashlib.sha256(json.dumps([*choices, [g.fingerprint for g in data.given]]).encode())
     for labels in (data.trained_on.codes, data.known, data.truth):
         digest.update(b"" if labels is None else labels.tobytes())
+    if data.folds is not None and data.target is not None:
+        digest.update(data.target.in_play.tobytes() + data.hidden.tobytes())
     return digest.hexdigest()
 
 

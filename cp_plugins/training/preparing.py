@@ -13,6 +13,7 @@ from cp_plugins._released.members import TrainingDataMembers
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.encodings.wrappers import OfItems, Remembering
+from cp_plugins.ensemble.folds import Folds
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, inputs, pyg
@@ -63,6 +64,13 @@ class TrainingData(TrainingDataMembers):
     """The source's labels of any rows that the target has too, in the target's order."""
     remembered: Sequence[Domain] = ()
     """The sources, if a later graph's rows can be given their labels."""
+    folds: Folds | None = None
+    """On one graph, how to validate."""
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """The rows whose labels the epochs do not see."""
+        return self.folds.folds[0].hidden if self.folds and self.folds.folds else self.held_out
 
     @property
     def graphs(self) -> list[Graph]:
@@ -85,6 +93,11 @@ def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
             f"feature widths differ: {name} has {graph.num_features} features, "
             f"and {other} {expected}"
         )
+
+
+def check_shares(recipe: Recipe) -> None:
+    if recipe.shares not in (SOURCE, ESTIMATE) and not recipe.head.kind.takes_known:
+        raise ConfigError(f"the head {recipe.head.name} takes no shares")
 
 
 def make_head(recipe: Recipe) -> Head:
@@ -130,7 +143,7 @@ def all_classes(each: Sequence[np.ndarray], what: str) -> np.ndarray:
     return reduce(np.union1d, each)
 
 
-def _read_source(
+def read_source(
     data: Any, role: str, head: Head, recipe: Recipe, findings: list[str]
 ) -> tuple[Domain, np.ndarray]:
     """The source, and the classes that its labels are positions in."""
@@ -216,7 +229,7 @@ def _read_sources(
     read: list[tuple[Domain, np.ndarray]] = []
     for number, data in enumerate(given, 1):
         role = f"source {number}" if given[1:] else "source"
-        read.append(_read_source(data, role, head, recipe, findings))
+        read.append(read_source(data, role, head, recipe, findings))
         check_width(read[-1][0].graph, read[0][0].graph.num_features, role, "the first has")
     return read
 
@@ -257,8 +270,7 @@ def prepare(
     recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
 ) -> TrainingData:
     head = make_head(recipe)
-    if recipe.shares not in (SOURCE, ESTIMATE) and not recipe.head.kind.takes_known:
-        raise ConfigError(f"the head {recipe.head.name} takes no shares")
+    check_shares(recipe)
     given = head.several(source)
     findings: list[str] = []
     read = _read_sources(given, head, recipe, findings)

@@ -15,7 +15,7 @@ from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.findings import Finding
-from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
 from cp_plugins.methods.headed import Headed
@@ -45,20 +45,32 @@ def build(parts: Parts, encoding: Encoding) -> Method:
         return make(parts) if parts.head is None or spec.own_head else Headed(parts, make)
 
 
-def _step(data: TrainingData) -> Step:
-    """With every source label."""
-    source = data.trained_on
+def _step(data: TrainingData, hidden: np.ndarray) -> Step:
+    """With every source label but these."""
+    source = data.trained_on.hiding(hidden)
 
     def on_device(labels: np.ndarray | None) -> Any:
         return None if labels is None else torch.as_tensor(labels, device=source.graph.device)
 
-    return Step(
+    step = Step(
         source.graph,
         data.target.graph if data.target else None,
         on_device(source.codes),
         known=on_device(data.known),
         sources=data.sources,
         node_labels=on_device(data.node_labels),
+    )
+    if not data.parts.one_graph:
+        return step
+    graph = source.graph.seeing(source.codes)
+    return replace(
+        step,
+        source=graph,
+        target=graph,
+        source_rows=InPlay(source.in_play),
+        target_rows=InPlay(~source.in_play),
+        times=source.times,
+        groups=source.groups,
     )
 
 
@@ -73,11 +85,11 @@ def train(
     recipe = data.parts.recipe
     held = data.held_out
     labels = data.trained_on.codes
-    whole = _step(data)
+    whole = _step(data, held[:0])
     on_device = partial(torch.as_tensor, device=whole.source.device)
-    step = replace(whole, labels=whole.labels.index_fill(0, on_device(held), UNLABELLED))
+    step = _step(data, data.hidden)
     report = progress or (lambda *_: None)
-    split = TrainingSplit(whole, held, partial(report, "Simple models"))
+    split = TrainingSplit(whole, held, partial(report, "Simple models"), data.folds)
     epochs = recipe.values["epochs"]
     extra = math.ceil(recipe.values["refit"] * epochs) if len(held) else 0
 
@@ -99,13 +111,15 @@ def train(
         graphs, some, places, others = drawing.evidence(step, held)
         validation = on_device(places), on_device(labels[some])
         truth = None if truth is None else truth[others]
-        sampled = Sampled(drawing, graphs, Checkpoint(checkpoint, data) if checkpoint else None)
+        saved = Checkpoint(checkpoint, data) if checkpoint else None
+        own = step.target_rows and InPlay(step.target_rows.mask[others])
+        sampled = Sampled(drawing, graphs, saved, own)
     oracle: dict[str, Any] = {} if truth is None else {"target_labels": on_device(truth)}
     rule = partial(data.rule.build, **recipe.params_of(data.rule), **oracle)
     history = trainer.train(model, step, validation, recipe, rule, [relay], data.head, sampled)
 
     with torch.no_grad():
-        predicted = model.eval().conclude(split) or _alone(model, data)
+        predicted = model.eval().conclude(split) or _alone(model, step, data)
     scores = held_out_scores(predicted, labels, held, data.head)
     if predicted.candidates and scores:
         history = replace(history, source_validation=scores[MODEL]["accuracy"])
@@ -121,7 +135,9 @@ def train(
             k: losses.get(k, [0.0] * epochs) + more.get(k, [0.0] * extra) for k in losses | more
         }
 
-    findings = [*data.findings, *map(Finding.of, review(model, step, recipe.head.kind.takes_known))]
+    # On one graph, the checks of any prediction see more: they know which rows are open.
+    doubts = [] if data.folds else review(model, step, recipe.head.kind.takes_known)
+    findings = [*data.findings, *map(Finding.of, doubts)]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
     history = replace(
         history,
@@ -130,6 +146,7 @@ def train(
         rule=None if data.rule is recipe.rule else data.rule.name,
         source_weights=data.weights,
         warnings=findings,
+        validation=data.folds.scheme if data.folds else "random",
         effective={name: value for name, value in used.items() if name not in recipe.unused},
     )
     return history, predicted.logits
@@ -142,9 +159,8 @@ def _refit(recipe: Recipe, epochs: int) -> Recipe:
     return again
 
 
-def _alone(model: Method, data: TrainingData) -> HeldOutPredictions:
+def _alone(model: Method, step: Step, data: TrainingData) -> HeldOutPredictions:
     if not len(data.held_out):
         return HeldOutPredictions(np.zeros((0, data.parts.classes)), {})
-    return HeldOutPredictions(
-        model.logits(data.graphs[0], "source").cpu().numpy()[data.held_out], {}
-    )
+    logits = model.logits(step.source, "target" if data.parts.one_graph else "source")
+    return HeldOutPredictions(logits.cpu().numpy()[data.held_out], {})

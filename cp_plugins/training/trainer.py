@@ -12,6 +12,7 @@ from torch import Tensor
 from cp_plugins._released.formats import upgraded_checkpoint
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.split import InPlay
 from cp_plugins.heads.base import Head
 from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Method, Role, Step, Terms
@@ -78,6 +79,9 @@ class History:
     processes: int = 1
     effective: dict[str, Any] = field(default_factory=dict)
     """What the model made of the settings that it adapts to the graphs."""
+    validation: str = "random"
+    """How labels were held out: at ``random`` or, on one graph, by ``time``, ``group`` or
+    ``resemblance`` to the target."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class Sampled:
     graphs: dict[Role, Graph]
     """What the rule looks at."""
     checkpoint: Checkpoint | None = None
+    target_rows: InPlay | None = None
+    """On one graph, the target's rows among those that the rule looks at."""
 
 
 def _run_epoch(
@@ -172,6 +178,7 @@ def train(
     advance = processes.together(optimiser.weights) if sampled else processes.alone
     if sampled:
         steps, graphs = sampled.batches.epochs(step, len(curve)), sampled.graphs
+    rows = sampled.target_rows if sampled else step.target_rows
     for epoch in range(len(curve) + 1, epochs + 1):
         stage: dict[str, Any] = {
             "progress": epoch / epochs,
@@ -183,7 +190,7 @@ def train(
             _check_finite(curve[-1], epoch)
         evidence = None
         if epoch == epochs or (epoch >= earliest and epoch % every == 0):
-            evidence = Evidence(model, graphs, *held_out, epoch, head)
+            evidence = Evidence(model, graphs, *held_out, epoch, head, rows)
             scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
             best.offer(scores[epoch], epoch)
         if checkpoint and checkpoint.due:
@@ -193,7 +200,7 @@ def train(
             callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
     best.restore()
     model.zero_grad()
-    final = Evidence(model, graphs, *held_out, int(best.epoch), head)
+    final = Evidence(model, graphs, *held_out, int(best.epoch), head, rows)
     checked: Role = "source" if len(final.held_out) or step.target is None else "target"
     if not final.logits(checked).isfinite().all():
         raise DivergedError("training diverged: no epoch has finite scores. Lower lr")

@@ -50,10 +50,11 @@ def _host_rows(graph: Graph) -> sp.csr_array:
     return graph.cached("step-ppmi-rows-host", step_operator(graph).to_scipy)
 
 
-def _batches(nodes: int, size: int) -> Iterator[np.ndarray]:
+def _batches(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    nodes = len(rows)
     size = min(size, nodes)
     while True:
-        order = torch.randperm(nodes, device="cpu").numpy()
+        order = rows[torch.randperm(nodes, device="cpu").numpy()]
         yield from order[: nodes // size * size].reshape(-1, size)
 
 
@@ -125,15 +126,21 @@ class ACDNE(Method):
         picked = [h.index_select(0, rows) for h, rows in zip(near, indices, strict=False)]
         outputs = self._on_batches(graphs, batches, torch.cat(picked) if near else None)
         known = None if step.known is None else step.known[indices[1]]
-        seen = replace(step, labels=step.labels[indices[0]], known=known)
+        seen = replace(
+            step, labels=step.labels[indices[0]], known=known, source_rows=None, target_rows=None
+        )
         pairs = torch.stack(list(map(pair_loss, (o.embedding for o in outputs), batches, graphs)))
         target = outputs[1] if len(outputs) > 1 else None
         return self.terms(outputs[0], target, seen) | {"pairs": self.pair_weight * pairs.sum()}
 
     def losses(self, step: Step) -> Iterator[Terms]:
         graphs = [graph for graph in (step.source, step.target) if graph is not None]
-        streams = [_batches(graph.num_nodes, self.batch) for graph in graphs]
-        count = max(1, round(max(g.num_nodes for g in graphs) / self.batch))
+        sides = [
+            np.arange(graph.num_nodes) if rows is None else np.flatnonzero(rows.mask)
+            for graph, rows in zip(graphs, (step.source_rows, step.target_rows), strict=False)
+        ]
+        streams = [_batches(rows, self.batch) for rows in sides]
+        count = max(1, round(max(map(len, sides)) / self.batch))
         for start in range(0, count, _SHARED):
             near = [self._propagated(graph) for graph in graphs] if self.backbone else []
             held = [h.detach().requires_grad_() for h in near]

@@ -113,7 +113,9 @@ class ASN(Method):
         sides, terms = [self._separation(step.source, "source", source)], {}
         if target is not None and step.target is not None:
             sides.append(self._separation(step.target, "target", target))
-            terms["entropy"] = self.entropy_weight * step.progress * entropy(target.logits)
+            terms["entropy"] = (
+                self.entropy_weight * step.progress * entropy(step.of_target(target.logits))
+            )
         return terms | {
             name: weight * torch.stack([side[name] for side in sides]).sum()
             for name, weight in self.weights.items()

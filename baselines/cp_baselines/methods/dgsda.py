@@ -58,7 +58,7 @@ class DGSDA(Method):
     def penalties(self, source: Output, target: Output | None, step: Step) -> Terms:
         if target is None:
             return {}
-        log_q = target.logits.log_softmax(1)
+        log_q = step.of_target(target.logits).log_softmax(1)
         q = log_q.exp()
         weighted = -(q * log_q / q.mean(0).clamp(min=1e-9)).sum(1).mean()
         terms = {"entropy": self.entropy_weight * weighted}

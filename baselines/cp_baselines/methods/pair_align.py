@@ -28,17 +28,28 @@ def ratios(confusion: np.ndarray, wanted: np.ndarray, penalty: float) -> np.ndar
 
 
 def message_weights(
-    source: Graph, labels: np.ndarray, q: np.ndarray, target: Graph, p: np.ndarray, penalty: float
+    source: Graph,
+    labels: np.ndarray,
+    q: np.ndarray,
+    target: Graph,
+    p: np.ndarray,
+    penalty: float,
+    receivers: np.ndarray | None = None,
 ) -> np.ndarray:
-    """γ_ab, for messages to class a from class b. ``q`` and ``p`` are the graphs' predictions."""
+    """γ_ab, for messages to class a from class b. ``q`` and ``p`` are the graphs' predictions.
+
+    ``receivers`` is a mask of the target's nodes, if they are only a part of their graph.
+    """
     classes, (to, of) = q.shape[1], source.links.nonzero()
     to, of = (end[(labels[to] >= 0) & (labels[of] >= 0)] for end in (to, of))
-    if not len(to) or not target.num_edges:
+    rows: Any = slice(None) if receivers is None else np.flatnonzero(receivers)
+    messages = target.links.sign()[rows]
+    if not len(to) or not messages.nnz:
         return np.ones((classes, classes))
     kinds = labels[to] * classes + labels[of]
     sums = [(q[to[kinds == k]].T @ q[of[kinds == k]]).ravel() for k in range(classes**2)]
     confusion = np.column_stack(sums) / len(to)
-    wanted = (p.T @ (target.links.sign() @ p)).ravel() / target.links.nnz
+    wanted = (p[rows].T @ (messages @ p)).ravel() / messages.nnz
     shares = confusion.sum(0)
     then, now = (
         x.reshape(classes, classes) + _FLOOR
@@ -90,10 +101,11 @@ class PairAlign(Method):
             for x in (logits, self(target, "target").logits)
         )
         confusion = q[labels >= 0].T @ np.eye(q.shape[1])[labels[labels >= 0]] / (labels >= 0).sum()
-        gamma = message_weights(source, labels, q, target, p, self.ridges[1])
+        own = None if step.target_rows is None else step.target_rows.mask
+        gamma = message_weights(source, labels, q, target, p, self.ridges[1], own)
         classes, links = np.where(labels >= 0, labels, q.argmax(1)), sp.coo_array(source.links)
         links.data = links.data * gamma[classes[links.row], classes[links.col]]
-        weights = ratios(confusion, p.mean(0), self.ridges[0]) + _FLOOR
+        weights = ratios(confusion, (p if own is None else p[own]).mean(0), self.ridges[0]) + _FLOOR
         return source.place(weights), source.place(normalise_rows(links))
 
     def losses(self, step: Step) -> Iterator[Terms]:

@@ -44,4 +44,6 @@ class UDAGCN(Method):
     def penalties(self, source: Output, target: Output | None, step: Step) -> Terms:
         if target is None:
             return {}
-        return {"entropy": self.entropy_weight * step.progress * entropy(target.logits)}
+        return {
+            "entropy": self.entropy_weight * step.progress * entropy(step.of_target(target.logits))
+        }

@@ -76,6 +76,29 @@ def _tables() -> list[DatasetSpec]:
     return specs
 
 
+def _growing(name: str, items: str, family: str, *arguments: Any) -> Any:
+    from cp_benchmark.data import growing
+    from cp_benchmark.data.readers import ReadOptions, folder
+
+    nodes, edges = getattr(growing, family)(*arguments)
+    return replace(folder.read_tables(name, nodes, edges, ReadOptions(items=items)), quiet=True)
+
+
+def _growing_graphs() -> list[DatasetSpec]:
+    found: dict[str, tuple[Any, ...]] = {
+        "cora": ("Papers' abstracts and citations", "nodes", "cora"),
+        "pages": ("Facebook's verified pages, by name", "nodes", "pages", False),
+        "pages-scripts": ("The same, with the column script", "nodes", "pages", True),
+        "bitcoin-edges": ("Whether a trader's rating is negative", "edges", "bitcoin_edges"),
+        "bitcoin-traders": ("Whether a trader is rated a fraud", "nodes", "bitcoin_traders"),
+        "films": ("Films and their people, by genre", "nodes", "films"),
+    }
+    return [
+        DatasetSpec(name, partial(_growing, name, *how), summary)
+        for name, (summary, *how) in found.items()
+    ]
+
+
 def _half(name: str, file: str, dense: bool) -> Any:
     from cp_benchmark.data.download import fetch
     from cp_benchmark.data.readers import tu
@@ -129,7 +152,7 @@ def cp_datasets() -> list[DatasetSpec]:
     for place in _AIRPORT:
         paths = [f"airport/{place}-airports.edgelist", f"airport/labels-{place}-airports.txt"]
         specs.append(_real(f"airport-{place}", "Flights between airports", "airport", *paths))
-    specs += _tables()
+    specs += _tables() + _growing_graphs()
     specs += [
         DatasetSpec(name, partial(_pair, side), "Generated; the pair that a bare run uses")
         for side, name in enumerate(SYNTHETIC)

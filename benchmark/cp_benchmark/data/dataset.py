@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,13 @@ Values: TypeAlias = np.ndarray | pd.Categorical
 """Numbers with NaN for empty cells, or categories."""
 WHY_UNLABELLED = "why-unlabelled"
 """The code of a note that may explain why a graph has no labels."""
+
+
+@dataclass(frozen=True)
+class EdgeRows:
+    ends: np.ndarray
+    """2 × edges, as they were listed."""
+    columns: dict[str, Values]
 
 
 @dataclass
@@ -51,6 +58,9 @@ class Dataset:
 
     aliases: np.ndarray | None = None
     """For edges whose ids are not just their ends, those ends, as in ``a -> b``."""
+    edges: "EdgeRows | None" = None
+    """The edges' own columns, if they have any, from which features are made."""
+    has_node_table: bool = True
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":
@@ -64,6 +74,14 @@ class Dataset:
         labels = named(classes, codes)
         mask = getattr(data, "train_mask", None)
         return cls(name, graph, labels if len(classes) else None, train_mask=mask)
+
+    def part(self, rows: np.ndarray) -> "Dataset":
+        """The columns of some of the rows that are classified, without edges or labels."""
+        if self.items is not None:
+            return replace(self, items=self.items.part(rows))
+        columns = self.columns and {name: column[rows] for name, column in self.columns.items()}
+        graph = self.graph.rows(np.flatnonzero(rows))
+        return replace(self, graph=graph, labels=None, ids=self.node_ids[rows], columns=columns)
 
     @property
     def rows(self) -> "Dataset":

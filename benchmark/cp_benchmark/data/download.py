@@ -20,6 +20,9 @@ ADDRESSES = {
     "/datasets/facebook100",
     "webkb": f"{_GITHUB}/yandex-research/heterophilous-graphs"
     "/a431395582e929d88271309716bea4fe24ce6318/data",
+    "cora-text": f"{_GITHUB}/thunlp/CANE/a0e7e7802c3e0f9daf3c230ca6ba91e314f3a749/datasets/cora",
+    "bitcoin": f"{_GITHUB}/Starkiller13/LFN_project/afdf7f1e69d824f6044380969559fec91cfeee13/data",
+    "imdb": f"{_GITHUB}/cynricfu/MAGNN/b8557f58ae04a7fe3e7a9fde64ea87c81b331efe/data/raw/IMDB",
     "graphs": f"{_GITHUB}/bknyaz/graph_nn/72eaa1c6bd70a90fde772ad4a21049ccd6bc97a2/data",
 }
 CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())
@@ -35,6 +38,8 @@ def cache_folder() -> Path:
 
 def address(name: str) -> str:
     family, rest = name.split("/", 1)
+    if family == "pages":  # they are beside Twitch's files
+        return f"{ADDRESSES['twitch']}/{Path(rest).stem.removeprefix('facebook_')}/{rest}"
     return f"{ADDRESSES[family]}/{Path(rest).name if family == 'graphs' else rest}"
 
 

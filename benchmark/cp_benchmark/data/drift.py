@@ -9,7 +9,7 @@ from cp_benchmark.data.columns import kind_of
 from cp_benchmark.data.columns.base import Cells
 from cp_benchmark.data.columns.comparing import about
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.schema import Schema
+from cp_benchmark.data.schema import Schema, is_derived
 from cp_plugins.analysis.drift import FEWEST
 from cp_plugins.findings import UNLIKE_TARGET, Finding
 
@@ -69,7 +69,7 @@ def check(dataset: Dataset, schema: Schema) -> Drift:
 
 def _check_table(dataset: Dataset, schema: Schema) -> Drift:
     drift = Drift(_unlike_target(dataset, schema))
-    if schema["kind"] == "degree":
+    if schema["kind"] == "degree" and not schema.get("one_graph"):
         text = (
             "the graphs have no features, so the labels and their estimated accuracy assume that a "
             "degree means the same in both. Add columns if you can"
@@ -81,11 +81,14 @@ def _check_table(dataset: Dataset, schema: Schema) -> Drift:
             continue
         name = column["name"]
         cells = Cells(dataset, name, [])
-        if cells.blank.all() or cells.blank.mean() - summary["blank"] > _EMPTIED:
+        expected = column.get("shifts") or is_derived(column)
+        if expected and cells.blank.all():
+            continue
+        if not expected and (cells.blank.all() or cells.blank.mean() - summary["blank"] > _EMPTIED):
             drift.warnings.append(emptied(name, cells.blank.mean(), summary["blank"]))
         elif comparison := kind_of(column, dataset.kinds).compare(column, cells):
             warning, bins, then, now = comparison
-            if warning:
+            if warning and not expected:
                 drift.warnings.append(Finding.of(warning))
             size = np.abs(np.subtract(then, now)).sum() / (sum(then) + sum(now) or 1)
             drift.moved.append(

@@ -3,7 +3,8 @@
 A schema is plain JSON, stored with the model. Its ``kind`` is ``matrix`` (features by position,
 as they are), ``table`` (by name) or ``degree`` (made from the edges). ``joined`` has
 several schemas' features side by side. ``items`` is the schema of edges' or graphs' own columns.
-``frozen`` has what was measured on the target as a whole.
+``frozen`` has what was measured on the target as a whole, and ``edges`` the plan of
+``edge_columns``. A field with ``shifts`` is one by which a single graph's target was chosen.
 """
 
 import copy
@@ -145,12 +146,12 @@ def _encode_table(dataset: Dataset, fields: list[Field], notes: list[str]) -> An
 def _blocks(dataset: Dataset, fields: list[Field], notes: list[str]) -> Iterator[Any]:
     empty = 0
     for field in fields:
-        cells = Cells(dataset, field["name"], notes)
+        cells = Cells(dataset, field["name"], [] if is_derived(field) else notes)
         if cells.numeric != is_numeric(field) and not cells.blank.all():
             held = "numbers" if is_numeric(field) else "text"
             raise InputError(f"{dataset.name}: column {field['name']!r} had {held} in training")
         yield kind_of(field, dataset.kinds).transform(field, cells)
-        empty += int(cells.blank.sum()) if "flag" in field else 0
+        empty += int(cells.blank.sum()) if "flag" in field and not is_derived(field) else 0
     if empty:
         notes.append(f"{dataset.name}: filled {empty:,} empty numeric cells")
 
@@ -193,8 +194,13 @@ def _is_group(field: Field) -> bool:
     return field.get("kind") == "group"
 
 
+def is_derived(field: Field) -> bool:
+    """Whether it was made from the edges' columns. No column of a file has a space in its name."""
+    return " " in field["name"]
+
+
 def _is_relative(field: Field) -> bool:
-    return bool(field.get("relative") or _is_group(field))
+    return bool(field.get("relative") or _is_group(field) or is_derived(field))
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pyarrow as pa
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import WHY_UNLABELLED, Dataset, labels_hash
 from cp_benchmark.data.drift import Drift, check, emptied, summarised
+from cp_benchmark.data.edge_columns import plan_for, with_edge_features
 from cp_benchmark.data.freezing import frozen
 from cp_benchmark.data.items import DERIVED, arranged, class_names, joined
 from cp_benchmark.data.known import (
@@ -25,20 +26,36 @@ from cp_benchmark.data.known import (
 )
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.cells import natural
-from cp_benchmark.data.schema import Schema, encode, fit_schema, item_schema
+from cp_benchmark.data.readers.folder import TABLES
+from cp_benchmark.data.schema import Schema, encode, fit_schema, is_derived, item_schema
 from cp_benchmark.data.target import Target
-from cp_plugins.errors import InputError, listed
+from cp_plugins.errors import ConfigError, InputError, listed
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.inputs import on_host
 from cp_plugins.graph.items import union
+from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.split import Split
 from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.training.preparing import check_width
 
-_TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+
+class Calendar(NamedTuple):
+    column: str
+    values: np.ndarray
+    are_days: bool
+    """Whether the values are days since 1970."""
+
+
+def _split_hash(split: Split) -> list[str | None]:
+    """Only the order of the times matters."""
+    count = len(split.rows)
+    times = split.time_numbers(count)
+    ranks = None if times is None else np.unique(times, return_inverse=True)[1]
+    return [labels_hash(values) for values in (split.rows, ranks, split.group_numbers(count))]
 
 
 @dataclass(frozen=True)
@@ -59,7 +76,7 @@ class Task:
     calibration: dict[int, int] = field(default_factory=dict)
     """Target labels that only set the threshold of prediction sets."""
     earlier: Callable[[], "Task"] | None = None
-    """Gives the same task under version 1 of the schema, with which old studies resume."""
+    """Gives the same task under an earlier release's column rules, for its studies to resume."""
     sources: dict[str, LabelledGraph] = field(default_factory=dict)
     """By name, if there are several. ``source`` is then their union."""
     keys: dict[str, np.ndarray] | None = None
@@ -70,10 +87,15 @@ class Task:
     """All the labels of the target's nodes, if ``truth`` has only one of each node's."""
     published: bool = False
     """Whether all its graphs are published ones, which are pinned by their checksums."""
+    split: Split | None = None
+    """Set if the source and the target share a graph. Its ``rows`` are always a mask."""
+    calendar: Calendar | None = None
+    """Then, the rows' times for a report."""
 
     def as_target(self) -> Target:
+        domain = Domain.knowing(self.target, self.known, ids=self.target_ids)
         return Target(
-            domain=Domain.knowing(self.target, self.known, ids=self.target_ids),
+            domain=replace(domain, in_play=self.split.rows) if self.split else domain,
             keys=self.keys or {"id": self.target_ids},
             classes=self.classes,
             truth=self.truth,
@@ -95,6 +117,15 @@ class Task:
         """The target as a fit may see it."""
         return LabelledGraph(self.target, self.truth if oracle else None)
 
+    def for_fit(self, oracle: bool) -> tuple[Any, Any]:
+        """The first two arguments of ``fit``."""
+        if self.split is None:
+            return self.training_source, self.training_target(oracle)
+        if not oracle or self.truth is None:
+            return self.source, self.split
+        both = np.where(labelled(self.truth), self.truth.T, np.asarray(self.source.y).T).T
+        return replace(self.source, y=both), self.split
+
     @property
     def hashes(self) -> dict[str, Any]:
         return {
@@ -109,6 +140,7 @@ class Task:
                 else {}
             ),
             **({} if self.source.node_y is None else {"nodes": labels_hash(self.source.node_y)}),
+            **({} if self.split is None else {"split": _split_hash(self.split)}),
         }
 
     def further_hashes(self, recipe: Recipe) -> dict[str, Any]:
@@ -132,11 +164,11 @@ def class_numbers(
     return ARRANGEMENTS[items].labels(dataset, classes)
 
 
-def _several(source: Any, items: str) -> list[Any]:
+def several_sources(source: Any, items: str) -> list[Any]:
     """A list has several sources, unless it is a pair of tables or a set of graphs."""
     if not isinstance(source, list | tuple) or not source:
         return [source]
-    files = (isinstance(p, str | Path) and Path(p).suffix.lower() in _TABLES for p in source)
+    files = (isinstance(p, str | Path) and Path(p).suffix.lower() in TABLES for p in source)
     if any(isinstance(part, pd.DataFrame) for part in source) or all(files):
         return [source]
     one_set = ARRANGEMENTS[items].of_sets and type(source[0]).__name__ == "Data"
@@ -159,7 +191,7 @@ def _source_classes(source: Dataset, target: Dataset, items: str) -> list[str]:
     return classes
 
 
-def _classes(sources: list[Dataset], target: Dataset, items: str, notes: list[str]) -> list[str]:
+def classes_of(sources: list[Dataset], target: Dataset, items: str, notes: list[str]) -> list[str]:
     each = [_source_classes(source, target, items) for source in sources]
     classes = list(dict.fromkeys(name for own in each for name in own))
     if len(classes) == 1:
@@ -177,7 +209,7 @@ def _drift(source: Dataset, target: Dataset, schema: Schema) -> Drift:
     drift = check(target, schema)
     for name, column in (target.columns or {}).items():
         before = pd.isna((source.columns or {}).get(name, column)).mean()
-        if pd.isna(column).all() and before < 1:
+        if pd.isna(column).all() and before < 1 and not is_derived({"name": name}):
             drift.warnings.append(emptied(name, 1, before))
     return drift
 
@@ -217,18 +249,20 @@ def make_task(
     options = options or ReadOptions()
     items = options.items
     arrangement = ARRANGEMENTS[items]
-    given = _several(source, items)
+    given = several_sources(source, items)
     *read, whole = (
         graph if isinstance(graph, Dataset) else load(graph, options, role=role)
         for graph, role in zip([*given, target], [*_roles(given), "target"], strict=True)
     )
+    if options.dividing:
+        raise ConfigError("--split, --time and --group are for one graph: leave out the target")
     derive = arrangement.derives(read)
     sources = [arranged(s, items, derive, training=True) for s in read]
     target = arranged(whole, items, derive)
     notes = [f"{d.name}: {note}" for d in (*sources, target) if not d.quiet for note in d.notes]
     notes += [DERIVED] * derive
 
-    classes = _classes(sources, target, items, notes)
+    classes = classes_of(sources, target, items, notes)
     ids = target.rows.node_ids
     answers = read_answers(known, ids, classes, options, notes, target.rows.aliases)
     drawn = read_answers(calibration, ids, classes, options, notes, target.rows.aliases)
@@ -245,8 +279,11 @@ def make_task(
 
     published = all(d.quiet for d in (*sources, target))
     remarks = [] if published else notes
+    plan = plan_for([*sources, target], options, remarks)
+    *sources, target = (with_edge_features(dataset, plan) for dataset in (*sources, target))
     table = joined(sources, remarks)
     schema = summarised(fit_schema(table, target, remarks, options), table)
+    schema |= {"edges": plan} if plan else {}
     if target.items is not None:
         own_table = joined([s.rows for s in sources], remarks)
         schema |= item_schema(own_table, target.items, remarks, options) | {"derived": derive}
@@ -263,8 +300,8 @@ def make_task(
     drift = _drift(table, target, schema)
     drift.warnings += slips
     earlier = None
-    if arrangement.had_schema_1 and options.schema > 1 and table.columns and not each:
-        earlier = partial(make_task, read, whole, replace(options, schema=1))
+    if plan or (arrangement.had_schema_1 and options.schema > 1 and table.columns and not each):
+        earlier = partial(make_task, read, whole, _earlier(options, schema))
     return Task(
         names=(" + ".join(s.name for s in sources), target.name),
         source=all_sources,
@@ -287,6 +324,10 @@ def make_task(
     )
 
 
+def _earlier(options: ReadOptions, schema: Schema) -> ReadOptions:
+    return replace(options, edge_columns=False, schema=options.schema if "edges" in schema else 1)
+
+
 def _roles(sources: list[Any]) -> list[str]:
     return [f"source {k + 1}" for k in range(len(sources))] if sources[1:] else ["source"]
 
@@ -307,7 +348,7 @@ def load_task(
 ) -> Task:
     """From dataset names, paths, pairs of data frames or other graphs. ``source`` may be a list."""
     options = options or ReadOptions()
-    sources = _several(source, options.items)
+    sources = several_sources(source, options.items)
     first = load(sources[0], options, registry, _roles(sources)[0])
     *others, last = (
         load(given, following(options, first), registry, role)
@@ -316,7 +357,7 @@ def load_task(
         )
     )
     task = make_task([first, *others], last, options, **labels)
-    earlier = partial(load_task, source, target, replace(options, schema=1), registry)
+    earlier = partial(load_task, source, target, _earlier(options, task.schema), registry)
     task = replace(task, earlier=earlier) if task.earlier else task
     del first, others, last  # their columns are Arrow's, which would keep that memory
     pa.default_memory_pool().release_unused()

@@ -35,9 +35,9 @@ def _balance(model: GraphAdapter, now: dict[str, float]) -> list[Finding]:
     return [finding.within(recipe.head.kind.offered)]
 
 
-def assess(model: GraphAdapter, graph: Graph, drift: Drift) -> dict[str, Any]:
+def assess(model: GraphAdapter, graph: Graph, drift: Drift, rows: Any = None) -> dict[str, Any]:
     """A table's columns are checked by name, so their features are not checked again."""
-    found = model.assess(graph, schema_of(model)["kind"] == "matrix", drift.warnings)
+    found = model.assess(graph, schema_of(model)["kind"] == "matrix", drift.warnings, rows)
     estimate = found["estimate"]
     estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
     for finding in _balance(model, estimate["shares"]):

@@ -80,7 +80,8 @@ class Prediction:
 
     @cached_property
     def assessment(self) -> dict[str, Any]:
-        return checks.assess(self.model, self.target.domain.graph, self.target.drift)
+        domain = self.target.domain
+        return checks.assess(self.model, domain.graph, self.target.drift, domain.in_play)
 
     @cached_property
     def known(self) -> np.ndarray:

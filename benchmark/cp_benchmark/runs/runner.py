@@ -77,13 +77,13 @@ def fit(
         raise ConfigError(
             f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
         )
-    target = task.training_target(recipe.oracle) if use_target else None
+    source, target = task.for_fit(recipe.oracle) if use_target else (task.training_source, None)
     watchers = tagged(callbacks, recipe.registry)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
         others: dict[str, Any] = {"known": task.known or None, "progress": progress}
-        model.fit(task.training_source, target, watchers, checkpoint=saved, **others)
+        model.fit(source, target, watchers, checkpoint=saved, **others)
     return finished(task, model if use_target else model.readapted(task.target), start)
 
 
@@ -122,7 +122,8 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         **({"effective": history.effective} if history.effective else {}),
         **({"known": len(known)} if len(known) else {}),
         **scoring.diagnose(
-            fitted.probabilities, scoring.balance(np.asarray(task.source.y), classes)
+            fitted.probabilities[task.split.rows] if task.split else fitted.probabilities,
+            scoring.balance(np.asarray(task.source.y), classes),
         ),
         "seconds": round(fitted.seconds, 2),
         **({"epoch_rule": history.rule} if history.rule and not fitted.model.parents_ else {}),
@@ -189,6 +190,7 @@ def conclude(
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
+        **({"one_graph": True} if task.split else {}),
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
         **prediction.to_json(),
     }

@@ -171,13 +171,14 @@ def tune(
     options["opened"] = partial(_check_folder, out, overwrite)
     address = storage or out / "study.db"
     options |= {"study": study, "device": device, "plugins": plugins}
-    try:
-        ledger = search(task, config, address, **options)
-    except OtherDataError:
-        if task.earlier is None:
-            raise
-        task = task.earlier()
-        ledger = search(task, config, address, **options)
+    ledger = None
+    while ledger is None:
+        try:
+            ledger = search(task, config, address, **options)
+        except OtherDataError:
+            if task.earlier is None:
+                raise
+            task = task.earlier()
     recipe = Recipe(ledger.job.config, make_registry(plugins))
     with ledger.database.guarded():
         scores, trials = trial_scores(ledger, recipe), ledger.study.trials

@@ -104,6 +104,8 @@ def _by_classes(
 
 class Edges(Tabled):
     noun = "edges"
+    has_edges = True
+    """Whether its rows are edges of the graph, which then have a direction."""
 
     def graph(self, data: Any, role: str) -> Graph:
         """Its items are ``edge_label_index`` or, as they are listed, its edges."""
@@ -156,6 +158,7 @@ class Edges(Tabled):
         return None if y is None else label_matrix(SimpleNamespace(y=y), nodes, "the nodes")
 
     def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
+        self.state["arcs"] = self.has_edges and graph.flow is not None
         super().fit(graph, labels, node_labels)
         if node_labels is not None and graph.pairs is not None:
             self.state["by_classes"] = _by_classes(
@@ -163,7 +166,9 @@ class Edges(Tabled):
             )
 
     def table(self, graph: Graph) -> Any:
-        return pair_table(graph, self.state["columns"], self.state["directed"])
+        return pair_table(
+            graph, self.state["columns"], self.state["directed"], self.state.get("arcs", False)
+        )
 
     def split(self, items: Graph, labels: np.ndarray, share: float, seed: int) -> np.ndarray:
         """An edge goes with its reverse or, if nodes' labels are trained on, with its node."""

@@ -10,6 +10,7 @@ from cp_plugins.encodings.scalings import host_features
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import count_items
+from cp_plugins.graph.neighbours import standing, structure
 from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
 
 _COLUMNS = 128  # features that a table shows one by one
@@ -80,12 +81,25 @@ def _with_own(graph: Graph, parts: list[np.ndarray]) -> np.ndarray:
     return np.hstack([*parts, *own], dtype=np.float32)
 
 
-def pair_table(graph: Graph, columns: list[int], directed: bool) -> np.ndarray:
-    """Likeness, the weight, and the ends' features: in their order only if that means something."""
+def direction(graph: Graph, pairs: np.ndarray) -> np.ndarray:
+    """Whether the reverse exists, the paths of two edges by their ways, and the ends' standing."""
+    arcs = graph.arcs
+    ways = arcs, sp.csr_array(arcs.T)
+    paths = [dots(first, second, pairs) for first in ways for second in ways]
+    nodes = np.hstack([structure(graph, True)[:, 1:], standing(graph, True)])
+    return np.column_stack([arcs[tuple(pairs[::-1])], *np.log1p(paths), *nodes[pairs]])
+
+
+def pair_table(graph: Graph, columns: list[int], directed: bool, arcs: bool = False) -> np.ndarray:
+    """Likeness, the weight, and the ends' features: in their order only if that means something.
+
+    With ``arcs``, it has the measures of ``direction`` too.
+    """
     assert graph.pairs is not None
     x = np.hstack([dense(graph.matrix[:, columns]), np.log1p(np.diff(graph.links.indptr))[:, None]])
     first, second = x.astype(np.float32)[graph.pairs]
     ends = [first, second] if directed else [first + second]
+    ends += [direction(graph, graph.pairs)] if arcs else []
     weights = np.log1p(graph.links[tuple(graph.pairs)])[:, None]
     return _with_own(graph, [likeness(graph, graph.pairs), weights, *ends, np.abs(first - second)])
 

@@ -84,6 +84,7 @@ class Pairs(Edges):
     """The classes are 0 and 1. Half of the training pairs are edges, so probabilities only rank."""
 
     noun = "pairs"
+    has_edges = False
 
     def _split_up(self, data: Any, role: str) -> tuple[Graph, Any]:
         graph = Graph.of(data, role)

@@ -39,5 +39,8 @@ class Tabled(Unit):
                 f"these {self.noun} have {width} features of their own, and the source's have "
                 f"{self.state['own']}"
             )
-        key = type(self).__qualname__, json.dumps([self.state["columns"], self.state["directed"]])
+        key = (
+            type(self).__qualname__,
+            json.dumps([self.state.get(name) for name in ("columns", "directed", "arcs")]),
+        )
         return Items(graph, graph.cached(key, lambda: self.table(graph)))

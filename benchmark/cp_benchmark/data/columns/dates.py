@@ -52,6 +52,11 @@ def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
     return cells.spread(days.reindex(cells.texts.index).to_numpy())
 
 
+def days_in(cells: Cells) -> np.ndarray | None:
+    """Days since 1970 for each row, if the column holds dates."""
+    return _days(cells, None) if Dates().recognises(cells, cells) else None
+
+
 def _field_days(field: Field, cells: Cells) -> np.ndarray:
     return _days(cells, field.get("frozen", {}).get("order", field["order"]))
 

@@ -73,12 +73,15 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
         return dataset
     if path.suffix.lower() in (".graphml", ".gexf"):
         return objects.read_xml(name, path, options)
+    if path.suffix.lower() in folder.TABLES and options.items != "graphs":
+        return folder.read_tables(name, None, path, options)
     if path.suffix.lower() == ".zip":
         return tu.read_zip(name, path)
     readers = {".mat": matrices.read_mat, ".npz": matrices.read_npz}
     if path.suffix.lower() not in readers:
         raise InputError(
-            f"{path} is not a graph: give a folder with nodes.csv and edges.csv, or a .mat, .npz, "
-            ".graphml, .gexf or TU .zip file. Pickled formats such as .pt are never opened"
+            f"{path} is not a graph: give a folder with nodes.csv and edges.csv, an edge list, "
+            "or a .mat, .npz, .graphml, .gexf or TU .zip file. Pickled formats such as .pt are "
+            "never opened"
         )
     return readers[path.suffix.lower()](name, path, options.items)

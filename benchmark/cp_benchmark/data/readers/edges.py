@@ -26,6 +26,7 @@ from cp_plugins.errors import InputError
 _ENDS = ("source", "target")
 _BY_DEFAULT = (["0", "1"], ["_c0", "_c1"], ["v1", "v2"])  # what pandas, Spark and R call them
 _TIMES = 1e8  # a third column above this holds times
+_SUMMED_UP = ("nodes", "labels")  # the items for which edges' columns become the nodes' features
 _REMEDY = ". To leave out such edges, pass --drop-unknown"
 
 
@@ -38,7 +39,7 @@ class Edges:
     """What to raise if the first row turns out not to be an edge."""
     labels: pd.Categorical | None = None
     columns: dict[str, Values] | None = None
-    """The edges' own features. They, labels and ids are read only if edges are classified."""
+    """The edges' own columns. Labels and ids are read only if edges are classified."""
     ids: np.ndarray | None = None
 
     @property
@@ -132,6 +133,34 @@ def _own_ids(table: Table) -> np.ndarray | None:
     return None
 
 
+def _readable(table: Table, names: list[str], options: ReadOptions) -> dict[str, Values]:
+    """The columns that can say something of the nodes. One that cannot be read is left out."""
+    categorical = set(map(tidy, options.categorical))
+    names = [name for name in names if name != "id"]
+    columns: dict[str, Values] = {}
+    for group in (names, *([name] for name in names)):  # together, they show the decimal mark
+        try:
+            missing = [name for name in group if name not in columns]
+            columns |= cells.read_columns(table, missing, categorical, options.decimal, options)
+        except InputError as error:
+            table.notes += [str(error)] if group is not names else []
+    return columns
+
+
+def mentioned_ids(edges: Edges) -> pd.DataFrame:
+    """The table of nodes for an edge list that comes alone."""
+    table = edges.table
+    if not len(table):
+        raise table.error(None, "there are no edges below the header")
+    ends = [required(table, *pair) for pair in zip(edges.ends, _ENDS, strict=True)]
+    counts = pa.concat_arrays(list(map(cells.keys, ends))).to_pandas().value_counts(sort=False)
+    if edges.no_header:  # a header that was not recognised would pass for an edge
+        first = [cells.first(cells.keys(end)) for end in ends]
+        if not all(node.isdecimal() for node in first) and counts[first].max() == 1:
+            raise edges.no_header
+    return pd.DataFrame({"id": counts.index.sort_values()})
+
+
 def join(
     edges: Edges, ids: pa.Array, nodes: Path, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -155,7 +184,7 @@ def join(
         )
         table.keep(np.asarray(known))
         ends = ends[:, known]
-    others = [n for n in table.columns if n not in ("", *edges.ends, *map(tidy, options.ignore))]
+    others = [n for n in table.columns if n not in ("", *edges.ends, *options.unread)]
     if options.items == "edges" and (label := column_for("label", table, others, options)):
         edges.labels = read_classes(table, label)
         others.remove(label)
@@ -167,6 +196,9 @@ def join(
         unused = []
         categorical = set(map(tidy, options.categorical))
         edges.columns = cells.read_columns(table, own, categorical, options.decimal, options)
+    elif options.edge_columns and options.items in _SUMMED_UP and not edges.no_header:
+        edges.columns = _readable(table, unused, options)
+        unused = [other for other in unused if other not in edges.columns]
     if unused:
         table.notes.append(f"{table.path.name}: ignored the columns {', '.join(unused)}")
     return ends, None if name is None else _weights(table, name, ends, options)

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data.dataset import Dataset, assemble, table_of
+from cp_benchmark.data.dataset import Dataset, EdgeRows, assemble, table_of
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import MAX_CLASSES as MAX_CLASSES
-from cp_benchmark.data.readers.edges import join, read_edges, scope
+from cp_benchmark.data.readers.edges import join, mentioned_ids, read_edges, scope
 from cp_benchmark.data.readers.graph_sets import as_set
 from cp_benchmark.data.readers.nodes import read_nodes
 from cp_benchmark.data.readers.options import ReadOptions
@@ -20,6 +20,8 @@ from cp_plugins.errors import InputError
 Rows: TypeAlias = Path | pd.DataFrame
 # Groups from the most to the least certain. A folder of parts may have no suffix.
 _SUFFIXES = ((".csv", ".tsv", ".parquet"), (".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ""))
+TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+"""The suffixes of a file that holds one table."""
 _OTHER_NAMES = {"nodes": ("vertices",), "edges": ("relationships", "links")}
 
 
@@ -36,8 +38,8 @@ def find(folder: Path, stem: str) -> Path | None:
 
 def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
     node_file, edge_file = find(folder, "nodes"), find(folder, "edges")
-    if node_file is None or edge_file is None:
-        missing = "nodes" if node_file is None else "edges"
+    if edge_file is None or (node_file is None and options.items == "graphs"):
+        missing = "edges" if edge_file is None else "nodes"
         raise InputError(f"{folder} has no {missing}.csv (or .tsv, .txt or .parquet)")
     graph_file = find(folder, "graphs")
     if graph_file and graph_file.is_file() and options.items != "graphs":
@@ -49,7 +51,7 @@ def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
 
 def read_tables(
     name: str,
-    node_table: Rows,
+    node_table: Rows | None,
     edge_table: Rows,
     options: ReadOptions,
     graph_table: Rows | None = None,
@@ -57,12 +59,15 @@ def read_tables(
     def place(part: str, rows: Rows) -> tuple[Path, pd.DataFrame | None]:
         return (Path(f"{name} {part}"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
 
-    edges, (node_file, node_frame) = (
-        read_edges(*place("edges", edge_table), options),
-        place("nodes", node_table),
-    )
+    edges = read_edges(*place("edges", edge_table), options)
     scoped = scope(edges, options)
-    nodes = read_nodes(node_file, node_frame, options, edges.mentioned, scoped)
+    if node_table is None:
+        node_file, node_frame = place("nodes", mentioned_ids(edges))
+        nodes = read_nodes(node_file, node_frame, ReadOptions(), [pa.array([])])
+        nodes.table.notes = ["there is no table of nodes, so they are those that the edges name"]
+    else:
+        node_file, node_frame = place("nodes", node_table)
+        nodes = read_nodes(node_file, node_frame, options, edges.mentioned, scoped)
     ends, weights = join(edges, nodes.ids, node_file, options)
     pa.default_memory_pool().release_unused()
     dataset = assemble(name, None, len(nodes.ids), ends, weights)
@@ -71,6 +76,8 @@ def read_tables(
     dataset.columns, dataset.train_mask = nodes.columns, nodes.train_mask
     dataset.notes = nodes.table.notes + edges.table.notes + dataset.notes
     dataset.date_order = options.dates
+    dataset.has_node_table = node_table is not None
+    dataset.edges = EdgeRows(ends, edges.columns) if edges.columns else None
     if (
         nodes.labels is not None
         and not options.label_column
@@ -82,6 +89,7 @@ def read_tables(
         dataset.graph.forget_direction()
     if options.items == "edges":
         dataset.items = table_of(name, ends.shape[1], edges.labels, edges.ids, edges.columns)
+        dataset.items.date_order = options.dates
         dataset.graph = dataset.graph.with_items(pairs=ends.astype(int))
     if options.items == "graphs":
         as_set(

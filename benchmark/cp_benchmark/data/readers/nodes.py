@@ -26,7 +26,7 @@ from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, Table, read_table, tidy
 from cp_plugins.findings import Finding
 
-_MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
+MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
 _MANY = 10  # rows; among fewer, every class may really have one node
 
 
@@ -179,9 +179,14 @@ def read_nodes(
         table.columns[id_name] = within_graphs(table, graph_name, id_name, "id")
     refuse_stray_rows(table, [id_name], lambda node: any(cells.has(end, node) for end in mentioned))
     ids = cells.keys(required(table, id_name, "id"))
-    ignored = {id_name, graph_name, *map(tidy, options.ignore)}
+    ignored = {id_name, graph_name, *options.unread}
     names = [name for name in table.columns if name not in ignored and not name.endswith(":ignore")]
-    reserved = {*options.features, *map(tidy, options.categorical), *("y" if "x" in names else "")}
+    reserved = {
+        *options.features,
+        *options.dividing,
+        *map(tidy, options.categorical),
+        *("y" if "x" in names else ""),
+    }
     free = names if options.label_column else [name for name in names if name not in reserved]
     several = options.items == "labels"
     flags = flag_columns(free, options) if several else []
@@ -213,7 +218,8 @@ def read_nodes(
         sets = from_flags(table, {k: columns.pop(k) for k in flags}, np.flatnonzero(first))
     elif several and labels is not None:
         sets, labels = from_lists(table, labels, options), None
-    splits = [name for name in _MASKS if name in columns and name not in options.features]
+    kept = {*options.features, *options.dividing}
+    splits = [name for name in MASKS if name in columns and name not in kept]
     masks = {name: columns.pop(name) for name in splits if options.schema > 1}
     if masks:
         table.notes.append(f"{path.name}: {', '.join(masks)} are splits, and not features")

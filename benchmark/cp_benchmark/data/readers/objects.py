@@ -10,6 +10,7 @@ import pandas as pd
 from cp_benchmark.data.dataset import Dataset, named, table_of
 from cp_benchmark.data.readers.folder import read_tables
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.table import NoHeaderError
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
 from cp_plugins.graph.items import count_items
@@ -88,7 +89,11 @@ def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
     if is_networkx(graph):
         return _read_networkx(name, graph, options)
     if isinstance(graph, pd.DataFrame):
-        raise InputError(f"the {name} is one data frame: give a pair, (nodes, edges)")
+        try:
+            return read_tables(name, None, graph, options)
+        except NoHeaderError as error:
+            cause = f"the {name} is one data frame: give a pair, (nodes, edges), or an edge list"
+            raise InputError(f"{cause}. {error}") from None
     tables = isinstance(graph, tuple | list) and all(
         isinstance(p, pd.DataFrame | str | Path) for p in graph
     )

@@ -1,12 +1,35 @@
 """What the user can say about how tables are read."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from cp_benchmark.data.readers.table import tidy
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry.specs import ITEMS
 
 MERGES = ("max", "min", "mean", "sum")
+
+
+_CONDITION = re.compile(r"([^<>=!]+)(>=|<=|!=|==?|<|>)([^<>=].*)", re.DOTALL)
+
+
+class Condition(NamedTuple):
+    column: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        found = _CONDITION.fullmatch(str(text).strip())
+        if not found:
+            raise ConfigError(
+                f"a split is COLUMN=VALUE, COLUMN<VALUE or COLUMN>=VALUE, not {text!r}. In a "
+                "shell, put it in quotes"
+            )
+        column, sign, value = (part.strip() for part in found.groups())
+        return cls(tidy(column), sign.replace("==", "="), value.strip("'\""))
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,14 @@ class ReadOptions:
     graph_column: Sequence[str] = ()
     items: str = "nodes"
     """What the labels belong to, as the head's spec has it."""
+    split: str | None = None
+    """On one graph, which rows are the target, such as ``joined>=2024-01-01``."""
+    time: str | None = None
+    """The column that says when each row came."""
+    group: str | None = None
+    """The column whose values are held out whole."""
+    edge_columns: bool = True
+    """Whether features are made from the edges' columns. A stored config keeps what it had."""
 
     def __post_init__(self) -> None:
         for key, field in self.__dataclass_fields__.items():
@@ -45,5 +76,17 @@ class ReadOptions:
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
         if self.items not in ITEMS:
             raise ConfigError(unknown("kind of item", self.items, ITEMS))
+        if self.split is not None:
+            Condition.parse(self.split)
         if self.merge not in (None, *MERGES):
             raise ConfigError(unknown("merge rule", self.merge, MERGES))
+
+    @property
+    def dividing(self) -> set[str]:
+        """The columns that ``split``, ``time`` and ``group`` name. They are read if ignored too."""
+        split = self.split and Condition.parse(self.split).column
+        return {tidy(name) for name in (split, self.time, self.group) if name}
+
+    @property
+    def unread(self) -> set[str]:
+        return set(map(tidy, self.ignore)) - self.dividing

@@ -1,0 +1,140 @@
+"""On one graph: the columns that say which rows are the target, when each came, and its group."""
+
+import operator
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cp_benchmark.data.columns.base import Cells
+from cp_benchmark.data.columns.dates import days_in
+from cp_benchmark.data.dataset import Dataset, Values, table_of
+from cp_benchmark.data.edge_columns import TIME_NAME
+from cp_benchmark.data.readers.cells import folded
+from cp_benchmark.data.readers.options import Condition
+from cp_benchmark.data.readers.table import tidy
+from cp_plugins.errors import InputError, listed, unknown
+from cp_plugins.graph.surroundings import surroundings
+
+_SIGNS = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_DAY = 86_400  # seconds
+_EPOCH_SECONDS = (1e8, 1e10)  # from 1973 to 2286
+_LATER = 0.9  # the chance that a target row is later than a source row, for a column to be the time
+
+
+def _built_in(dataset: Dataset, name: str) -> Values | None:
+    if name == "degree":
+        return surroundings(dataset.graph).degrees.astype(float)
+    if (ids := dataset.keys.get(name)) is None:
+        return None
+    numbers = pd.to_numeric(ids, errors="coerce")
+    return pd.Categorical(ids) if np.isnan(numbers).any() else numbers.astype(float)
+
+
+def column(dataset: Dataset, name: str, flag: str) -> Cells:
+    """One of the classified rows' columns, their ids, or their ``degree``."""
+    rows = dataset.rows
+    own = rows.columns or {}
+    name = tidy(name)
+    if name in own:
+        return Cells(rows, name, [])
+    if (values := _built_in(dataset, name)) is None:
+        names = [*own, *dataset.keys, "degree"]
+        raise InputError(f"{flag}: {dataset.name} has an {unknown('column', name, names)}")
+    return Cells(table_of(dataset.name, len(values), columns={name: values}), name, [])
+
+
+def times_in(cells: Cells) -> np.ndarray | None:
+    return cells.column.astype(float) if cells.numeric else days_in(cells)
+
+
+def _units_per_day(times: np.ndarray) -> float | None:
+    """If these numbers count seconds, or thousandths of them and so on, since 1970."""
+    for factor in (1, 1e3, 1e6, 1e9):
+        if _EPOCH_SECONDS[0] < np.nanmedian(times) / factor < _EPOCH_SECONDS[1]:
+            return _DAY * factor
+    return None
+
+
+def as_days(cells: Cells) -> np.ndarray | None:
+    """Days since 1970, if the column holds dates or counts from then."""
+    if not cells.numeric:
+        return days_in(cells)
+    units = None if cells.blank.all() else _units_per_day(cells.column)
+    return None if units is None else cells.column.astype(float) / units
+
+
+def _day_of(text: str, cells: Cells) -> float | None:
+    typed = f"{text}-01-01" if text.isdecimal() and len(text) == 4 else text
+    table = table_of("--split", 1, columns={cells.name: pd.Categorical([typed])})
+    table.date_order = cells.dataset.date_order
+    days = days_in(Cells(table, cells.name, []))
+    return None if days is None else float(days[0])
+
+
+def _matching(cells: Cells, condition: Condition) -> np.ndarray:
+    _, sign, text = condition
+    compare = _SIGNS[sign]
+    number = _FLAGS.get(text.lower(), pd.to_numeric(text, errors="coerce"))
+    if cells.numeric and not np.isnan(number):
+        return compare(cells.column, cells.column.dtype.type(number))
+    if (days := as_days(cells)) is not None and (day := _day_of(text, cells)) is not None:
+        return compare(days, day)
+    if cells.numeric or days is not None:
+        kind = "numbers" if cells.numeric else "dates"
+        raise InputError(f"--split: column {cells.name!r} has {kind}, and {text!r} is not one")
+    values = cells.categories.categories
+    if sign not in ("=", "!="):
+        numbers = np.append(pd.to_numeric(values, errors="coerce"), np.nan)
+        if np.isnan(number) or np.isnan(numbers[:-1]).any():
+            raise InputError(f"--split: column {cells.name!r} has text, which only = can divide")
+        return compare(numbers[cells.categories.codes], number)
+    same = values == text if text in values else values.map(folded) == folded(text)
+    if not same.any():
+        raise InputError(
+            f"--split: no row has {text!r} in {cells.name!r}. It has {listed(list(values))}"
+        )
+    return compare(np.append(same, False)[cells.categories.codes], True)
+
+
+def matching_rows(dataset: Dataset, split: str, notes: list[str]) -> np.ndarray:
+    condition = Condition.parse(split)
+    cells = column(dataset, condition.column, "--split")
+    rows = _matching(cells, condition) & ~cells.blank
+    if not rows.any() or rows.all():
+        raise InputError(f"--split: {'every' if rows.any() else 'no'} row has {split}")
+    if blank := int(cells.blank.sum()):
+        notes.append(f"{blank:,} rows have no {cells.name!r}, and so are not in the target")
+    return rows
+
+
+def _later(times: np.ndarray, source: np.ndarray, target: np.ndarray) -> float:
+    """The chance that a target row is later than a source row."""
+    then = np.sort(times[source & ~np.isnan(times)])
+    now = times[target]
+    if len(np.unique(then)) < 2 or 2 * len(then) < source.sum():
+        return 0.0
+    return float(np.mean(np.where(np.isnan(now), 0, np.searchsorted(then, now)) / len(then)))
+
+
+def _dated(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    for name in dataset.rows.columns or {}:
+        cells = Cells(dataset.rows, name, [])
+        times = cells.column if cells.numeric and TIME_NAME.fullmatch(name) else as_days(cells)
+        if times is not None:
+            yield name, times.astype(float)
+
+
+def evident_time(dataset: Dataset, source: np.ndarray, target: np.ndarray) -> str | None:
+    """The column of times by which nearly all of the target comes after the source, if any."""
+    chances = {name: _later(times, source, target) for name, times in _dated(dataset)}
+    best = max(chances, key=chances.__getitem__, default=None)
+    return best if best is not None and chances[best] >= _LATER else None
