@@ -1,4 +1,4 @@
-"""``cpgda label`` for Python: two graphs in, a data frame of labels out."""
+"""``cpgda label`` for Python: one graph or two in, a data frame of labels out."""
 
 import html
 import warnings
@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.arrangements import ARRANGEMENTS
+from cp_benchmark.data.loading import load_any_task, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
-from cp_benchmark.data.task import Task, load_task
+from cp_benchmark.data.task import Task
 from cp_benchmark.report import render, sections_of, write_report
 from cp_benchmark.runs import adapting, checks, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
@@ -54,6 +55,8 @@ def _node_table(graph: Any) -> pd.DataFrame | None:
 
 def _edges_first(graph: Any) -> Any:
     """For finding the edges' own ids."""
+    if isinstance(graph, pd.DataFrame):
+        return graph, None
     return graph[::-1] if isinstance(graph, tuple | list) else None
 
 
@@ -86,7 +89,9 @@ def _frame(
     frame = pd.DataFrame(columns)
     for key in frame.columns.intersection(["id", "source", "target"]):
         tables = _edges_first(graph) if key == "id" and "source" in frame else graph
-        if ids := _originals(tables, frame[key].tolist(), [*options.id_column, "id"], key != "id"):
+        if key != "id" and isinstance(graph, pd.DataFrame):
+            tables = graph, None
+        if ids := _originals(tables, frame[key].tolist(), [*options.id_column, key], key != "id"):
             frame[key] = ids
     if values := model.metadata_.get("class_values"):
         frame["label"] = frame["label"].map(
@@ -214,7 +219,7 @@ class Labels:
 
 def label(
     source: Any,
-    target: Any,
+    target: Any = None,
     *,
     known: Any = None,
     shares: str | Mapping[Any, float] | None = None,
@@ -233,6 +238,7 @@ def label(
 ) -> Labels:
     """Train ``auto`` on the source, or a list of sources, and label the target.
 
+    Without a target, it is the source's own unlabelled rows, or those that ``split`` names.
     A graph is a pair of data frames or paths (nodes, edges), a networkx graph, a PyG ``Data``, a
     path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
     or mappings from one to the other. ``options`` are those of ``ReadOptions``.
@@ -240,12 +246,16 @@ def label(
     registry = make_registry(plugins)
     pooled = {"candidates": candidate, "without": without}
     params = {**{name: value for name, value in pooled.items() if value}, **(params or {})}
+    notes: list[str] = []
+    if head == DEFAULT_HEAD:
+        head = suited_head(source, known, notes)
     config = Config("auto", backbone, params=params, head=head)
     sets = coverage is not None or calibration is not None or per_class
     given = [*params, *["shares"] * (shares is not None)]
-    checks.refuse_ignored(Recipe(config, registry), given, sets)
+    checks.refuse_ignored(Recipe(config, registry, one_graph=target is None), given, sets)
     read = _options(options | {"items": registry.get("head", head).items})
-    task = load_task(source, target, read, registry, known=known, calibration=calibration)
+    task = load_any_task(source, target, read, registry, known=known, calibration=calibration)
+    task.notes[:0] = notes
     if shares is not None:
         config = runner.with_shares(config, shares, task)
     outcome = runner.run(
@@ -257,4 +267,5 @@ def label(
     if typed and values and all(isinstance(value, int | float) for value in values):
         model.metadata_["class_values"] = values
     _warn(outcome.result)
-    return Labels(_frame(columns, target, model, read), outcome.result, model, (task, outcome))
+    frame = _frame(columns, source if target is None else target, model, read)
+    return Labels(frame, outcome.result, model, (task, outcome))

@@ -61,10 +61,9 @@ class Estimator(Predictor):
         ``known`` maps target nodes to labels, which are trained on and
         then never scored. A batched fit saves its state to ``checkpoint``, and resumes from it.
         """
-        recipe = self.recipe()
+        recipe = self.recipe(one_graph=isinstance(target, Split))
         device = resolve_device(self.device)
         seed = int(_SEED.parse(self.seed))
-        recipe.settle_graphs(one_graph=isinstance(target, Split))
         if not recipe.method.source_free:
             prepare = one_graph.prepare if isinstance(target, Split) else preparing.prepare
             data = prepare(recipe, source, target, seed, device, known)

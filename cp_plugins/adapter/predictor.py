@@ -81,11 +81,13 @@ class Predictor(BaseEstimator):
         self.plugins = plugins
         self.head = head
 
-    def recipe(self) -> Recipe:
+    def recipe(self, one_graph: bool | None = None) -> Recipe:
         """Check the choices and fill in the defaults."""
         choices = {key: getattr(self, key) for key in Config.__dataclass_fields__}
         config = Config(**{**choices, "params": self.params or {}})
-        return Recipe(config, make_registry(self.plugins))
+        if one_graph is None and self.one_graph_:
+            one_graph = True
+        return Recipe(config, make_registry(self.plugins), one_graph)
 
     def set_params(self, **params: Any) -> Self:
         """``params__NAME`` sets one entry of ``params``."""

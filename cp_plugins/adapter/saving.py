@@ -76,7 +76,7 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     """An estimator of this class. ``where`` has its device and plugins."""
     version = header.get("format_version", storage.VERSIONS["model"])
     estimator = kind(**header["config"], seed=header["seed"], **where)
-    recipe = estimator.recipe()
+    recipe = estimator.recipe(header.get("one_graph") or None)
     names = header.get("candidates") or released_candidates(recipe.head)
     recipe.pooling = recipe.pooling.restored(names, recipe.head, recipe.registry)
     classes = np.array(header["classes"])

@@ -90,9 +90,14 @@ def training_views(
         return
     groups = np.arange(len(source.labelled)) if source.groups is None else source.groups
     drawn = rng.permutation(np.unique(groups[rows]))
+    # Where the target's rows have fewer labelled neighbours, some folds see fewer labels too.
+    near = surroundings(source.graph).share_of(source.labelled)
+    ratio = (near[target.in_play].mean() + 1e-6) / (near[rows].mean() + 1e-6)
+    kept = np.linspace(max(2 * ratio - 1, ratio / 2), 1, count)
     for fold in range(min(count, len(drawn))):
         hidden = np.isin(groups, drawn[fold::count])
-        yield rows[hidden[rows]], source.labelled & ~hidden
+        seen = rng.random(len(groups)) < kept[fold]
+        yield rows[hidden[rows]], source.labelled & ~hidden & seen
 
 
 def training_evidence(

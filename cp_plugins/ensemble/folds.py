@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -19,7 +20,12 @@ from cp_plugins.graph.surroundings import surroundings
 Scheme = Literal["time", "group", "resemblance"]
 
 _PLENTY = 1500  # held-out labels; with fewer, further folds follow
+_SMALL = 500  # a fold is no larger than the target, unless that has under this many rows
+_SPARED = 10  # or unless one label in so many makes a fold that needs no others
 _MOST_FOLDS = 4
+_CLUMPING = (0, 2, 6, 18)  # smoothings of the random part of a draw
+_CLUMP_SIZE = 2.0  # that part's deviation after any, which is near a Gumbel variable's before
+_CLOSE = 0.05  # in the share of a row's neighbours that have labels
 _COMPARED = 5000  # rows of each side that teach what tells them apart
 _COLUMNS = 64  # the fullest features; rarer ones count by how familiar they are
 _INVERSE_PENALTY = 0.05
@@ -111,22 +117,55 @@ def _weights(odds: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return weights / weights[rows].mean()
 
 
+def _drawn(
+    source: Domain,
+    target: Domain,
+    odds: np.ndarray,
+    keys: np.ndarray,
+    size: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The labelled rows in the order of a draw with chances in proportion to the odds.
+
+    A target that hangs together has few labelled neighbours. So the draw is made in clumps, as
+    large as leave its first ``size`` rows with about as few.
+    """
+    rows = source.training_rows
+    around = surroundings(source.graph)
+    sizes = np.bincount(keys[rows]).clip(1)
+    wanted = around.share_of(source.labelled)[target.in_play].mean()
+    noise = rng.gumbel(size=keys.max() + 1).astype(np.float32)[keys, None]
+    best, least = rows, np.inf
+    for steps in np.diff(_CLUMPING, prepend=0):
+        for _ in range(steps):
+            noise = (noise + around.mean(noise)) / 2
+        own = noise[rows, 0]
+        if steps:  # by rank, or rows with few neighbours would keep the extremes
+            own = _CLUMP_SIZE * ndtri(rankdata(own) / (len(rows) + 1))
+        priority = np.bincount(keys[rows], odds[rows] + own) / sizes
+        order = rows[np.lexsort((keys[rows], -priority[keys[rows]]))]
+        excess = around.share_of(source.hiding(order[:size]).labelled)[order[:size]].mean() - wanted
+        if abs(excess) < least:
+            best, least = order, abs(excess)
+        if excess < _CLOSE:
+            break
+    return best
+
+
 def choose_folds(source: Domain, target: Domain, share: float, seed: int, scheme: Scheme) -> Folds:
     """The first fold has about this ``share`` of the source's labels."""
     rng = np.random.default_rng(seed)
     rows = source.training_rows
-    size = min(round(share * len(rows)), SAMPLED)
+    enough = max(target.in_play.sum(), _SMALL, min(_PLENTY, len(rows) // _SPARED))
+    size = min(round(share * len(rows)), enough, SAMPLED)
     odds = resemblance(source, target, rng)
     if scheme == "time":
         assert source.times is not None
         keys = np.nan_to_num(source.times, nan=-np.inf)
         order = rows[np.argsort(-keys[rows], kind="stable")]
-    else:  # a draw without replacement, with chances in proportion to the odds
+    else:
         keys = np.arange(len(odds)) if source.groups is None else source.groups
-        sizes = np.bincount(keys[rows], minlength=keys.max() + 1)
-        priority = np.bincount(keys[rows], odds[rows], len(sizes)) / sizes.clip(1)
-        priority += rng.gumbel(size=len(sizes))
-        order = rows[np.lexsort((keys[rows], -priority[keys[rows]]))]
+        order = _drawn(source, target, odds, keys, size, rng)
 
     folds: list[Fold] = []
     done = rows[:0]

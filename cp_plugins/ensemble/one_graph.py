@@ -12,6 +12,7 @@ from torch import nn
 
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.ensemble.folds import Folds
+from cp_plugins.ensemble.offsets import offsets, reliability
 from cp_plugins.ensemble.validation import Tick, centred, checked_score
 from cp_plugins.graph.domain import SAMPLED, Domain
 from cp_plugins.graph.labels import prior_of
@@ -23,10 +24,15 @@ from cp_plugins.registry.pooling import NETWORK
 Scores = dict[str, np.ndarray]
 
 _PRIOR_LABELS = 5  # that a weight's starting value is worth
-_CAUTION = 0.01  # a pull to that value which no number of labels removes
-_BIAS_CAUTION = 0.05
+_CAUTION = 0.05  # a pull to that value which no number of labels removes
+_SCALE_CAUTION = 0.001  # the same for one member's scale, which is far easier to learn
+_BIAS_CAUTION = 1.0  # a class's bias seldom carries over from the held-out rows to the target
+_IMAGINED = 2  # held-out labels of each class, so that a rare one's few are not weighted up wildly
 _ALPHA = 0.2
 _STEPS = 6
+_SHARE_STEPS = 4  # of expectation maximisation; later ones mostly follow the model's faults
+_PRIOR_ROWS = 50  # that the source's class shares are worth in that estimate
+_CLEAR = 2 / 3  # of the labels' variance; a model that explains this much is believed in full
 
 
 def weigh(
@@ -35,19 +41,21 @@ def weigh(
     counts: np.ndarray,
     prior: np.ndarray,
     start: Sequence[float],
+    caution: float = _CAUTION,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights ≥ 0 and the class biases that make the labels likeliest.
 
-    Each label counts as often as ``counts`` says.
+    Each label counts as often as ``counts`` says, and each class as its ``prior`` says.
     """
     first = np.append(start, np.zeros(len(prior)))
     if not len(labels):
         return first[: len(start)], first[len(start) :]
     x = np.stack(scores, axis=2)
+    counts = counts * (prior / (np.bincount(labels, counts, len(prior)) + _IMAGINED))[labels]
     shares = (counts / counts.sum())[:, None]
     truth = np.eye(len(prior))[labels]
-    caution = np.repeat([_CAUTION, _BIAS_CAUTION], [len(start), len(prior)])
-    caution = caution + _PRIOR_LABELS * (shares**2).sum()
+    pulls = np.repeat([caution, _BIAS_CAUTION], [len(start), len(prior)])
+    pulls = pulls + _PRIOR_LABELS * (shares**2).sum()
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias = np.split(theta, [len(start)])
@@ -55,7 +63,7 @@ def weigh(
         residual = shares * (np.exp(log_p) - truth)
         slope = np.append(np.einsum("nc,nck->k", residual, x), residual.sum(0))
         gap = theta - first
-        return caution @ gap**2 / 2 - (shares * truth * log_p).sum(), slope + caution * gap
+        return pulls @ gap**2 / 2 - (shares * truth * log_p).sum(), slope + pulls * gap
 
     bounds = [(0, None)] * len(start) + [(None, None)] * len(prior)
     best = minimize(objective, first, jac=True, bounds=bounds).x
@@ -70,11 +78,30 @@ def settled(pooled: np.ndarray, domain: Domain, prior: np.ndarray) -> np.ndarray
     return centred(np.log(solution.clip(0) + 1e-12), prior)
 
 
+def share_offsets(log_p: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """What brings the target's log probabilities to its estimated class shares.
+
+    A model that tells the classes apart shows a change of shares. A weak one's leaning to a class
+    is more likely its own fault, so its estimate stays near the source's.
+    """
+    log_p = log_p[:: 1 + len(log_p) // SAMPLED]
+    shares = prior
+    for _ in range(_SHARE_STEPS):
+        counts = softmax(log_p + np.log(shares / prior), axis=1).sum(0)
+        shares = (counts + _PRIOR_ROWS * prior) / (len(log_p) + _PRIOR_ROWS)
+    p = np.exp(log_p)
+    explained = p.var(0).sum() / max(p.mean(0) @ (1 - p.mean(0)), 1e-12)
+    shares = prior + min(explained / _CLEAR, 1) * (shares - prior)
+    return reliability(len(log_p)) * offsets(log_p, shares)
+
+
 @dataclass(frozen=True)
 class Weights:
     prior: np.ndarray
     weights: np.ndarray
     """Of the network, and then of each candidate."""
+    scales: np.ndarray
+    """The factor that would calibrate each of them alone. The weights include it."""
     bias: np.ndarray
     smoothing: np.ndarray
     """The weights of a row's pooled scores, and of the ``settled`` ones."""
@@ -92,7 +119,7 @@ class OneGraphEnsemble(Fitted):
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of the answer."""
-        weights = self.state.weights
+        weights = self.state.weights / self.state.scales.clip(1e-9)
         shares = zip([NETWORK, *self.models], weights / (weights.sum() or 1), strict=True)
         return {name: float(share) for name, share in shares if name not in self.without}
 
@@ -140,17 +167,26 @@ class OneGraphEnsemble(Fitted):
             rows = none if stage in self.without else rows
             return weigh(scores, source.labels[rows], folds.weights[rows], prior, start)
 
+        def scale(scores: np.ndarray, rows: np.ndarray) -> float:
+            if "weighting" in self.without or not len(rows) or not (spread := scores.std()):
+                return 1.0
+            given = source.labels[rows], folds.weights[rows], prior
+            return weigh([scores / spread], *given, [min(spread, 1)], _SCALE_CAUTION)[0][0] / spread
+
         count = len(self.models)
         each = [
             np.vstack([network[none], *(scores[name][fold.rows] for fold, scores in pairs)])
             for name in self.models
         ]
         rows = np.concatenate([none, *(fold.rows for fold, _ in pairs)])
-        votes, _ = fitted("weighting", each, rows, [1 / count] * count)
+        scales = np.array([scale(scores, rows) for scores in each])
+        calibrated = [factor * scores for factor, scores in zip(scales, each, strict=True)]
+        votes = scales * fitted("weighting", calibrated, rows, [1 / count] * count)[0]
 
         members = {NETWORK: self._network_scores(network, prior)}
         members |= validated[0] if pairs else dict.fromkeys(self.models, 0 * network)
-        both = [members[NETWORK], np.tensordot(votes, list(members.values())[1:], 1)]
+        own_scale = scale(members[NETWORK][held], held)
+        both = [own_scale * members[NETWORK], np.tensordot(votes, list(members.values())[1:], 1)]
         lead = 0 if NETWORK in self.without else 1 / (count + 1)
         mix, bias = fitted("weighting", [s[held] for s in both], held, [lead, 1 - lead])
         pooled = np.tensordot(mix, both, 1) + bias
@@ -158,9 +194,17 @@ class OneGraphEnsemble(Fitted):
         training = source.hiding(pairs[0][0].hidden) if pairs else source
         steps = [pooled[held], settled(pooled, training, prior)[held]]
         smoothing, last_bias = fitted("smoothing", steps, held, [1, 0])
-        self.state = Weights(prior, np.append(mix[0], mix[1] * votes), bias, smoothing, last_bias)
+        self.state = Weights(
+            prior=prior,
+            weights=np.append(mix[0] * own_scale, mix[1] * votes),
+            scales=np.append(own_scale, scales),
+            bias=bias,
+            smoothing=smoothing,
+            last_bias=last_bias,
+        )
         logits = np.tensordot(smoothing, steps, 1) + last_bias + np.log(prior)
-        return logits, {name: scores[held] + np.log(prior) for name, scores in members.items()}
+        alone = zip(members.items(), self.state.scales, strict=True)
+        return logits, {name: f * scores[held] + np.log(prior) for (name, scores), f in alone}
 
     def forward(self, network: np.ndarray, domain: Domain) -> np.ndarray:
         """Log probabilities, which mean nothing for the rows whose labels the domain has."""

@@ -38,6 +38,10 @@ class Surroundings:
         """A number for each row, which its copies and reverses share. None if it can have none."""
         return None
 
+    def share_of(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, the share of those that touch it that are in this mask."""
+        return self.mean(rows[:, None].astype(np.float32))[:, 0] * (self.degrees > 0)
+
     def solve(self, anchor: np.ndarray, fixed: np.ndarray, alpha: float, steps: int) -> np.ndarray:
         """APPNP's lower-level problem (Eq. 1), with the ``fixed`` rows held at their anchors.
 

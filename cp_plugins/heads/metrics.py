@@ -1,7 +1,7 @@
 """The scores that a suite can ask for beside a head's own."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 
 def _indicators(truth: np.ndarray, classes: int) -> np.ndarray:
@@ -12,6 +12,15 @@ def auc(truth: np.ndarray, probabilities: np.ndarray) -> float | None:
     """Over the classes that some rows have and others lack."""
     columns = zip(_indicators(truth, probabilities.shape[1]).T, probabilities.T, strict=False)
     areas = [roc_auc_score(has, p) for has, p in columns if has.any() and not has.all()]
+    return 100 * float(np.mean(areas)) if areas else None
+
+
+def average_precision(truth: np.ndarray, probabilities: np.ndarray) -> float | None:
+    members = _indicators(truth, probabilities.shape[1]).T
+    classes = [k for k, has in enumerate(members) if has.any() and not has.all()]
+    if len(members) == 2 and truth.ndim == 1:
+        classes = sorted(classes, key=lambda k: members[k].sum())[:1]
+    areas = [average_precision_score(members[k], probabilities[:, k]) for k in classes]
     return 100 * float(np.mean(areas)) if areas else None
 
 

@@ -191,5 +191,5 @@ def build(
 ) -> Method:
     """The form that suits the graphs. Several labels a row have only the one."""
     if parts.one_graph and parts.recipe.head.exclusive:
-        return OneGraphAuto(parts, **network)
+        return OneGraphAuto(parts, shares, **network)
     return Auto(parts, shares, **network)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 from torch import Tensor
 
 from cp_plugins.ensemble.decision import tilted, tilts
-from cp_plugins.ensemble.one_graph import OneGraphEnsemble, Scores
+from cp_plugins.ensemble.one_graph import OneGraphEnsemble, Scores, share_offsets
+from cp_plugins.ensemble.stated import ESTIMATE
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.sampling import Roots
@@ -22,7 +24,9 @@ from cp_plugins.nn.latest import Latest
 
 
 @dataclass(frozen=True)
-class CloseCalls:
+class Adaptation:
+    offsets: np.ndarray
+    """For the target's class shares."""
     tilts: np.ndarray
 
 
@@ -30,15 +34,16 @@ class OneGraphAuto(Pooled):
     reads_labels = True
     _validated: list[Scores]
 
-    def __init__(self, parts: Parts, **network: Any) -> None:
+    def __init__(self, parts: Parts, shares: str, **network: Any) -> None:
         if parts.head is None:
             super().__init__(parts, Plus(parts, **network))
         else:
             super().__init__(parts, Headed(parts, partial(Plus, **network)))
+        self.estimates_shares = shares == ESTIMATE
         pooling = parts.recipe.pooling
         models = {spec.name: parts.candidate(spec) for spec in pooling.candidates}
         self.ensemble = OneGraphEnsemble(models, pooling.without)
-        self.close_calls = Frozen(CloseCalls)
+        self.adaptation = Frozen(Adaptation)
 
     def _forget(self) -> None:
         self._latest = Latest()
@@ -68,20 +73,26 @@ class OneGraphAuto(Pooled):
             graph, lambda: self.ensemble(self._network_logits(graph), Domain.seen(graph))
         )
 
-    def _close_calls(self, graph: Graph) -> CloseCalls:
+    def _adaptation(self, graph: Graph) -> Adaptation:
         log_p = self._posterior(graph)[~Domain.seen(graph).labelled]
-        settle = len(log_p) and "close-calls" not in self.ensemble.without
-        return CloseCalls(tilts(log_p) if settle else np.zeros(self.classes))
+        without = self.ensemble.without
+        offsets = close_calls = np.zeros(self.classes)
+        if len(log_p) and self.estimates_shares and "offsets" not in without:
+            offsets = share_offsets(log_p, self.ensemble.state.prior)
+        if len(log_p) and "close-calls" not in without:
+            close_calls = tilts(log_softmax(log_p + offsets, axis=1))
+        return Adaptation(offsets, close_calls)
 
     def freeze(self, graph: Graph) -> None:
         self.network.freeze(graph)
-        self.close_calls.state = self._close_calls(graph)
+        self.adaptation.state = self._adaptation(graph)
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
         if not self.ensemble.fitted or isinstance(graph, Roots):
             return self.network.logits(graph, domain)
-        close_calls = self.close_calls.or_else(lambda: self._close_calls(graph))
-        logits = tilted(self._posterior(graph), close_calls.tilts)
+        adaptation = self.adaptation.or_else(lambda: self._adaptation(graph))
+        log_p = log_softmax(self._posterior(graph) + adaptation.offsets, axis=1)
+        logits = tilted(log_p, adaptation.tilts)
         return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
 
     def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:

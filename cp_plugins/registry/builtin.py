@@ -114,6 +114,7 @@ def cp_methods() -> list[MethodSpec]:
             own_head=True,
             directed=True,
             pools=True,
+            one_graph_defaults={"xi": 0.0},  # its rows' features mean the same, and classes shift
             summary="cp-plus, logistic regressions and boosted trees, weighted by the evidence",
             defaults={
                 **_PLUS.defaults,
@@ -179,6 +180,12 @@ def cp_candidates() -> list[CandidateSpec]:
             f"{home}.trees:Trees",
             "Boosted trees on own features, any neighbours' means and the degree",
             most_labels=30,  # each label takes a forest
+        ),
+        CandidateSpec(
+            "smoothed",
+            f"{home}.smoothed:Smoothed",
+            "A linear head on one pass of APPNP",
+            items=("nodes",),
         ),
         _on_labels(
             "propagation",
@@ -457,6 +464,12 @@ def cp_metrics() -> list[MetricSpec]:
     home = "cp_plugins.heads.metrics"
     return [
         MetricSpec("auc", f"{home}:auc", "Each class against the rest, averaged", title="AUC"),
+        MetricSpec(
+            "ap",
+            f"{home}:average_precision",
+            "Of the rarer of two classes, or each class's, averaged",
+            title="Average precision",
+        ),
         MetricSpec(
             "top-k",
             f"{home}:top_k",

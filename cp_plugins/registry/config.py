@@ -66,10 +66,14 @@ class Recipe:
     and a backbone's whose name is taken, are ``OWNER.NAME``; the bare name serves if unambiguous.
     """
 
-    def __init__(self, config: Config, registry: Registry) -> None:
+    def __init__(self, config: Config, registry: Registry, one_graph: bool | None = None) -> None:
+        """``one_graph`` says whether the source and the target share a graph, if that is known."""
         self.registry = registry
+        self.one_graph = one_graph
         self.method: MethodSpec = registry.get("method", config.method)
         self.head = self._choose_head(config)
+        if one_graph:
+            self._check_one_graph()
         self.backbone = self._choose_backbone(config)
         self.cascade = self._choose_cascade(config)
         self.transforms: list[Spec] = [
@@ -93,15 +97,11 @@ class Recipe:
         if self.no_batches and self.values["sampling"] not in (AUTO, "full"):
             raise ConfigError(f"{self.method.name} cannot train in batches: {self.no_batches}")
 
-    def settle_graphs(self, one_graph: bool) -> None:
-        """Once it is known whether the source and the target share a graph."""
-        if one_graph and not self.head.kind.on_one_graph:
+    def _check_one_graph(self) -> None:
+        if not self.head.kind.on_one_graph:
             raise ConfigError(f"the head {self.head.name} needs a source and a separate target")
-        if one_graph and self.method.no_split:
+        if self.method.no_split:
             raise ConfigError(f"{self.method.name} needs two graphs: {self.method.no_split}")
-        added = [spec.name for spec in self.pooling.added]
-        without = sorted(self.pooling.without)
-        self.pooling = pooling.choose(added, without, self.head, self.registry, one_graph)
 
     @property
     def no_batches(self) -> str:
@@ -192,7 +192,7 @@ class Recipe:
         given = {**self._defaults, **config.params} if self.method.pools else {}
         added = _names(given.get("candidates") or None)
         without = _names(given.get("without") or None)
-        return pooling.choose(added, without, self.head, self.registry)
+        return pooling.choose(added, without, self.head, self.registry, self.one_graph)
 
     @property
     def _defaults(self) -> dict[str, Value]:
@@ -208,6 +208,7 @@ class Recipe:
             **method.defaults,
             **{name: v for key in lists for name, v in method.align_defaults[key].items()},
             **(method.backbone_defaults if self.backbone else {}),
+            **(method.one_graph_defaults if self.one_graph else {}),
             **self.head.defaults,
         }
 
@@ -220,7 +221,8 @@ class Recipe:
             for name in registry.names(kind):
                 for param in registry.get(kind, name).params:
                     known |= {param.name, f"{name}.{param.name}"}
-        groups = (method.defaults, method.backbone_defaults, *method.align_defaults.values())
+        groups = [method.defaults, method.backbone_defaults, method.one_graph_defaults]
+        groups += method.align_defaults.values()
         for what, names, valid in (
             ("parameter", [key for group in groups for key in group], known | {*self.declared}),
             (

@@ -37,7 +37,7 @@ class ItemKind:
 
 
 ITEM_KINDS = {
-    "nodes": ItemKind(_ON_NODES, on_nodes=True, on_one_graph=_WITH_LABELS),
+    "nodes": ItemKind(_ON_NODES, on_nodes=True, on_one_graph=("smoothed", *_WITH_LABELS)),
     "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False, on_one_graph=_ON_NODES),
     "edges": ItemKind(_USUAL, directed=True, on_one_graph=_WITH_LABELS),
     "pairs": ItemKind(_USUAL, rows_are_given=False),

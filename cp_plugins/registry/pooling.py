@@ -20,7 +20,7 @@ STAGES = (
     "temperature",
 )
 """The stages of the ensemble for classes that can be left out, to see what each adds."""
-_ONE_GRAPH_STAGES = ("cross-validation", "weighting", "smoothing", "close-calls")
+_ONE_GRAPH_STAGES = ("cross-validation", "weighting", "smoothing", "offsets", "close-calls")
 
 
 @dataclass(frozen=True)

@@ -210,6 +210,8 @@ class MethodSpec(Spec):
     """Set if it pools ``Recipe.candidates``, which its ``candidates`` and ``without`` choose."""
     no_split: str = ""
     """Why the source and the target cannot be rows of one graph; empty if they can."""
+    one_graph_defaults: Mapping[str, Value] = field(default_factory=dict)
+    """More defaults, for when they are."""
 
     def takes(self, head: HeadSpec) -> bool:
         if not self.no_head:

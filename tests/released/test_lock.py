@@ -48,7 +48,9 @@ def test_names_and_signatures(release):
         value = pkgutil.resolve_name(name)
         if then is None:
             continue
-        now = signature(value)
+        required = {name for name, _, default in then if default == "required"}
+        # An argument that has become optional breaks no program.
+        now = [[*p[:2], "required"] if p[0] in required else p for p in signature(value)]
         assert [p for p in then if p not in now] == [], name
         ordered = [p for p in then if "POSITIONAL" in p[1]]
         assert now[: len(ordered)] == ordered, name
@@ -63,7 +65,7 @@ def test_flags(command, released):
         assert (now[name]["default"], now[name]["switch"]) == (then["default"], then["switch"])
         assert set(then["choices"]) <= set(now[name]["choices"]), name
     required = [[n for n, flag in side.items() if flag["required"]] for side in (now, released)]
-    assert required[0] == required[1]
+    assert set(required[0]) <= set(required[1])
 
 
 @pytest.mark.parametrize(

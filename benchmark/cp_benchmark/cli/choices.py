@@ -7,8 +7,9 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.data.catalogue import SYNTHETIC
+from cp_benchmark.data.loading import load_any_task, suited_head
 from cp_benchmark.data.readers import ReadOptions
-from cp_benchmark.data.task import Task, load_task
+from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
 from cp_benchmark.runs.checks import refuse_ignored
 from cp_benchmark.runs.presets import with_preset
@@ -36,7 +37,7 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
     for key in (stored or {}).keys() - known:
         raise ConfigError(unknown("read option", key, known))
     given = {key: value for key in known if (value := getattr(args, key, None))}
-    earlier = {"schema": 1, **stored} if stored else {}
+    earlier = {"schema": 1, "edge_columns": False, **stored} if stored else {}
     return ReadOptions(**{**earlier, **given})
 
 
@@ -92,6 +93,21 @@ def _config(args: Namespace, stored: dict[str, Any], registry: Registry, reopen:
     return config
 
 
+def _graphs(args: Namespace, stored: dict[str, Any]) -> tuple[Any, str | None]:
+    """The source or sources, and the target unless it is within the source."""
+    source = stored.get("source") if args.source is None else args.source
+    target = args.target
+    if target is None and not stored.get("one_graph"):
+        target = stored.get("target")
+    if args.source is None and stored.get("sources"):
+        source = [entry["name"] for entry in stored["sources"]]
+    if isinstance(source, list) and len(source) == 1:
+        (source,) = source
+    if source is None and target is not None:
+        raise ConfigError("give both --source and --target, or neither for a generated pair")
+    return SYNTHETIC if source is None else (source, target)
+
+
 def choose(args: Namespace, tuning: bool = False) -> Choices:
     """Check every choice, and only then load the graphs."""
     stored = _read_stored(args.config) if args.config else {}
@@ -99,36 +115,31 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         files = ", ".join(stored["plugin_files"])
         display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
     registry = make_registry(args.plugin)
+    source, target = _graphs(args, stored)
     config = _config(args, stored.get("config", {}), registry, tuning and "format" in stored)
+    options = read_options(args, stored.get("read_options"))
+    notes: list[str] = []
+    if not args.head and not stored:
+        config = replace(
+            config, head=suited_head(source, getattr(args, "known", None) or None, notes)
+        )
     sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
     given = [*dict(args.set), *["shares"] * bool(getattr(args, "shares", None))]
-    recipe = Recipe(config, registry)
+    recipe = Recipe(config, registry, one_graph=target is None)
     if "shares" in given and "shares" not in recipe.declared:
         raise ConfigError(
             f"{config.method} takes no --shares: use cpgda label, or --method cp-plus"
         )
     refuse_ignored(recipe, given, sets)
     resolve_device(args.device)
-    source, target = (
-        stored.get(side) if getattr(args, side) is None else getattr(args, side)
-        for side in ("source", "target")
-    )
-    if args.source is None and stored.get("sources"):
-        source = [entry["name"] for entry in stored["sources"]]
-    if isinstance(source, list) and len(source) == 1:
-        (source,) = source
-    if source is None and target is None:
-        source, target = SYNTHETIC
-    elif source is None or target is None:
-        raise ConfigError("give both --source and --target, or neither for a generated pair")
     if not tuning and args.preset:
-        config = with_preset(config, str(source), target, registry)
-    options = read_options(args, stored.get("read_options"))
-    options = replace(options, items=registry.get("head", config.head).items)
+        config = with_preset(config, str(source), str(target), registry)
+    options = replace(options, items=recipe.head.items)
     known = getattr(args, "known", None) or stored.get("known_files", [])
-    task = load_task(
+    task = load_any_task(
         source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
     )
+    task.notes[:0] = notes
     if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
         config = with_shares(config, shares, task)
     display.notices("note", task.notes)

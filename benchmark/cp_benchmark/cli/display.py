@@ -92,7 +92,7 @@ def show_scores(result: dict[str, Any]) -> None:
     keys = ["source_validation", "confidence"]
     names = score_names(result)
     header = ["Seed", names["source_validation"], "Confidence", "Epoch", "Seconds"]
-    if "average_precision" in result:
+    if "average_precision" in runs[0]:
         keys[:0], header[1:1] = ["roc_auc", "average_precision"], ["ROC-AUC", "Average precision"]
     if scored := result["majority"] is not None:
         keys[:0], header[1:1] = ["macro_f1", "micro_f1"], ["Macro-F1", names["micro_f1"]]

@@ -13,6 +13,9 @@ def _show(node: dict[str, Any]) -> None:
     )
     if node["known"]:
         print("Its label is known. The parts are those of the model beneath.")
+    if nearby := node.get("labels_nearby"):
+        counts = ", ".join(f"{count:,} {name}" for name, count in nearby.items())
+        display.say(f"Its neighbours' known labels: {counts}.")
     if names := node["unexplained"]:
         display.say(f"The last row also has what cannot be explained: {', '.join(names)}.")
     rows = [[f["name"], f"{f['own']:+.2f}", f"{f['neighbours']:+.2f}"] for f in node["features"]]

@@ -6,6 +6,25 @@ from typing import Any
 from cp_benchmark.cli import display
 from cp_benchmark.report import findings
 from cp_benchmark.report.blocks import Table
+from cp_benchmark.runs.prediction import Prediction
+
+_LISTED = 10
+
+
+def likeliest(prediction: Prediction | None) -> list[Table]:
+    if prediction is None or (positive := prediction.positive) is None:
+        return []
+    target = prediction.target
+    rows = [
+        [
+            *(str(ids[k]) for ids in target.keys.values()),
+            f"{prediction.probabilities[k, positive]:.0%}",
+        ]
+        for k in prediction.likeliest(_LISTED)
+    ]
+    header = [*map(str.title, target.keys), "Probability"]
+    title = f"The likeliest to be {target.classes[positive]!r}"
+    return [Table("likeliest", title, header, rows)] if rows else []
 
 
 def show(found: dict[str, Any], first: Sequence[Table] = ()) -> None:

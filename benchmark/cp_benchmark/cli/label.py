@@ -14,6 +14,7 @@ def main(args: Namespace) -> dict[str, Any]:
         task, outcome = run.train(args)
         write_labels(args.out, task, outcome)
     result, page = outcome.result, args.out / REPORT
-    findings.show(result, candidates(result) + importance(result))
+    tables = candidates(result) + importance(result) + findings.likeliest(outcome.prediction)
+    findings.show(result, tables)
     display.say(f"Wrote {args.out / 'predictions.csv'}, the model and {page}")
     return result

@@ -8,12 +8,22 @@ from cp_plugins import __version__
 from cp_plugins.errors import printable, without_passwords
 
 COLUMN_ROLES = ("id", "label", "source", "target", "weight", "graph")
-_GRAPH = "a dataset's name, or the path of a folder, .mat, .npz, .graphml, .gexf or .zip"
+_GRAPH = "a dataset's name, or the path of a folder, edge list, .mat, .npz, .graphml, .gexf or .zip"
 
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(without_passwords(message)))
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Of several graphs, the last is the target, wherever the options stand among them."""
+        found, rest = super().parse_known_args(args, namespace)
+        if getattr(found, "command", None) == "label":
+            found.source += [found.target] if found.target else []
+            while rest and not rest[0].startswith("-"):
+                found.source.append(rest.pop(0))
+            found.target = found.source.pop() if found.source[1:] else None
+        return found, rest
 
 
 def _positive(text: str) -> int:
@@ -90,12 +100,27 @@ def _add_shares(parser: ArgumentParser) -> None:
     parser.add_argument("--shares", metavar="CLASS=P,...", help=what)
 
 
+def _add_split(parser: ArgumentParser, training: bool = True) -> None:
+    add = parser.add_argument_group("on one graph").add_argument
+    add("--split", metavar="'COLUMN>=VALUE'", help="the target's rows, whose labels only score")
+    if training:
+        add("--time", metavar="COLUMN", help="validate on the latest labels")
+        add("--group", metavar="COLUMN", help="validate on whole groups")
+
+
+def _add_ranking(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--positive", metavar="CLASS", help="rank the rows by this class; default: a rare one")
+    add("--budget", type=_positive, metavar="N", help="how many of the likeliest can be checked")
+
+
 def _add_saved(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a model.pt, or the folder that holds it")
     parser.add_argument("graph", help=_GRAPH)
     what = "estimate scales and class shares on this graph, instead of keeping the target's"
     parser.add_argument("--adapt", action="store_true", help=what)
     _add_known(parser)
+    _add_split(parser, training=False)
     _add_device(parser)
     _add_reading(parser)
 
@@ -120,7 +145,11 @@ def _add_table_out(parser: ArgumentParser) -> None:
 def _add_model(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", action="append", metavar="GRAPH", help=f"a labelled graph: {_GRAPH}")
-    add("--target", metavar="GRAPH", help="the graph to classify; without both, a generated pair")
+    add(
+        "--target",
+        metavar="GRAPH",
+        help="a second graph to classify; without both, a generated pair",
+    )
     add("--method", metavar="NAME", help="default: plain")
     add("--backbone", metavar="NAME", help="default: the method's own; appnp for plain")
     add("--cascade", metavar="N", help="extra passes; default: 1 with an unfolded backbone")
@@ -132,13 +161,15 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     add("--config", type=Path, metavar="FILE", help="replay a result.json or config.json")
     add("--overwrite", action="store_true", help="replace earlier results in --out")
+    _add_split(parser)
+    _add_ranking(parser)
     _add_device(parser)
     _add_reading(parser)
 
 
 def make_parser() -> ArgumentParser:
     parser = _Parser(
-        prog="cpgda", description="Train on a labelled graph, and classify the nodes of another."
+        prog="cpgda", description="Learn from the labelled rows of a graph, and label the others."
     )
     parser.add_argument("--version", action="version", version=f"cpgda {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -151,17 +182,18 @@ def make_parser() -> ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
         return sub
 
-    label = command("label", "Label the target's nodes, and say how far to trust the labels")
+    label = command("label", "Label the rows that lack a label, and say how far to trust that")
     add = label.add_argument
-    add("source", nargs="+", help=f"one labelled graph or several: {_GRAPH}")
-    add("target", help="the graph to label")
+    add("source", nargs="+", help=f"a graph with labels, or several: {_GRAPH}")
+    add("target", nargs="?", help="the graph to label; without one, the source's unlabelled rows")
     add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: %(default)s")
     add("--overwrite", action="store_true", help="replace earlier results in --out")
     add("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1, and keep the first")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     for extend in (_add_head, _add_known, _add_shares, _add_sets, _add_device, _add_reading):
         extend(label)
-    _add_pooling(label)
+    for extend in (_add_split, _add_ranking, _add_pooling):
+        extend(label)
     add("--backbone", metavar="NAME", help="of the network; default: adaptive")
     label.set_defaults(method="auto", config=None, preset=False)
 
@@ -173,7 +205,7 @@ def make_parser() -> ArgumentParser:
     run.add_argument("--out", type=Path, metavar="DIR", help="for results, model and predictions")
 
     predict = command("predict", "Classify a graph's nodes with a saved model")
-    for extend in (_add_saved, _add_table_out, _add_sets):
+    for extend in (_add_saved, _add_table_out, _add_sets, _add_ranking):
         extend(predict)
 
     adapt = command("adapt", "Improve saved models on a new graph, without their sources")

@@ -23,6 +23,6 @@ def main(args: Namespace) -> dict[str, Any]:
     found = prediction.to_json()
     outputs.write_columns(args.out, columns := prediction.table())
     display.notices("note", found["notes"])
-    findings.show(found)
+    findings.show(found, findings.likeliest(prediction))
     print(f"Wrote the labels of {len(columns['label']):,} {found['items']} to {args.out}")
     return {**found, "out": str(args.out)}

@@ -63,6 +63,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "unlabelled": _unlabelled(dataset),
         "categorical": [name for name, c in columns.items() if isinstance(c, pd.Categorical)],
         "column_kinds": _kinds(dataset),
+        **({"edge_columns": list(dataset.edges.columns)} if dataset.edges else {}),
         "empty_cells": int(sum(pd.isna(column).sum() for column in columns.values())),
         "feature_density": _density(dataset),
         "weighted": bool((graph.links.data != 1).any()),

@@ -105,11 +105,14 @@ def _matching(cells: Cells, condition: Condition) -> np.ndarray:
     return compare(np.append(same, False)[cells.categories.codes], True)
 
 
-def matching_rows(dataset: Dataset, split: str, notes: list[str]) -> np.ndarray:
+def matching_rows(
+    dataset: Dataset, split: str, notes: list[str], proper: bool = True
+) -> np.ndarray:
+    """A ``proper`` split must leave rows on both sides."""
     condition = Condition.parse(split)
     cells = column(dataset, condition.column, "--split")
     rows = _matching(cells, condition) & ~cells.blank
-    if not rows.any() or rows.all():
+    if proper and (not rows.any() or rows.all()):
         raise InputError(f"--split: {'every' if rows.any() else 'no'} row has {split}")
     if blank := int(cells.blank.sum()):
         notes.append(f"{blank:,} rows have no {cells.name!r}, and so are not in the target")

@@ -25,3 +25,5 @@ class Target:
     notes: list[str] = field(default_factory=list)
     whole: tuple[Graph, np.ndarray] | None = None
     """For missing links, the graph with none of its edges hidden, and its nodes' ids."""
+    positive: str | None = None
+    budget: int | None = None

@@ -103,11 +103,17 @@ class Task:
             drift=self.drift,
             notes=self.notes,
             whole=self.whole,
+            positive=self.options.positive,
+            budget=self.options.budget,
         )
 
     def without(self, rows: np.ndarray) -> "Task":
         """With these rows' labels, which a model was trained on, out of every score."""
         return replace(self, truth=unscored(self.truth, rows)) if len(rows) else self
+
+    @property
+    def one_graph(self) -> bool:
+        return self.split is not None
 
     @property
     def training_source(self) -> LabelledGraph | list[LabelledGraph]:

@@ -10,6 +10,7 @@ from typing import Any
 from cp_benchmark.runs.scoring import summarise
 from cp_benchmark.suites.plan import ORACLE_MARK
 from cp_benchmark.suites.store import Store
+from cp_benchmark.suites.tasks import TargetText
 
 PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())
 TITLES = {
@@ -18,7 +19,7 @@ TITLES = {
     "roc_auc": "ROC-AUC",
     "average_precision": "Average precision",
 }
-_RANKING = ("roc_auc", "average_precision", "auc")
+_RANKING = ("roc_auc", "average_precision", "auc", "ap")
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
 _SHORT |= {"synthetic-heterophily-source": "heterophily", "synthetic-heterophily-target": "shifted"}
@@ -33,7 +34,11 @@ def task_name(task: str, aliases: Mapping[str, Any] | None = None) -> str:
         stem = name if name in names else name.removesuffix("-shuffled")
         return f"{names.get(stem, _FAMILY.sub('', stem))}{name[len(stem) :]}"
 
-    sides = ("+".join(map(short, side.split("+"))) for side in task.split(":"))
+    source, _, target = task.partition(":")
+    if (text := TargetText.parse(target)).graph is None:
+        parts = short(source), text.options["split"]
+        return str(names.get(task, ", ".join(filter(None, parts))))
+    sides = ("+".join(map(short, side.split("+"))) for side in (source, text.graph))
     return str(names.get(task, "→".join(sides)))
 
 

@@ -71,6 +71,26 @@ def score_table(experiment: Experiment, metric: str) -> Table:
     return Table(f"{experiment.name}-{metric.removesuffix('_f1')}", title, header, rows)
 
 
+def estimate_table(experiment: Experiment) -> Table:
+    """The estimated accuracy less the measured one. The last column ignores the sign."""
+    tasks = experiment.axis(1)
+    rows = []
+    for label, x in dict.fromkeys((label, x) for label, _, x in experiment.cells):
+        errors = [
+            [
+                record["estimate"]["accuracy"] - record["micro_f1"]
+                for record in experiment.runs(label, task, x).done
+                if None not in (record["estimate"]["accuracy"], record["micro_f1"])
+            ]
+            for task in tasks
+        ]
+        sizes = [abs(error) for own in errors for error in own]
+        cells = [signed(mean(own)) if own else "–" for own in errors]
+        rows.append([experiment.row_name(label, x), *cells, f"{mean(sizes):.2f}" if sizes else "–"])
+    header = ["Error of the estimate", *map(experiment.task_name, tasks), "Mean size"]
+    return Table(f"{experiment.name}-estimate", "Estimated less measured accuracy", header, rows)
+
+
 def paired_interval(differences: list[float]) -> tuple[float, float]:
     """The mean, and the half-width of its 95% Student interval."""
     count = len(differences)

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from cp_benchmark.names import score_names
-from cp_benchmark.report import findings
+from cp_benchmark.report import curves, findings
 from cp_benchmark.report.blocks import Plot, Section, Table, literal
 from cp_benchmark.report.verdict import what_was_checked
 from cp_benchmark.runs.outputs import from_text
@@ -135,6 +135,13 @@ def _least_sure(entries: list[list[Any]], predictions: Path) -> list[Table]:
     return [Table("least-sure", title, header, rows)] if rows else []
 
 
+def _likeliest(entries: list[list[Any]], predictions: Path) -> list[Table]:
+    ids = _ids(predictions, entries)
+    rows = [[ids.get(row, f"row {row + 1}"), f"{p:.0%}"] for row, _, p in entries]
+    title = f"The likeliest to be {entries[0][1]!r}" if entries else ""
+    return [Table("likeliest", title, ["Id", "Probability"], rows)] if rows else []
+
+
 def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
     classes, runs = result["classes"], result["runs"]
     named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
@@ -184,6 +191,12 @@ def run_sections(folder: Path) -> list[Section]:
             warnings=result["warnings"],
             notes=what_was_checked(result),
         ),
+        Section(
+            "The ranking",
+            tables=_likeliest(details.get("likeliest", []), folder / "predictions.csv"),
+            plots=curves.precision_recall(result.get("ranking")),
+        ),
+        Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
         Section("Class shares", plots=[_shares(result)]),
         Section("The columns that matter", tables=findings.importance(result)),
         Section("The columns that moved most", plots=[_moved(moved)] if moved else []),

@@ -74,6 +74,8 @@ def _section(experiment: Experiment) -> Section:
         section.tables += [scores.score_table(experiment, metric) for metric in metrics]
         if experiment.axis(0)[1:] and not settings.get("sweep"):
             section.tables += [ranking.ranking_table(experiment, metric) for metric in metrics]
+        if all("estimate" in record for record in done) and "micro_f1" in metrics:
+            section.tables.append(scores.estimate_table(experiment))
         if any("effective" in record for record in done):
             section.tables.append(_effective(experiment))
         if "ablation" in settings:

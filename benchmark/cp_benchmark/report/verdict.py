@@ -5,6 +5,7 @@ from typing import Any
 from scipy.special import betaincinv
 
 from cp_benchmark.names import has_several_labels
+from cp_benchmark.runs.ranking import RARE
 from cp_plugins.graph.labels import SHIFTED, share_gap
 
 _TAIL = 0.025  # on each side of a 95% interval
@@ -73,9 +74,41 @@ def _estimated(found: dict[str, Any]) -> list[str]:
     return [line]
 
 
+def _ranked(found: dict[str, Any]) -> list[str]:
+    if not (ranking := found.get("ranking")):
+        return []
+    lines = []
+    for key, what in (("target", "of the graph's own labels"), ("held_out", "held-out labels")):
+        if own := ranking[key]:
+            lines.append(
+                f"Ranking by {ranking['positive']!r}, on {own['rows']:,} {what}: average precision "
+                f"{own['average_precision']:.1f}% (chance: {own['chance']:.1f}%), ROC-AUC "
+                f"{own['roc_auc']:.1f}. The likeliest {own['first']:,} have precision "
+                f"{own['precision']:.0f}% and recall {own['recall']:.0f}%."
+            )
+    own = ranking["target"] or ranking["held_out"]
+    if own and len(found["source_shares"]) == 2 and own["chance"] < 100 * RARE:
+        lines.append(
+            f"Accuracy says little here: never answering {ranking['positive']!r} would be right "
+            f"for {100 - own['chance']:.0f}%."
+        )
+    return lines
+
+
+def _validated(found: dict[str, Any]) -> list[str]:
+    ways = {
+        "time": "the latest labels by {!r}",
+        "group": "whole groups by {!r}",
+        "resemblance": "labelled rows that resemble the others",
+    }
+    own = found.get("validation") or {}
+    way = ways.get(own.get("by", ""))
+    return [f"It was validated on {way.format(own['column'])}."] if way else []
+
+
 def verdict(found: dict[str, Any]) -> list[str]:
-    lines = _measured(found)
-    if found.get("average_precision") is not None:
+    lines = _ranked(found) + _measured(found)
+    if found.get("average_precision") is not None and "ranking" not in found:
         hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
         lines.append(
             f"Ranking{hidden}: ROC-AUC {found['roc_auc']:.2f}, average precision "
@@ -86,7 +119,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
             f"Before adaptation: accuracy {before['micro_f1']:.1f}%, "
             f"Macro-F1 {before['macro_f1']:.2f}."
         )
-    lines += _estimated(found)
+    lines += _estimated(found) + _validated(found)
     then, now = found.get("source_shares", {}), (found.get("estimate") or {}).get("shares", {})
     if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
         lines.append("The class balance seems to have shifted from the source's.")

@@ -1,6 +1,7 @@
 """A saved model on another graph, which is read and encoded as the training graphs were."""
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -9,21 +10,24 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark._released.members import AppliedMembers
-from cp_benchmark.data import drift, known
+from cp_benchmark.data import drift, known, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.edge_columns import with_edge_features
 from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
+from cp_benchmark.data.one_graph import without_rows
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.schema import encode, feature_names, is_numeric
+from cp_benchmark.data.schema import encode, feature_names, is_derived, is_numeric
 from cp_benchmark.data.target import Target
 from cp_benchmark.data.task import class_numbers
 from cp_benchmark.runs import folders, metadata
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.errors import InputError
+from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.labels import labelled
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
@@ -48,6 +52,8 @@ class Applied(AppliedMembers):
     notes: list[str]
     whole: Dataset | None = None
     """For missing links, the graph with none of its edges hidden."""
+    hidden: np.ndarray | None = None
+    """Under a split, True for the target's rows."""
 
     @classmethod
     def to(
@@ -60,6 +66,10 @@ class Applied(AppliedMembers):
     ) -> "Applied":
         """With ``adapt``, all that the model took from its target is estimated on this graph."""
         self = cls.reading(model, graph, given, adapt)
+        if model.one_graph_:
+            self._use_own_labels(stored=given.split is None)
+        elif given.dividing:
+            raise ConfigError("--split is for a model that was fitted on one graph")
         if adapt:
             self.model = self.model.readapted(self.graph)
         self.model = self.model.with_trained(self.graph)
@@ -79,8 +89,16 @@ class Applied(AppliedMembers):
         schema = metadata.schema_of(model)
         stored: dict[str, Any] = {**model.metadata_.get("read_options", {}), "decimal": None}
         stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
+        stored |= {} if given.split is None else {"split": given.split}
         stored["items"] = model.recipe().head.items
+        plan = schema.get("edges")
+        stored["edge_columns"] = plan is not None
         columns = [*schema.get("fields", []), *schema.get("items", {}).get("fields", [])]
+        columns = [column for column in columns if not is_derived(column)]
+        columns += [
+            {"name": column["name"], "numeric": column["kind"] in ("number", "time")}
+            for column in (plan["columns"] if plan else ())
+        ]
         options = replace(
             ReadOptions(**stored),
             features=[column["name"] for column in columns],
@@ -90,6 +108,7 @@ class Applied(AppliedMembers):
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
         )
+        dataset = with_edge_features(dataset, plan)
         if measure:
             schema = frozen(schema, dataset)
             model = copy.copy(model)
@@ -100,6 +119,28 @@ class Applied(AppliedMembers):
         )
         self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
         return self
+
+    def _use_own_labels(self, stored: bool) -> None:
+        """A graph that has grown has more labels. Those in a split's target still only score."""
+        dataset = self.dataset
+        if split := self.options.split:
+            self.hidden = splits.matching_rows(dataset, split, self.notes, proper=not stored)
+        if (labels := class_numbers(dataset, self.classes, self.options.items)) is None:
+            return
+        if self.hidden is not None:
+            if stored and (count := (labelled(labels) & self.hidden).sum()):
+                self.notes.append(
+                    f"the {count:,} labels with {split} only score, as in training. To use them, "
+                    "pass --split none"
+                )
+            labels = without_rows(labels, self.hidden)
+        if labels.ndim == 1 and (new := labels >= len(self.classes)).any():
+            name = dataset.rows.labels[int(new.argmax())]  # type: ignore[index]
+            raise InputError(
+                f"{dataset.name} has the class {name!r}, which the model lacks. Correct it, or "
+                "train again with cpgda label"
+            )
+        self.model = self.model.with_codes(self.graph, labels)
 
     @property
     def classes(self) -> list[str]:
@@ -125,15 +166,23 @@ class Applied(AppliedMembers):
         truth = class_numbers(dataset, self.classes, self.options.items)
         truth = known.unscored(truth, [*known_rows, *drawn])
         hint = known.hint(dataset.name, truth, self.options.items)
+        domain = Domain.of(self.graph, handed, ids=dataset.rows.node_ids)
+        checked = dataset
+        if self.model.one_graph_:
+            rows = handed < 0 if self.hidden is None else (handed < 0) & self.hidden
+            domain = replace(domain, in_play=rows)
+            checked = dataset.part(rows) if rows.any() else dataset
         return Target(
-            domain=Domain.of(self.graph, handed, ids=dataset.rows.node_ids),
+            domain=domain,
             keys=dataset.keys,
             classes=self.classes,
             truth=truth,
             calibration=drawn,
-            drift=drift.check(dataset, schema),
+            drift=drift.check(checked, schema),
             notes=self.notes + ([] if len(known_rows) else hint),
             whole=(encode(self.whole, schema, []), self.whole.node_ids) if self.whole else None,
+            positive=self.options.positive,
+            budget=self.options.budget,
         )
 
     def prediction(
@@ -201,4 +250,9 @@ class Applied(AppliedMembers):
             "bias": found.bias,
             "exact": found.exact,
             "unexplained": list(found.unexplained),
+            **({"labels_nearby": self._labels_among(linked)} if model.one_graph_ else {}),
         }
+
+    def _labels_among(self, nodes: set[int]) -> dict[str, int]:
+        labels = self.model.answers_.of(self.graph)[sorted(nodes)]
+        return dict(Counter(self.classes[k] for k in labels[labels >= 0]).most_common())

@@ -4,9 +4,12 @@ from collections.abc import Collection
 from typing import Any
 
 from cp_benchmark.data.drift import Drift
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import ranking
 from cp_benchmark.runs.metadata import class_names, schema_of, source_shares
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.collapse import COLLAPSE
+from cp_plugins.analysis.columns import REVERSED, UNRELATED
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
 from cp_plugins.errors import ConfigError
@@ -14,6 +17,7 @@ from cp_plugins.findings import Finding, codes_of, without_code
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import SHIFTED, share_gap
 from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.items import ITEM_KINDS
 
 _UPENDED = 0.5  # a shift so large that most labels hinge on it deserves a warning
 _LEAST_SKILL = 0.01
@@ -35,9 +39,17 @@ def _balance(model: GraphAdapter, now: dict[str, float]) -> list[Finding]:
     return [finding.within(recipe.head.kind.offered)]
 
 
+def _is_expected(finding: Finding, shifting: set[str]) -> bool:
+    """The column that the target was chosen by differs there, of course."""
+    return finding.code in (UNRELATED, REVERSED) and bool(shifting & {*finding.values["columns"]})
+
+
 def assess(model: GraphAdapter, graph: Graph, drift: Drift, rows: Any = None) -> dict[str, Any]:
     """A table's columns are checked by name, so their features are not checked again."""
     found = model.assess(graph, schema_of(model)["kind"] == "matrix", drift.warnings, rows)
+    shifting = {field["name"] for field in schema_of(model).get("fields", []) if "shifts" in field}
+    for kind in ("warnings", "notes"):
+        found[kind] = [finding for finding in found[kind] if not _is_expected(finding, shifting)]
     estimate = found["estimate"]
     estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
     for finding in _balance(model, estimate["shares"]):
@@ -52,7 +64,7 @@ def no_better_than_majority(model: GraphAdapter) -> list[str]:
     advice = (
         "Its columns and edges may say little about the classes: add columns"
         if model.recipe().method.pools
-        else "Try cpgda label SOURCE TARGET, which also tries simpler models"
+        else "Try cpgda label, which also tries simpler models"
     )
     text = f"on held-out source labels the model does no better than the majority class. {advice}"
     return [Finding(text, "no-skill")]
@@ -76,3 +88,13 @@ def refuse_ignored(recipe: Recipe, parameters: Collection[str], sets: bool) -> N
         raise ConfigError(f"the head {head.name} takes no shares")
     if ignored := [key for key in recipe.ignored if key in keys and key in head.unused]:
         raise ConfigError(f"{', '.join(ignored)}: no effect under the head {head.name}")
+
+
+def refuse_ranking(task: Task) -> None:
+    """Before any training: a ``positive`` class or a ``budget`` that could not be used."""
+    options = task.options
+    if options.positive is None and not options.budget:
+        return
+    if not ITEM_KINDS[options.items].takes_known:
+        raise ConfigError("--positive and --budget need one class for each node, edge or graph")
+    ranking.sought(task.classes, dict.fromkeys(task.classes, 1.0), options.positive, options.budget)

@@ -19,6 +19,7 @@ from cp_benchmark.runs import folders, scoring
 from cp_benchmark.runs.prediction import Prediction
 from cp_benchmark.runs.predictions import prediction_columns
 from cp_benchmark.runs.runner import Fit, Outcome
+from cp_benchmark.runs.timeline import timeline
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph.items import count_items, induced
@@ -172,11 +173,21 @@ def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
     p = fitted.probabilities
     top = np.argsort(-p, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(p, top, 1).astype(float).T
-    rows = np.argsort(first - second, kind="stable")[:_LEAST_SURE]
+    rows = np.flatnonzero(task.as_target().domain.in_play)
+    rows = rows[np.argsort((first - second)[rows], kind="stable")[:_LEAST_SURE]]
     return [
         [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
         for k in rows[~np.isin(rows, fitted.known(task))]
     ]
+
+
+def _likeliest(prediction: Prediction | None) -> list[list[Any]]:
+    """Row, the class that is sought, and its probability."""
+    if prediction is None or (positive := prediction.positive) is None:
+        return []
+    name = prediction.target.classes[positive]
+    p = prediction.probabilities[:, positive]
+    return [[int(k), name, float(p[k])] for k in prediction.likeliest(_LEAST_SURE)]
 
 
 def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
@@ -187,7 +198,10 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
         return None
     try:
         for domain, graph in (("source", task.source.graph), ("target", task.target)):
-            rows = rng.permutation(count_items(graph))[:_POINTS]
+            rows = rng.permutation(count_items(graph))
+            if task.split is not None:
+                rows = rows[task.split.rows[rows] == (domain == "target")]
+            rows = rows[:_POINTS]
             places = rows
             if has_many_nodes(graph):
                 nodes = neighbourhood(graph, rows, 100 * _POINTS, rng)[0]
@@ -228,6 +242,8 @@ def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
         "known": len(known),
         "moved": task.drift.moved,
         "least_sure": _least_sure(task, first) if can_be_asked else [],
+        "likeliest": _likeliest(outcome.prediction),
+        "timeline": timeline(task, first),
     }
     first.model.save(folder / "model.pt")
     write_columns(folder / "predictions.csv", outcome_columns(task, outcome))

@@ -9,7 +9,7 @@ import numpy as np
 
 from cp_benchmark.data.known import unscored
 from cp_benchmark.data.target import Target
-from cp_benchmark.runs import checks, metadata, scoring
+from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
@@ -95,6 +95,48 @@ class Prediction:
         named = graph.column_names is not None and self.model.main_parent.reference()
         return self.model.importance(graph) if named else {}
 
+    @cached_property
+    def open_rows(self) -> np.ndarray:
+        """The rows that were to be labelled."""
+        return np.setdiff1d(np.flatnonzero(self.target.domain.in_play), self.known)
+
+    @cached_property
+    def positive(self) -> int | None:
+        """The position of the class that is sought, if any is."""
+        target = self.target
+        if not self.model.recipe().head.kind.takes_known:
+            return None
+        shares = metadata.source_shares(self.model)
+        return ranking.sought(target.classes, shares, target.positive, target.budget)
+
+    @property
+    def budget(self) -> int:
+        """Unless one is given, as many rows as would have that class at the source's rate."""
+        assert self.positive is not None
+        rate = metadata.source_shares(self.model).get(self.target.classes[self.positive], 0)
+        count = len(self.open_rows)
+        return min(int(self.target.budget or max(round(rate * count), 1)), count)
+
+    def likeliest(self, count: int) -> np.ndarray:
+        """The open rows that are likeliest to have the class that is sought."""
+        if self.positive is None:
+            return np.zeros(0, int)
+        return ranking.likeliest(self.probabilities[:, self.positive], self.open_rows, count)
+
+    def ranked(self) -> dict[str, Any]:
+        """What a result gains where a class is sought."""
+        if (positive := self.positive) is None or not len(self.open_rows):
+            return {}
+        share = self.budget / len(self.open_rows)
+        truth = unscored(self.target.truth, self.known)
+        own = ranking.of_target(truth, self.probabilities, positive, share)
+        held = None
+        if reference := self.model.reference():
+            held = ranking.of_target(reference.state.labels, reference.state.held, positive, share)
+        found = {"positive": self.target.classes[positive], "budget": self.budget}
+        scores = {key: own[key] for key in ("average_precision", "roc_auc")} if own else {}
+        return scores | {"ranking": found | {"target": own, "held_out": held}}
+
     @property
     def labels(self) -> np.ndarray:
         """Each row's class by name or, with several labels, a 0 or 1 for each class."""
@@ -115,7 +157,7 @@ class Prediction:
         """The columns of ``predictions.csv``."""
         if self.target.whole:
             return suggestions(self.model, *self.target.whole)
-        return prediction_columns(
+        columns = prediction_columns(
             self.target.keys,
             self.probabilities,
             self.target.classes,
@@ -124,6 +166,11 @@ class Prediction:
             sets=self.sets,
             head=self.model.head_,
         )
+        if self.positive is not None and (self.target.positive is not None or self.target.budget):
+            order = self.likeliest(len(self.open_rows))
+            columns["rank"] = np.full(len(self.probabilities), None)
+            columns["rank"][order] = range(1, len(order) + 1)
+        return columns
 
     def to_json(self) -> dict[str, Any]:
         """What ``predict --json`` prints, and ``result.json`` has too."""
@@ -132,11 +179,13 @@ class Prediction:
         return {
             "nodes": target.domain.graph.num_nodes,
             "items": model.head_.noun,
+            **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
             "oracle": model.oracle_,
             "several_labels": not model.recipe().head.exclusive,
             "known": len(self.known),
             **scoring.by_class(truth, self.probabilities, target.classes),
             **scoring.metrics(model.head_, truth, self.probabilities),
+            **self.ranked(),
             "estimate": self.estimate,
             "source_shares": metadata.source_shares(model),
             **describe_sets(self.sets, target.calibration),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import checks, metadata, scoring
+from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_plugins import storage
@@ -22,10 +22,13 @@ from cp_plugins.errors import AdaptationWarning, ConfigError
 from cp_plugins.findings import Finding
 from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Config
+from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
 from cp_plugins.training.stages import Progress
 from cp_plugins.training.trainer import Callback, Epoch
+
+_RANKED = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def fit(
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
-    recipe = model.recipe()
+    recipe = model.recipe(task.one_graph and use_target)
     if recipe.head.items != task.options.items:
         raise ConfigError(
             f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
@@ -131,6 +134,25 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
     }
 
 
+def _with_ranking(task: Task, fitted: Fit) -> dict[str, Any]:
+    """``score``, with the order of the rows if a class is sought."""
+    found = score(task, fitted)
+    if not ITEM_KINDS[task.options.items].takes_known or task.truth is None:
+        return found
+    shares = scoring.balance(np.asarray(task.source.y), len(task.classes))
+    by_name = dict(zip(task.classes, shares, strict=True))
+    positive = ranking.sought(task.classes, by_name, task.options.positive, task.options.budget)
+    truth = task.without(fitted.known(task)).truth
+    own = None if positive is None else ranking.of_target(truth, fitted.probabilities, positive, 1)
+    return found | {key: own[key] for key in _RANKED} if own else found
+
+
+def _validation(task: Task, model: GraphAdapter) -> dict[str, Any]:
+    scheme = model.history_.validation
+    columns = {"time": task.calendar and task.calendar.column, "group": task.options.group}
+    return {"by": scheme, "column": columns.get(scheme)}
+
+
 def run(
     task: Task,
     config: Config,
@@ -149,12 +171,12 @@ def run(
         raise ConfigError("a run needs at least one seed")
     if coverage is not None:
         check_coverage(coverage)
+    checks.refuse_ranking(task)
     first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress, checkpoint)
-    runs = [score(task, first)]
-    runs += [
-        score(task, fit(task, config, s, device, plugins, callbacks, True, progress, checkpoint))
-        for s in seeds[1:]
-    ]
+    runs = [_with_ranking(task, first)]
+    for seed in seeds[1:]:
+        other = fit(task, config, seed, device, plugins, callbacks, True, progress, checkpoint)
+        runs.append(_with_ranking(task, other))
     return conclude(task, first, runs, coverage, per_class)
 
 
@@ -190,11 +212,12 @@ def conclude(
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
-        **({"one_graph": True} if task.split else {}),
+        **({"one_graph": True, "validation": _validation(task, model)} if task.split else {}),
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
         **prediction.to_json(),
     }
-    for metric in (*model.head_.reported, "source_validation", "confidence"):
+    ranked = [key for key in _RANKED if key in runs[0]]
+    for metric in (*model.head_.reported, *ranked, "source_validation", "confidence"):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
     if task.sources:
         weights = zip(task.sources, model.history_.source_weights, strict=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import runner, scoring
+from cp_benchmark.runs import checks, runner, scoring
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.workers import Workers, worker_device
 from cp_benchmark.suites.plan import Run, suite_task
@@ -57,7 +57,8 @@ _PLAIN = Setting()
 def _fitted(
     key: str, run: Run, task: Task, config: Config, device: str, plugins: tuple, setting: Setting
 ) -> dict[str, Any]:
-    registry, tuned = make_registry(plugins), {}
+    registry = make_registry(plugins)
+    tuned: dict[str, Any] = {}
     if run.study:
         study = setting.studies[run.study]
         if study["status"] != "done":
@@ -73,6 +74,9 @@ def _fitted(
         name: {"title": m.title or name, "value": scoring.measured(m, scored, fitted.probabilities)}
         for name, m in metrics.items()
     }
+    if task.split is not None:
+        found = checks.assess(fitted.model, task.target, task.drift, task.split.rows)
+        tuned["estimate"] = found["estimate"]
     return runner.score(task, fitted) | tuned | ({"metrics": further} if further else {})
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from cp_benchmark.data.readers.text import read_text
 from cp_benchmark.suites.probes import PROBES
+from cp_benchmark.suites.tasks import is_task
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 
@@ -69,8 +70,8 @@ def check(experiment: Any, taken: list[str]) -> None:
         raise ConfigError(
             f"each experiment needs its own name of letters, digits and -, not {name!r}"
         )
-    if not isinstance(tasks, list) or not tasks or any(str(t).count(":") != 1 for t in tasks):
-        raise ConfigError(f'{name}: tasks must be a list such as ["dblpv7:acmv9"]')
+    if not isinstance(tasks, list) or not tasks or not all(map(is_task, tasks)):
+        raise ConfigError(f'{name}: tasks must be a list such as ["dblpv7:acmv9", "cora:degree<4"]')
     if not isinstance(configs, dict) or not all(isinstance(c, dict) for c in configs.values()):
         raise ConfigError(
             f'{name}: configs must map labels to settings, such as GCN = {{method = "gcn"}}'

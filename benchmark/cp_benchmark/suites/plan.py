@@ -4,19 +4,19 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data import named
-from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.task import Task, load_task, make_task
+from cp_benchmark.data.task import Task
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.suites import file
 from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.suites.store import Store
+from cp_benchmark.suites.tasks import TargetText, located
+from cp_benchmark.suites.tasks import suite_task as suite_task
 from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
@@ -25,7 +25,6 @@ from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 
 _RUN_KEYS = ("use_target", "preset", "trials", "space")  # beside those of a Config
-_AND = " + "  # between the sources of a run
 _SIDES = ("source", "target")
 ORACLE_MARK = " (ORACLE)"
 
@@ -85,21 +84,6 @@ class Plan:
     def to_json(self) -> dict[str, Any]:
         cells = [[c.experiment, c.label, c.task, c.x, list(c.runs)] for c in self.cells]
         return {**storage.stamp("plan"), "experiments": self.experiments, "cells": cells}
-
-
-@lru_cache(maxsize=6)
-def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
-    return load(name, registry=make_registry(plugins))
-
-
-def suite_task(source: str, target: str, plugins: tuple[str, ...], items: str = "nodes") -> Task:
-    """Registered graphs load once per process, and keep their operators from run to run."""
-    registry, options = make_registry(plugins), ReadOptions(items=items)
-    sources = [source] if Path(source).exists() else source.split(_AND)
-    if all(named.is_named(graph, registry) for graph in (*sources, target)):
-        *read, last = (_named(name, plugins) for name in (*sources, target))
-        return make_task(read, last, options)
-    return load_task(sources, target, options, registry)
 
 
 def _variants(
@@ -169,14 +153,6 @@ def _budget(
     }
 
 
-def _locate(graph: str, folder: Path, registry: Registry) -> str:
-    if named.is_named(graph, registry):
-        return graph
-    if "+" in graph and not (folder / graph).exists():
-        return _AND.join(_locate(part.strip(), folder, registry) for part in graph.split("+"))
-    return str(folder.absolute() / graph)
-
-
 class _Planner:
     def __init__(self, path: Path, plugins: tuple[str, ...], store: Store | None) -> None:
         self.plan = Plan(path.stem, plugins=plugins)
@@ -207,7 +183,7 @@ class _Planner:
                 'probe = "study" by trials = N'
             )
         for task, (label, settings) in product(experiment["tasks"], experiment["configs"].items()):
-            ends = [_locate(graph, self.folder, self.registry) for graph in task.split(":")]
+            ends = located(task, self.folder, self.registry)
             for x, config, graphs in _variants(experiment, settings, ends, self.registry):
                 cell = Cell(name, label, task, x, {})
                 plan.cells += self._cells(experiment, settings, cell, config, *graphs)
@@ -238,10 +214,16 @@ class _Planner:
         target: str,
     ) -> Iterator[Cell]:
         """The cell with its runs and, if it is tuned, those of its study and of its oracle."""
+        text = TargetText.parse(target)
+        config = replace(config, head=text.head or config.head)
         chosen, probe = config, experiment.get("probe")
         if settings.get("preset"):
             chosen = with_preset(config, source, target, self.registry)
-        recipe = Recipe(chosen, self.registry)
+        recipe = Recipe(chosen, self.registry, one_graph=text.graph is None)
+        if recipe.one_graph and not settings.get("use_target", True):
+            raise ConfigError(
+                "on one graph the target is always there, so use_target cannot be false"
+            )
         task = partial(suite_task, source, target, self.plugins, recipe.head.items)
         data = (
             source,
@@ -272,8 +254,10 @@ class _Planner:
         run = replace(run, metrics=tuple(experiment.get("metrics", ())))
         yield filled(run, seeds)
         if search and search["oracle"]:
-            peeking = Recipe(replace(chosen, select=ORACLE), self.registry).config.to_dict()
-            yield filled(replace(run, config=peeking), seeds, label=cell.label + ORACLE_MARK)
+            peeking = Recipe(replace(chosen, select=ORACLE), self.registry, recipe.one_graph)
+            yield filled(
+                replace(run, config=peeking.config.to_dict()), seeds, label=cell.label + ORACLE_MARK
+            )
 
 
 def make_plan(suite: str, plugins: tuple[str, ...] = (), store: Store | None = None) -> Plan:

@@ -30,7 +30,7 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
     """
     fitted, truth = runner.fit(task, config, seed, device, plugins), _truth(task)
     model, p, rng = fitted.model, fitted.probabilities, np.random.default_rng(seed)
-    found = checks.assess(model, task.target, task.drift)
+    found = checks.assess(model, task.target, task.drift, task.split and task.split.rows)
     warnings = checks.all_warnings(model, found)
     nodes = np.flatnonzero((truth >= 0) & (truth < len(task.classes)))
     count, covered = min(DRAWN, len(nodes) // 2), []
@@ -58,6 +58,8 @@ def answers(task: Task, config: Config, seed: int, device: str, plugins: tuple) 
 
     A budget over a quarter of the target's nodes is left out.
     """
+    if task.one_graph:
+        raise ConfigError("this probe needs two graphs: on one, known labels are the source")
     first, truth = runner.fit(task, config, seed, device, plugins), _truth(task)
     order, gains = np.random.default_rng(seed).permutation(len(truth)), []
     for budget in (b for b in BUDGETS if 4 * b <= len(truth)):

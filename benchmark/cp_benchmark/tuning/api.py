@@ -30,6 +30,7 @@ DEFAULT_TRIALS = 30
 SEARCH_SEED = Param("search_seed", 0, low=0)
 _GRACE = Param("CPGDA_GRACE_SECONDS", 60, low=2)
 _REPLAYED = (
+    "one_graph",
     "source",
     "sources",
     "target",
@@ -110,7 +111,8 @@ def search(
         raise ConfigError(f"edited must be rerun or keep, not {edited!r}")
     if jobs < 1 or (trials is not None and trials < 1):
         raise ConfigError("trials and jobs must be at least 1")
-    recipe, grid = Recipe(config, make_registry(plugins)), sampler == "grid"
+    recipe = Recipe(config, make_registry(plugins), task.one_graph)
+    grid = sampler == "grid"
     check_rule(recipe, task)
     for name in (callback for callback in callbacks if isinstance(callback, str)):
         recipe.registry.get("callback", name)

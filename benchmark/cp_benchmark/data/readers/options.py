@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from cp_benchmark.data.readers.table import tidy
 from cp_plugins.errors import ConfigError, unknown
-from cp_plugins.registry.specs import ITEMS
+from cp_plugins.registry.specs import ITEMS, Param
 
 MERGES = ("max", "min", "mean", "sum")
-
+NO_SPLIT = "none"
+"""As a split, it drops the one that a model or a config has stored."""
 
 _CONDITION = re.compile(r"([^<>=!]+)(>=|<=|!=|==?|<|>)([^<>=].*)", re.DOTALL)
 
@@ -67,6 +68,10 @@ class ReadOptions:
     """The column whose values are held out whole."""
     edge_columns: bool = True
     """Whether features are made from the edges' columns. A stored config keeps what it had."""
+    positive: str | None = None
+    """The class that is sought, so that the rows are ranked by it."""
+    budget: int | None = None
+    """How many of the likeliest rows can be looked at."""
 
     def __post_init__(self) -> None:
         for key, field in self.__dataclass_fields__.items():
@@ -76,8 +81,12 @@ class ReadOptions:
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
         if self.items not in ITEMS:
             raise ConfigError(unknown("kind of item", self.items, ITEMS))
-        if self.split is not None:
+        if self.budget is not None:
+            Param("budget", 1, low=1).parse(self.budget)
+        if self.split and self.split != NO_SPLIT:
             Condition.parse(self.split)
+        if self.split == NO_SPLIT:
+            object.__setattr__(self, "split", "")
         if self.merge not in (None, *MERGES):
             raise ConfigError(unknown("merge rule", self.merge, MERGES))
 

@@ -1,0 +1,82 @@
+"""A suite's tasks: ``SOURCE:TARGET`` or ``GRAPH:SPLIT``, and then any ``;KEY=VALUE``."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from cp_benchmark.data import named
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.loading import load_any_task
+from cp_benchmark.data.readers import ReadOptions, load
+from cp_benchmark.data.task import Task, make_task
+from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry import Registry, make_registry
+
+_AND = " + "  # between the sources of a run
+_SPLIT = re.compile(r"[^\[/]*[<>=].*|")  # a dataset's settings are in brackets
+_KEYS = ("head", "time", "group", "label_column", "ignore")
+
+
+@dataclass(frozen=True)
+class TargetText:
+    """What follows a task's colon."""
+
+    graph: str | None
+    """None if the target is within the source."""
+    options: dict[str, Any]
+    head: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        first, *others = [text] if text and Path(text).exists() else text.split(";")
+        options: dict[str, Any] = dict(part.strip().partition("=")[::2] for part in others)
+        if wrong := sorted(options.keys() - {*_KEYS}):
+            raise ConfigError(unknown("task option", wrong[0], _KEYS))
+        head = options.pop("head", None)
+        if "ignore" in options:
+            options["ignore"] = options["ignore"].split(",")
+        if _SPLIT.fullmatch(first):
+            return cls(None, options | {"split": first or None}, head)
+        return cls(first, options, head)
+
+
+def is_task(text: object) -> bool:
+    source, colon, rest = str(text).partition(":")
+    first = rest.partition(";")[0]
+    return bool(source and colon and (":" not in first or _SPLIT.fullmatch(first)))
+
+
+def _locate(graph: str, folder: Path, registry: Registry) -> str:
+    if named.is_named(graph, registry):
+        return graph
+    if "+" in graph and not (folder / graph).exists():
+        return _AND.join(_locate(part.strip(), folder, registry) for part in graph.split("+"))
+    return str(folder.absolute() / graph)
+
+
+def located(task: str, folder: Path, registry: Registry) -> list[str]:
+    """Its two sides, with paths that start at this folder."""
+    source, _, rest = task.partition(":")
+    if (graph := TargetText.parse(rest).graph) is not None:
+        rest = _locate(graph, folder, registry) + rest.removeprefix(graph)
+    return [_locate(source, folder, registry), rest]
+
+
+@lru_cache(maxsize=6)
+def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
+    return load(name, registry=make_registry(plugins))
+
+
+def suite_task(source: str, target: str, plugins: tuple[str, ...], items: str = "nodes") -> Task:
+    """Registered graphs load once per process, and keep their operators from run to run."""
+    registry = make_registry(plugins)
+    text = TargetText.parse(target)
+    options = ReadOptions(items=items, **text.options)
+    sources = [source] if Path(source).exists() else source.split(_AND)
+    graphs = [*sources, text.graph or ""]
+    if text.graph and not text.options and all(named.is_named(g, registry) for g in graphs):
+        *read, last = (_named(name, plugins) for name in graphs)
+        return make_task(read, last, options)
+    return load_any_task(sources, text.graph, options, registry)
