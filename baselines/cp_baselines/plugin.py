@@ -14,6 +14,8 @@ _OWN_PROPAGATION = "it is defined by its own message passing. Use the plain meth
 _NOTHING_TO_TRAIN = "its embeddings come from random walks, not from a trainable encoder"
 _NO_NETWORK = "it is not a neural network"
 _OWN_STEPS = "it has training steps of its own, on one class for each node"
+_ENTROPY_TERM = "its loss has the entropy of the target's classes"
+_CLASSIFIER = "it is a classifier"
 _EMBEDDING = Param("embedding", 16, "width of the final embedding", low=1)
 _COUNTS = ("normalised", "raw", "log", "binary")
 _WALKS = (
@@ -104,6 +106,7 @@ def _simple(name: str, summary: str, *params: Param) -> MethodSpec:
         arrays=1,
         own_head=True,
         directed=True,
+        no_numbers=_CLASSIFIER,
     )
 
 
@@ -152,6 +155,13 @@ METHODS = [
         ),
         factory=f"{_HOME}.boosting:build",
         summary="LightGBM on own columns, neighbours' means, degrees and the labels nearby",
+        no_numbers="",
+    ),
+    replace(
+        _simple("ridge", ""),
+        summary="Ridge regression on own features",
+        no_numbers="",
+        only_numbers=True,
     ),
     replace(
         _simple(
@@ -193,6 +203,7 @@ METHODS = [
         align=("adversarial",),
         defaults={"dropout": 0.1, "weight_decay": 3e-3},
         align_defaults={"adversarial": {**_CAPPED, "adversarial.rate": 5}},
+        no_numbers=_ENTROPY_TERM,
         arrays=12,
     ),
     MethodSpec(
@@ -250,6 +261,7 @@ METHODS = [
         align=("adversarial",),
         defaults={"dropout": 0.5, "lr": 0.01, "weight_decay": 3e-3},
         align_defaults={"adversarial": {**_CAPPED, "adversarial.units": 10}},
+        no_numbers=_ENTROPY_TERM,
         arrays=24,
     ),
     MethodSpec(
@@ -309,6 +321,7 @@ METHODS = [
                 "wasserstein.penalty": 1,
             }
         },
+        no_numbers=_ENTROPY_TERM,
         arrays=28,
     ),
     MethodSpec(
@@ -361,6 +374,7 @@ METHODS = [
         align=("mmd",),
         defaults={"lr": 0.01, "weight_decay": 0.01, "dropout": 0.3, "epochs": 100, "burn_in": 0.5},
         align_defaults={"mmd": {"xi": 0.5, "warmup": 0}},
+        no_numbers=_ENTROPY_TERM,
         arrays=12,
     ),
     MethodSpec(

@@ -3,7 +3,7 @@
 import html
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.arrangements import ARRANGEMENTS
-from cp_benchmark.data.loading import load_any_task, suited_head
+from cp_benchmark.data.loading import head_for, load_any_task, options_for, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
@@ -110,7 +110,7 @@ class Labels:
     """What ``label`` found."""
 
     predictions: pd.DataFrame
-    """``id``, ``label`` and ``p_CLASS``."""
+    """``id``, ``label`` and ``p_CLASS``; for numbers, ``low`` and ``high``."""
     result: dict[str, Any]
     """The content of ``result.json``."""
     model: GraphAdapter
@@ -211,6 +211,8 @@ class Labels:
             load_model(folder, device, plugins),
             dict.fromkeys(("id", "source", "target", "label", "set"), str),
         )
+        if model.recipe().head.numeric:
+            del texts["label"]
         frame = pd.read_csv(Path(folder, "predictions.csv"), dtype=texts, keep_default_na=False)
         for name in texts.keys() & set(frame):
             frame[name] = frame[name].map(outputs.from_text)
@@ -249,13 +251,17 @@ def label(
     notes: list[str] = []
     if head == DEFAULT_HEAD:
         head = suited_head(source, known, notes)
-    config = Config("auto", backbone, params=params, head=head)
+    label_type = options.pop("label_type", None)
+    config = Config("auto", backbone, params=params, head=head_for(head, label_type))
     sets = coverage is not None or calibration is not None or per_class
     given = [*params, *["shares"] * (shares is not None)]
+    read = options_for(registry.get("head", config.head), _options(options), label_type)
     checks.refuse_ignored(Recipe(config, registry, one_graph=target is None), given, sets)
-    read = _options(options | {"items": registry.get("head", head).items})
     task = load_any_task(source, target, read, registry, known=known, calibration=calibration)
     task.notes[:0] = notes
+    if task.options.numeric:
+        config = replace(config, head=head_for(config.head, "number"))
+        checks.refuse_ignored(Recipe(config, registry), given, sets)
     if shares is not None:
         config = runner.with_shares(config, shares, task)
     outcome = runner.run(

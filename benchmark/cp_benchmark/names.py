@@ -9,8 +9,21 @@ def has_several_labels(found: dict[str, Any]) -> bool:
     return found.get("several_labels", found.get("config", {}).get("head") == "multilabel")
 
 
+def has_numbers(found: dict[str, Any]) -> bool:
+    return found.get("label_type") == "number"
+
+
+def quantity(value: float | None) -> str:
+    """Of any size, to four digits."""
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def score_names(found: dict[str, Any]) -> dict[str, str]:
     """With one class for each row, Micro-F1 is the accuracy, and goes by that name."""
+    if has_numbers(found):
+        return {"mae": "MAE", "rmse": "RMSE", "r2": "R²", "held_out_mae": "Held-out MAE"}
     several = has_several_labels(found)
     return {
         "macro_f1": "Macro-F1",

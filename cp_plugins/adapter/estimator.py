@@ -18,6 +18,7 @@ from cp_plugins.adapter.predictor import Predictor
 from cp_plugins.adapter.state import FittedState, PendingReference, TargetState
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.analysis.known import KnownLabels, Spreading
+from cp_plugins.analysis.numbers import KnownNumbers
 from cp_plugins.ensemble.decision import tilts_to
 from cp_plugins.errors import (
     AdaptationWarning,
@@ -31,6 +32,7 @@ from cp_plugins.graph.labels import single
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.split import Split
 from cp_plugins.heads.base import Head
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.nn.frozen import thawed
 from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER
@@ -151,7 +153,7 @@ class Estimator(Predictor):
             self._learn_known(target, None, data.trained)
         self._freeze(target)
         if not models:
-            labels = single(data.trained_on.codes)
+            labels = single(data.trained_on.codes)  # which leaves numbers as they are
             weights = data.folds.weights if data.folds else None
             self.validated_ = data.held_out, held_logits
             self._keep_source(
@@ -234,6 +236,13 @@ class Estimator(Predictor):
         if labels is None:
             return
         earlier = self.answers_ if isinstance(self.answers_, KnownLabels) else None
+        if isinstance(self.head_, Numbers):
+            self.answers_ = numbers = KnownNumbers(self.head_)
+            numbers.fit(graph, labels, earlier)
+            if known is not None and not self.one_graph_:
+                values = self.head_.outputs(self._logits(graph, "target").numpy())[:, 0]
+                numbers.residuals.fit(numbers.residuals_of(graph, values))
+            return
         if known is None or self.one_graph_:
             self.answers_ = KnownLabels()
         else:

@@ -13,17 +13,18 @@ from cp_plugins.adapter import parents
 from cp_plugins.adapter.estimator import Estimator
 from cp_plugins.analysis.asking import ask
 from cp_plugins.analysis.columns import REVERSED, UNRELATED
-from cp_plugins.analysis.explain import Explanation, explain
+from cp_plugins.analysis.explain import Explanation, explain, in_units
 from cp_plugins.analysis.importance import importance
 from cp_plugins.analysis.known import KnownLabels
+from cp_plugins.analysis.numbers import Intervals
 from cp_plugins.analysis.reference import in_percent
 from cp_plugins.analysis.sets import Sets, conformal
-from cp_plugins.analysis.undermining import undermined
 from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
-from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
@@ -38,8 +39,13 @@ class GraphAdapter(AdapterMembers, Estimator):
     ``edge_weight``. The source also has ``y``: text, or numbers (negative for unlabelled).
     ``"auto"`` leaves a choice to the method: for ``plain``, APPNP with one cascade and MMD.
     ``plugins`` lists extra plugins as modules, objects or paths of Python files.
-    ``head`` says what is classified: ``node``, ``multilabel``, ``edge``, ``link`` or ``graph``.
+    ``head`` says what is classified: ``node``, ``multilabel``, ``edge``, ``link`` or ``graph``;
+    or what gets a number: ``number`` for nodes, ``edge-number`` or ``graph-number``.
     """
+
+    @property
+    def _numeric(self) -> bool:
+        return isinstance(self.head_, Numbers)
 
     def assess(
         self, graph: Any, features: bool = True, findings: Sequence[str] = (), rows: Any = None
@@ -66,14 +72,17 @@ class GraphAdapter(AdapterMembers, Estimator):
                 found += judge._check_rows(own, rows)
             else:
                 found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
-            found += reference.doubts(logits.argmax(1)[rows], accuracy, shares)
+            labels = self.head_.decode(logits) if self._numeric else logits.argmax(1)
+            found += reference.doubts(labels[rows], accuracy, shares)
             with torch.no_grad():
                 found += self.model_.check(self.model_input(graph))
         offered = self.recipe().head.kind.offered
         worded = [Finding.of(finding).within(offered) for finding in found]
-        estimate = in_percent(accuracy, shares, map(str, self.classes_))
+        estimate = in_percent(None, None, ())
+        if reference is not None:
+            estimate = reference.reported(accuracy, shares, map(str, self.classes_), worded)
         return {
-            "estimate": undermined(estimate, worded),
+            "estimate": estimate,
             "warnings": [finding for finding in worded if finding.severity == "warning"],
             "notes": [finding for finding in worded if finding.severity == "note"],
             "known": int(known.sum()),
@@ -180,7 +189,7 @@ class GraphAdapter(AdapterMembers, Estimator):
         That is guaranteed only if ``calibration`` maps randomly drawn nodes to their labels.
         With ``per_class``, it holds for the nodes of each class. No set is empty.
         """
-        self._refuse_unless(self.recipe().head.kind.takes_known, "prediction sets")
+        self._refuse_unless(self.recipe().head.kind.takes_classes, "prediction sets")
         graph = self.items(graph)
         p = self.predict_proba(graph)
         known = self.answers_.of(graph)
@@ -195,6 +204,25 @@ class GraphAdapter(AdapterMembers, Estimator):
         sets[known >= 0] = np.eye(p.shape[1], dtype=bool)[known[known >= 0]]
         return sets
 
+    def predict_interval(
+        self, graph: Any, coverage: float = 0.9, calibration: Mapping[int, Any] | None = None
+    ) -> Intervals:
+        """For each row, a low and a high end that hold its number that often.
+
+        That is guaranteed only if ``calibration`` maps randomly drawn rows to their labels.
+        """
+        self._refuse_unless(self._numeric, "intervals")
+        graph = self.items(graph)
+        values = self.decision_function(graph)
+        known = self.answers_.of(graph) >= 0
+        labels = None if calibration is None else self._labels(calibration, graph, "calibration")
+        if labels is not None and known[labels >= 0].any():
+            raise InputError("calibration labels must not be among the known ones")
+        reference: Any = self._needs_reference("intervals")
+        intervals = reference.intervals(values[:, 0], coverage, labels)
+        intervals[known] = values[known]
+        return intervals
+
     def ask(self, graph: Any, count: int) -> np.ndarray:
         """The nodes whose labels would help most, the best first. Known ones are left out."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels to ask for")
@@ -203,12 +231,14 @@ class GraphAdapter(AdapterMembers, Estimator):
         count = int(Param("count", 1, low=1, high=max(len(open_nodes), 1)).parse(count))
         if not len(open_nodes):
             raise InputError("every node's label is known already")
-        return ask(self.predict_proba(graph), self.embed(graph), count, open_nodes, self.seed_)
+        p = None if self._numeric else self.predict_proba(graph)
+        return ask(p, self.embed(graph), count, open_nodes, self.seed_)
 
     def check_explains(self) -> None:
         if self.parents_:
             raise ConfigError("an adapted model cannot be explained: explain the one it came from")
-        if not self.recipe().head.native:
+        head = self.recipe().head
+        if not head.native and not (head.numeric and head.kind.on_nodes):
             raise ConfigError(f"the head {self.head} has no explanations")
 
     def explain(self, graph: Any, node: int) -> Explanation:
@@ -217,13 +247,20 @@ class GraphAdapter(AdapterMembers, Estimator):
         graph = self.items(graph)
         node = int(Param("node", 0, low=0, high=graph.num_nodes - 1).parse(node))
         logits = self.decision_function(graph)[node]
-        parts = explain(self.model_, self.encoding_, graph, self.model_input(graph), node, logits)
-        rival, label = self.classes_[np.argsort(logits, kind="stable")[-2:]].tolist()
         known = bool(self.answers_.of(graph)[node] >= 0)
+        given = self.model_, self.encoding_, graph, self.model_input(graph), node
+        if isinstance(self.head_, Numbers):
+            parts = explain(*given, self.head_.standardised(logits))
+            start = float(self.head_.outputs(np.zeros(1))[0])
+            return Explanation(
+                float(logits[0]), start, 1.0, known, **in_units(parts, logits[0] - start)
+            )
+        parts = explain(*given, logits)
+        rival, label = self.classes_[np.argsort(logits, kind="stable")[-2:]].tolist()
         return Explanation(label, rival, float(softmax(logits).max()), known, **parts)
 
     def _labels(self, given: Mapping[int, Any], graph: Graph, role: str) -> np.ndarray:
-        classes, labels = inputs.answers(given, graph.num_nodes, self.classes_, role)
+        classes, labels = self.head_.parse_known(given, graph.num_nodes, self.classes_, role)
         if new := np.setdiff1d(classes, self.classes_).tolist():
             raise InputError(f"{role} has the new class {new[0]!r}, which only training can add")
         return labels

@@ -15,6 +15,7 @@ from cp_plugins import storage
 from cp_plugins._released.formats import upgraded_estimator
 from cp_plugins.adapter import saving
 from cp_plugins.adapter.state import FittedState, PendingReference
+from cp_plugins.analysis.numbers import NumberReference
 from cp_plugins.analysis.reference import Reference
 from cp_plugins.analysis.trained import TrainedRows
 from cp_plugins.analysis.validated import OneGraphReference
@@ -30,6 +31,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.heads.base import Head
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.methods.base import Role
 from cp_plugins.nn.frozen import thawed
 from cp_plugins.nn.latest import Latest
@@ -127,6 +129,13 @@ class Predictor(BaseEstimator):
     def _fitted_reference(self, pending: PendingReference) -> Reference:
         exclusive = self.recipe().head.exclusive
         held = pending.held_out
+        if isinstance(self.head_, Numbers):
+            numbers = NumberReference(
+                self.model_, self.n_features_in_, self.seed_, self.head_, self.one_graph_
+            )
+            graphs = pending.graphs[: 1 if self.one_graph_ else None]
+            numbers.fit_numbers(graphs, pending.labels, held, pending.held_logits, pending.weights)
+            return numbers
         if pending.weights is not None:
             own = OneGraphReference(self.model_, self.n_features_in_, self.seed_)
             own.fit(pending.graphs[:1], pending.labels, held, pending.held_logits, None)
@@ -245,12 +254,12 @@ class Predictor(BaseEstimator):
         )
 
     def decision_function(self, graph: Any, domain: Role = "target") -> np.ndarray:
-        """Logits, a column for each of ``classes_``.
+        """Logits, a column for each of ``classes_``. For numbers, one column of predictions.
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
         graph = self.items(graph)
-        logits = self._logits(graph, domain).numpy()
+        logits = self.head_.outputs(self._logits(graph, domain).numpy())
         return self.answers_(graph, logits) if domain == "target" else logits
 
     def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
@@ -260,13 +269,12 @@ class Predictor(BaseEstimator):
     def predict(self, graph: Any, domain: Role = "target") -> np.ndarray:
         """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``."""
         p = self.predict_proba(graph, domain)
-        chosen = self.head_.decode(p)
-        return chosen if chosen.ndim > 1 else self.classes_[chosen]
+        return self.head_.named(self.head_.decode(p), self.classes_)
 
     def score(self, graph: Any, domain: Role = "target") -> float:
         """Accuracy, from 0 to 1, on the rows that have a label and were not known.
 
-        With several labels it is the mean of the nodes' F1.
+        With several labels it is the mean of the nodes' F1, and for numbers it is R².
         """
         check_is_fitted(self, "model_")
         graph, own, labels = self.head_.parse(graph, "the graph")
@@ -280,7 +288,10 @@ class Predictor(BaseEstimator):
                 "all of these labels were trained on, so the score says only how well they fit"
             )
             warnings.warn(message, InputWarning, stacklevel=2)
-            scored, logits = labelled(labels), self._logits(items, domain)
+            scored = labelled(labels)
+            logits = torch.from_numpy(self.head_.outputs(self._logits(items, domain).numpy()))
+        if isinstance(self.head_, Numbers):
+            return self.head_.metrics(labels[scored], logits.numpy()[scored])["r2"]
         truth = torch.from_numpy(self.head_.translate(labels, own, self.classes_))
         return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
 

@@ -13,10 +13,12 @@ from cp_plugins._released.formats import released_candidates, upgraded_tensors
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.state import FittedState
 from cp_plugins.analysis.known import KnownLabels, Spreading
+from cp_plugins.analysis.numbers import KnownNumbers, NumberReference
 from cp_plugins.analysis.reference import Reference
 from cp_plugins.analysis.validated import OneGraphReference
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.findings import Finding
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.training import preparing, stages
 from cp_plugins.training.devices import seeded
 from cp_plugins.training.trainer import History
@@ -103,7 +105,11 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     state = FittedState(
         parts, classes, encoding, model, history, models, metadata=header["metadata"]
     )
-    if header.get("reference") and parts.one_graph:
+    if isinstance(head, Numbers):
+        state.answers = KnownNumbers(head)
+        if header["reference"]:
+            state.reference = NumberReference(model, features, parts.seed, head, parts.one_graph)
+    elif header.get("reference") and parts.one_graph:
         state.reference = OneGraphReference(model, features, parts.seed)
     elif header.get("reference"):
         stated = stated_shares(recipe.shares, parts.names)

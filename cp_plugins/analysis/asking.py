@@ -13,12 +13,18 @@ _CLUSTERED = 20_000  # at most this many of them, for speed
 
 
 def ask(
-    p: np.ndarray, embedding: np.ndarray, count: int, open_nodes: np.ndarray, seed: int
+    p: np.ndarray | None, embedding: np.ndarray, count: int, open_nodes: np.ndarray, seed: int
 ) -> np.ndarray:
-    """One node from each of ``count`` clusters among the least sure, the largest cluster first."""
-    top = np.sort(p[open_nodes], axis=1)
-    size = max(min(int(_DOUBTED * len(open_nodes)), _CLUSTERED), 2 * count)
-    doubted = open_nodes[np.argsort(top[:, -1] - top[:, -2], kind="stable")[:size]]
+    """One node from each of ``count`` clusters among the least sure, the largest cluster first.
+
+    Without probabilities, the clusters are of all the open nodes.
+    """
+    if p is None:
+        doubted = np.random.default_rng(seed).permutation(open_nodes)[: max(_CLUSTERED, count)]
+    else:
+        top = np.sort(p[open_nodes], axis=1)
+        size = max(min(int(_DOUBTED * len(open_nodes)), _CLUSTERED), 2 * count)
+        doubted = open_nodes[np.argsort(top[:, -1] - top[:, -2], kind="stable")[:size]]
     points = normalize(embedding[doubted])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

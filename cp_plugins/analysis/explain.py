@@ -21,7 +21,10 @@ _OPAQUE = "this method cannot be explained: it does not begin with features @ we
 
 @dataclass(frozen=True)
 class Explanation:
-    """Parts are in log odds of ``label`` against ``rival``, and speak for it if positive."""
+    """Parts are in log odds of ``label`` against ``rival``, and speak for it if positive.
+
+    For a number they are in its units, and lead from ``rival``, a typical label, to ``label``.
+    """
 
     label: Any
     rival: Any
@@ -95,9 +98,9 @@ def explain(
     model: Method, encoding: Encoding, given: Graph, graph: Graph, node: int, logits: np.ndarray
 ) -> dict[str, Any]:
     """The parts in an ``Explanation``, for the two largest of the node's logits."""
-    rival, label = np.argsort(logits, kind="stable")[-2:]
+    leaders = np.argsort(logits, kind="stable")[::-1][:2]
     seed = np.zeros((graph.num_nodes, len(logits)), np.float32)
-    seed[node, [label, rival]] = 1, -1
+    seed[node, leaders] = (1, -1)[: len(leaders)]
     attribution = model.attribution(graph, node, seed)
     products, terms = attribution.products, None
     if attribution.network is not None:
@@ -114,7 +117,13 @@ def explain(
         "own": itself,
         "around": every - itself,
         "nodes": nodes,
-        "bias": float(logits[label] - logits[rival] - np.sum(nodes)),
+        "bias": float(seed[node] @ logits - np.sum(nodes)),
         "exact": terms is not None,
         "unexplained": tuple(attribution.unexplained),
     }
+
+
+def in_units(parts: dict[str, Any], whole: float) -> dict[str, Any]:
+    """A number's parts, scaled from the standard scale so that they add up to ``whole``."""
+    factor = whole / (parts["bias"] + np.sum(parts["nodes"]) or 1)
+    return parts | {key: factor * parts[key] for key in ("own", "around", "nodes", "bias")}

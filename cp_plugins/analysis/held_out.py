@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, f1_score
 
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import HeldOutPredictions
@@ -14,7 +13,6 @@ MODEL, MAJORITY = "model", "majority class"
 def held_out_scores(
     verdict: HeldOutPredictions, labels: np.ndarray, held: np.ndarray, head: Head
 ) -> dict[str, dict[str, float | None]]:
-    """With several labels, the accuracy is the share of nodes that get all of them right."""
     if not len(held):
         return {}
     answers = {
@@ -23,11 +21,7 @@ def held_out_scores(
         MAJORITY: (None, head.majority(labels)[held]),
     }
     return {
-        name: {
-            "accuracy": float(accuracy_score(labels[held], predicted)),
-            "macro_f1": float(f1_score(labels[held], predicted, average="macro", zero_division=0)),
-            "weight": weight,
-        }
+        name: head.validation_scores(labels[held], predicted) | {"weight": weight}
         for name, (weight, predicted) in answers.items()
     }
 
@@ -36,5 +30,7 @@ def skill(scores: dict[str, dict[str, Any]]) -> float:
     """The share of the majority class's errors that the model avoids; a half if unknown."""
     if not scores:
         return 0.5
+    if "mae" in scores[MODEL]:
+        return 1 - scores[MODEL]["mae"] / (scores[MAJORITY]["mae"] or 1)
     floor = scores[MAJORITY]["accuracy"]
     return (scores[MODEL]["accuracy"] - floor) / (1 - floor) if floor < 1 else 0.5

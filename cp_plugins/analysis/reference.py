@@ -1,5 +1,6 @@
 """What a model remembers of its source, to judge any later graph without labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from cp_plugins._released.members import ReferenceMembers
 from cp_plugins.analysis.collapse import doubts
 from cp_plugins.analysis.columns import ColumnChecks
 from cp_plugins.analysis.drift import FEWEST, Summary
+from cp_plugins.analysis.undermining import undermined
 from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.ensemble.decision import sharpness_for
@@ -140,6 +142,12 @@ class Reference(ReferenceMembers, Fitted):
         shares = self.ensemble.expected_shares(domain)
         log_p = self.ensemble.shifted(logits, domain, shares)[0]
         return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares, rows), shares
+
+    def reported(
+        self, accuracy: Any, shares: Any, names: Iterable[str], findings: Iterable[str]
+    ) -> dict[str, Any]:
+        """What ``judge`` found, as results hold it, after these findings."""
+        return undermined(in_percent(accuracy, shares, names), findings)
 
     def doubts(
         self, labels: np.ndarray, accuracy: Accuracy | None, shares: np.ndarray | None

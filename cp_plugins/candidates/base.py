@@ -10,6 +10,7 @@ from torch import nn
 
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.heads.base import Head
 from cp_plugins.nn.fitted import Fitted
 
 ABSENT = -12.0
@@ -31,7 +32,10 @@ class Candidate(Fitted):
     each label."""
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
-        """The source comes first. Each domain's ``training_rows`` have one class each."""
+        """The source comes first. Each domain's ``training_rows`` have one class each.
+
+        For numbers, ``classes`` is 1, and the labels and the one logit are on a standard scale.
+        """
         raise NotImplementedError
 
     def score(self, domain: Domain) -> np.ndarray:
@@ -47,6 +51,21 @@ class Candidate(Fitted):
         Without them, an explanation names the candidate and leaves its part unexplained.
         """
         return None
+
+
+def for_candidates(domain: Domain, head: Head) -> Domain:
+    return replace(domain, labels=head.targets(domain.labels))
+
+
+def by_class(model: Any, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """A scikit-learn linear classifier's weights and biases, with a column for every class."""
+    weights = np.zeros((model.coef_.shape[1], classes), np.float32)
+    bias = np.full(classes, ABSENT)
+    bias[model.classes_] = 0
+    scored = model.classes_[-len(model.coef_) :]  # of two classes, only the second is
+    weights[:, scored] = model.coef_.T
+    bias[scored] = model.intercept_
+    return weights, bias
 
 
 class PerLabel(Candidate):

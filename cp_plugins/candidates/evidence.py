@@ -11,17 +11,25 @@ from cp_plugins.graph.surroundings import surroundings
 ALPHA = 0.1
 """Of label propagation: the usual teleport probability."""
 STEPS = 10
+ONE_NUMBER = np.ones(1)
 _DOUBT = 1.0  # labels in the overall shares that are imagined beside those that a row has near it
 _FAINT = 0.01  # the same for propagated labels, whose mass adds up to at most 1
+_FADING = 0.1
 _FOLDS = 10
 _LARGE_FOLDS = 2  # each costs a pass over the graph
 
 
 def _with_count(domain: Domain, visible: np.ndarray, classes: int) -> np.ndarray:
-    """A row of 0 and 1 for each visible label, and a last column that counts it."""
+    """A row of 0 and 1 for each visible label, and a last column that counts it.
+
+    Of one class, the labels are numbers, which then stand in its column.
+    """
     rows = np.flatnonzero(visible)
     values = np.zeros((len(visible), classes + 1), np.float32)
-    values[rows, domain.labels[rows]] = 1
+    if classes == 1:
+        values[rows, 0] = domain.labels[rows]
+    else:
+        values[rows, domain.labels[rows]] = 1
     values[rows, -1] = 1
     return values
 
@@ -34,10 +42,23 @@ def _propagated(domain: Domain, values: np.ndarray) -> np.ndarray:
     return surroundings(domain.graph).solve(values, values[:, -1] > 0, ALPHA, STEPS)
 
 
+def _contrast(sums: np.ndarray, prior: np.ndarray, doubt: float) -> np.ndarray:
+    if len(prior) == 1:
+        return sums[:, :1] / (sums[:, 1:].clip(0) + doubt)
+    ratios = np.log(_shares(sums, prior, doubt) / prior)
+    return ratios[:, -1:] - ratios[:, :1] if len(prior) == 2 else ratios
+
+
 def propagated_shares(domain: Domain, prior: np.ndarray) -> np.ndarray:
     """Label propagation. Far from any label, the shares are the ``prior``'s."""
     values = _with_count(domain, domain.labelled, len(prior))
     return _shares(_propagated(domain, values), prior, _FAINT)
+
+
+def propagated_numbers(domain: Domain) -> np.ndarray:
+    """The same for numbers. Far from any label, they fade to 0."""
+    sums = _propagated(domain, _with_count(domain, domain.labelled, 1))
+    return sums[:, 0] / (sums[:, 1].clip(0) + _FADING)
 
 
 def evidence(
@@ -46,15 +67,14 @@ def evidence(
     """For rows whose labels are not ``visible``, a block of columns for each way of being near.
 
     A block has the log of each class's share over its ``prior``, and the log count of the labels.
+    For numbers it has their mean instead, and the ``prior`` is ``ONE_NUMBER``.
     """
     values = _with_count(domain, visible, len(prior))
     blocks = [(sums, _DOUBT) for sums in surroundings(domain.graph).sums(values, rows, directed)]
     blocks.append((_propagated(domain, values)[rows], _FAINT))
     columns = []
     for sums, doubt in blocks:
-        ratios = np.log(_shares(sums, prior, doubt) / prior)
-        columns += [ratios[:, -1:] - ratios[:, :1] if len(prior) == 2 else ratios]
-        columns += [np.log1p(sums[:, -1:].clip(0) / doubt)]
+        columns += [_contrast(sums, prior, doubt), np.log1p(sums[:, -1:].clip(0) / doubt)]
     return np.hstack(columns, dtype=np.float32)
 
 

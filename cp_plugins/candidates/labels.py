@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from cp_plugins.candidates.base import ABSENT, Candidate
+from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.evidence import open_evidence, propagated_shares, training_evidence
 from cp_plugins.candidates.trees import Forest, Inputs, Trees, choose_inputs, exported, table_of
 from cp_plugins.graph import Graph
@@ -69,13 +69,9 @@ class LabelRegression(Candidate):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit((table - centre) / spread, source.labels[rows])
-        weights = np.zeros((table.shape[1], classes), np.float32)
-        bias = np.full(classes, ABSENT)
-        bias[model.classes_] = 0
-        scored = model.classes_[-len(model.coef_) :]  # of two classes, only the second is
-        weights[:, scored] = model.coef_.T / spread[:, None]
-        bias[scored] = model.intercept_ - centre @ weights[:, scored]
-        self.state = Weights(prior, directed, weights, bias)
+        weights, bias = by_class(model, classes)
+        weights /= spread[:, None]
+        self.state = Weights(prior, directed, weights, bias - centre @ weights)
 
     def score(self, domain: Domain) -> np.ndarray:
         state = self.state

@@ -33,7 +33,7 @@ class SmoothedState:
     bias: np.ndarray
 
 
-def _one_pass(graph: Graph, h: np.ndarray) -> np.ndarray:
+def one_pass(graph: Graph, h: np.ndarray) -> np.ndarray:
     """It is symmetric, so it takes slopes back too."""
     rows = torch.from_numpy(np.ascontiguousarray(h, np.float32))
     return APPNP()(rows, graph.to("cpu", torch.float32)).numpy()
@@ -58,7 +58,7 @@ def _inputs(graph: Graph, emphasis: np.ndarray) -> tuple[Any, np.ndarray]:
             sketch = x @ (signs / _SKETCH**0.5).astype(np.float32)
         else:
             sketch = x.toarray() if sp.issparse(x) else x
-        lengths = np.linalg.norm(_one_pass(graph, sketch), axis=1, keepdims=True)
+        lengths = np.linalg.norm(one_pass(graph, sketch), axis=1, keepdims=True)
         return x, 1 / lengths.clip(_SHORTEST)
 
     return graph.cached(("smoothed inputs", emphasis.tobytes()), build)
@@ -85,10 +85,10 @@ class Smoothed(Candidate):
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             bias, w = np.split(theta.reshape(-1, classes).astype(np.float32), [1])
-            log_p = log_softmax((scale * _one_pass(graph, x @ w))[rows] + bias, axis=1)
+            log_p = log_softmax((scale * one_pass(graph, x @ w))[rows] + bias, axis=1)
             at_logits = np.zeros((graph.num_nodes, classes), np.float32)
             at_logits[rows] = counts * (np.exp(log_p) - truth)
-            at_weights = x.T @ _one_pass(graph, scale * at_logits) + _PENALTY * w
+            at_weights = x.T @ one_pass(graph, scale * at_logits) + _PENALTY * w
             value = _PENALTY * (w**2).sum(dtype=float) / 2 - (counts * truth * log_p).sum()
             slope = np.vstack([at_logits.sum(0), at_weights]).ravel().astype(float)
             return value / len(rows), slope / len(rows)
@@ -102,12 +102,12 @@ class Smoothed(Candidate):
     def score(self, domain: Domain) -> np.ndarray:
         state = self.state
         x, scale = _inputs(domain.graph, state.emphasis)
-        return scale * _one_pass(domain.graph, x @ state.weights) + state.bias
+        return scale * one_pass(domain.graph, x @ state.weights) + state.bias
 
     def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With the rows' scales held fixed."""
         state = self.state
-        back = _one_pass(graph, _inputs(graph, state.emphasis)[1] * seed)
+        back = one_pass(graph, _inputs(graph, state.emphasis)[1] * seed)
         if sp.issparse(graph.matrix):
             lengths = np.sqrt((graph.matrix**2) @ state.emphasis**2)
             back = back / lengths.clip(_SHORTEST)[:, None]

@@ -59,7 +59,9 @@ class Forest(Inputs):
 
 
 def _telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
-    """The columns whose variance lies most between the classes."""
+    """The columns whose variance lies most between the classes, or between thirds of numbers."""
+    if labels.dtype.kind == "f":
+        labels = np.searchsorted(np.quantile(labels, [1 / 3, 2 / 3]), labels)
     members = sp.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
     sizes = members.sum(axis=1)
     mean = x.mean(axis=0)
@@ -93,11 +95,12 @@ def table_of(graph: Graph, inputs: Inputs) -> Callable[[Any], np.ndarray]:
     return lambda rows: np.hstack([own[rows], mean[rows] @ own, degrees[rows]], dtype=np.float32)
 
 
-def exported(model: HistGradientBoostingClassifier, inputs: Inputs, classes: int) -> Forest:
-    # Two classes share one tree a round, which scores the second.
-    scored = model.classes_[-model.n_trees_per_iteration_ :]
+def exported(model: Any, inputs: Inputs, classes: int) -> Forest:
+    """Of a classifier or a regressor."""
+    present = getattr(model, "classes_", np.zeros(1, int))
+    scored = present[-model.n_trees_per_iteration_ :]  # two classes share a tree, for the second
     start = np.full(classes, ABSENT)
-    start[model.classes_] = 0
+    start[present] = 0
     start[scored] = model._baseline_prediction.ravel()
     trees = [tree.nodes for one_round in model._predictors for tree in one_round]
     nodes = np.concatenate(trees)
@@ -139,10 +142,11 @@ class Trees(Candidate):
         weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
         return self.boosted(x, y, weights), inputs
 
-    def boosted(
-        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray
-    ) -> HistGradientBoostingClassifier:
-        model = HistGradientBoostingClassifier(
+    def _booster(self, **settings: Any) -> Any:
+        return HistGradientBoostingClassifier(**settings)
+
+    def boosted(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
+        model = self._booster(
             max_iter=self.rounds,
             learning_rate=self.learning_rate,
             max_leaf_nodes=self.leaves,

@@ -91,7 +91,10 @@ class Shared(Encoding):
 
     def fit(self, graphs: Sequence[Graph]) -> None:
         source = graphs[0].matrix
-        self.words.fill_(sp.issparse(source) and bool((source.data >= 0).all()))
+        signed = graphs[0].is_embedded
+        self.words.fill_(
+            sp.issparse(source) and bool(((source.data >= 0) | signed[source.indices]).all())
+        )
         length = np.mean([np.sqrt((self._plain(g) ** 2).sum(axis=1)).mean() for g in graphs])
         self.weights.fill_(LENGTH / (float(length) or 1))
         if self.words:

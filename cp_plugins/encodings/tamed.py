@@ -52,7 +52,8 @@ class Tamed(Fitted, Encoding):
         fair = (largest >= _FAIR_SIZE[0]) & (largest <= _FAIR_SIZE[1]) | (largest == 0)
         other = sp.csc_array(((x.data < 0) | (x.data % 1 != 0), x.indices, x.indptr), x.shape)
         counts = fair & (other.sum(axis=0) == 0)
-        columns = np.flatnonzero((2 * np.diff(x.indptr) > x.shape[0]) & ~counts)
+        fair |= (embedded := graphs[0].is_embedded)  # a vector's places keep their common scale
+        columns = np.flatnonzero((2 * np.diff(x.indptr) > x.shape[0]) & ~counts & ~embedded)
         values = x[:, columns].toarray().astype(np.float64)
         low, high = np.quantile(values, [_TRIMMED, 1 - _TRIMMED], axis=0, method="nearest")
         span = np.where(high > low, high - low, np.ptp(values, axis=0))

@@ -58,6 +58,8 @@ class Graph:
     """A mask of those own features that describe a row's group, whatever its code."""
     relative: Mapping[str, np.ndarray] = {}
     """Masks of the ``nodes``' and ``items``' features that also depend on the other rows."""
+    embedded: np.ndarray | None = None
+    """A mask of the features that are the places of a text model's vectors."""
     featureless = False
     """Set if its features were made from its edges, since it had none."""
 
@@ -149,6 +151,13 @@ class Graph:
     def plainest(self) -> "Graph":
         """Its ``origin``, or itself."""
         return self.origin or self
+
+    @property
+    def is_embedded(self) -> np.ndarray:
+        """For each feature. After an encoding that changes their number, none is."""
+        if self.embedded is None or len(self.embedded) != self.num_features:
+            return np.zeros(self.num_features, bool)
+        return self.embedded
 
     def _some(self, nodes: np.ndarray | slice) -> Any:
         return self.matrix[nodes]

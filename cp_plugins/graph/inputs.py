@@ -158,10 +158,8 @@ def named_labels(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarr
     return classes_of(numbers), renumber(numbers, classes_of(numbers))
 
 
-def answers(
-    given: Any, nodes: int, classes: np.ndarray, role: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """A mapping from node index to label, as the classes with any new ones, and their positions."""
+def by_row(given: Any, nodes: int, role: str) -> np.ndarray:
+    """From a mapping: each node's label, or None."""
     if not hasattr(given, "items"):
         raise InputError(f"{role} must map node indices to labels, not {type(given).__name__}")
     y = np.full(nodes, None, object)
@@ -170,6 +168,14 @@ def answers(
         if not isinstance(node, int) or not 0 <= node < nodes:
             raise InputError(f"{role} has the node {node!r}, but the nodes are 0 to {nodes - 1}")
         y[node] = label
+    return y
+
+
+def answers(
+    given: Any, nodes: int, classes: np.ndarray, role: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mapping from node index to label, as the classes with any new ones, and their positions."""
+    y = by_row(given, nodes, role)
     own, places = named_labels(SimpleNamespace(y=y), nodes, role)
     if len(own) and (own.dtype.kind == "U") != (classes.dtype.kind == "U"):
         raise InputError(

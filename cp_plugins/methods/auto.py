@@ -29,6 +29,7 @@ from cp_plugins.methods.base import (
     TrainingSplit,
 )
 from cp_plugins.methods.headed import Headed
+from cp_plugins.methods.numbers import NumberAuto
 from cp_plugins.methods.one_graph import OneGraphAuto
 from cp_plugins.methods.plus import Plus
 from cp_plugins.methods.pooled import Pooled
@@ -190,6 +191,8 @@ def build(
     parts: Parts, shares: str, candidates: str = "", without: str = "", **network: Any
 ) -> Method:
     """The form that suits the graphs. Several labels a row have only the one."""
+    if parts.recipe.head.numeric:
+        return NumberAuto(parts, **network)
     if parts.one_graph and parts.recipe.head.exclusive:
         return OneGraphAuto(parts, shares, **network)
     return Auto(parts, shares, **network)

@@ -27,9 +27,14 @@ from cp_plugins.registry.specs import CandidateSpec
 Terms = dict[str, Tensor]
 
 
-def known_loss(logits: Tensor, known: Tensor, source_labels: Tensor) -> Tensor:
+def known_loss(
+    logits: Tensor, known: Tensor, source_labels: Tensor, head: Head | None = None
+) -> Tensor:
     """Together, the known labels weigh no more than the source's."""
-    total = cross_entropy(logits, known, ignore_index=-1, reduction="sum")
+    if head is None:
+        total = cross_entropy(logits, known, ignore_index=-1, reduction="sum")
+    else:
+        total = head.loss(logits, known) * (known >= 0).sum()
     count = torch.maximum((known >= 0).sum(), (source_labels >= 0).sum() / KNOWN_WEIGHT)
     return total / count.clamp(min=1)
 
@@ -160,7 +165,7 @@ class Parts:
         candidate = spec.build(offered=offered, **self.recipe.params_of(spec))
         if not isinstance(candidate, Candidate):
             raise ConfigError(f"the candidate {spec.name} must subclass cp_plugins.Candidate")
-        if kind.exclusive or candidate.several_labels:
+        if kind.takes_one or candidate.several_labels:
             return candidate
         return PerLabel(candidate, self.classes)
 

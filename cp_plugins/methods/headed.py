@@ -98,12 +98,12 @@ class Headed(Method):
             )
             aligned, seen = nodes, on_nodes
         else:
-            aligned, seen = items, replace(step, labels=single(step.labels))
+            aligned, seen = items, replace(step, labels=self.task.coarse(step.labels))
             nodes = {side: replace(out, logits=items[side].logits) for side, out in nodes.items()}
         if step.target is not None:
             terms |= self.align(aligned["source"], aligned["target"], seen)
         if step.known is not None:
-            terms["known"] = known_loss(items["target"].logits, step.known, step.labels)
+            terms["known"] = known_loss(items["target"].logits, step.known, step.labels, self.task)
         return terms | self.network.penalties(nodes["source"], nodes.get("target"), on_nodes)
 
     def losses(self, step: Step) -> Iterator[Terms]:

@@ -6,11 +6,13 @@ import numpy as np
 import torch
 
 from cp_plugins.candidates import subtrees
-from cp_plugins.candidates.base import Candidate, PerLabel
+from cp_plugins.candidates.base import Candidate, PerLabel, for_candidates
 from cp_plugins.candidates.logistic import Logistic
+from cp_plugins.candidates.numbers import Ridge
 from cp_plugins.candidates.trees import Trees
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Attribution, Method, Output, Parts, Role, Step, Terms
 
 
@@ -21,13 +23,16 @@ class Single(Method):
 
     def __init__(self, parts: Parts, learner: Candidate) -> None:
         super().__init__(parts)
-        self.learner = learner if parts.recipe.head.exclusive else PerLabel(learner, parts.classes)
+        self.task = parts.head or Head()
+        self.learner = (
+            learner if parts.recipe.head.kind.takes_one else PerLabel(learner, parts.classes)
+        )
         self.classes = parts.classes
-        self.reads_labels = parts.recipe.head.exclusive
+        self.reads_labels = parts.recipe.head.kind.takes_one
         self.align = parts.alignments(1)
 
     def prepare(self, step: Step) -> None:
-        source, *others = step.domains()
+        source, *others = (for_candidates(domain, self.task) for domain in step.domains())
         seen = [domain for domain in others if self.learner.adapts or domain.labelled.any()]
         self.learner.fit([source, *seen], self.classes)
 
@@ -35,7 +40,8 @@ class Single(Method):
         return iter(())
 
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
-        logits = self.learner.score(Domain.seen(graph if self.reads_labels else graph.seeing(None)))
+        seen = Domain.seen(graph if self.reads_labels else graph.seeing(None))
+        logits = self.learner.score(for_candidates(seen, self.task))
         placed = torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
         return Output(placed, placed)
 
@@ -46,6 +52,10 @@ class Single(Method):
 
 def logistic(parts: Parts, neighbours: bool) -> Single:
     return Single(parts, Logistic(neighbours, degree=neighbours))
+
+
+def ridge(parts: Parts) -> Single:
+    return Single(parts, Ridge(neighbours=False))
 
 
 def trees(parts: Parts, rounds: int, leaves: int) -> Single:

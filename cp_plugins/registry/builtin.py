@@ -23,6 +23,8 @@ from cp_plugins.registry.specs import (
 )
 
 DEFAULT_RULE, DEFAULT_HEAD, DEFAULT_ADAPTER = "source-val", "node", "cp-free"
+NUMBER_HEADS = {"node": "number", "edge": "edge-number", "graph": "graph-number"}
+"""For each head with one class a row, the one with a number instead."""
 SCALINGS = ("raw", "rows", "tfidf")
 """The encodings that learn nothing."""
 BASE = ("base", "base_epochs")
@@ -154,6 +156,11 @@ def _on_labels(name: str, factory: str, title: str, summary: str) -> CandidateSp
     )
 
 
+def _for_numbers(name: str, factory: str, title: str, summary: str) -> CandidateSpec:
+    factory = f"cp_plugins.candidates.numbers:{factory}"
+    return CandidateSpec(name, factory, summary, title=title, numeric=True)
+
+
 def _on_subtrees(name: str, title: str, summary: str) -> CandidateSpec:
     factory = f"cp_plugins.candidates.subtrees:{name.replace('-', '_')}"
     return CandidateSpec(name, factory, summary, title=title, items=("graphs",))
@@ -187,6 +194,13 @@ def cp_candidates() -> list[CandidateSpec]:
             "A linear head on one pass of APPNP",
             items=("nodes",),
         ),
+        CandidateSpec(
+            "sentences",
+            f"{home}.sentences:OnSentences",
+            "Logistic regression on a text model's vectors: own, after a pass, and after CP",
+            title="text model",
+            items=("nodes",),
+        ),
         _on_labels(
             "propagation",
             "Propagation",
@@ -204,6 +218,21 @@ def cp_candidates() -> list[CandidateSpec]:
             "LabelTrees",
             "trees with labels",
             "Boosted trees on those labels, and on all that trees takes",
+        ),
+        _for_numbers(
+            "ridge", "Ridge", "ridge regression", "On own features, after a hop, a pass and CP"
+        ),
+        _for_numbers(
+            "residual-trees",
+            "ResidualTrees",
+            "trees on its residuals",
+            "Boosted trees on what ridge leaves, and on the labels nearby",
+        ),
+        _for_numbers(
+            "median-trees",
+            "MedianTrees",
+            "trees for the median",
+            "Boosted trees for the absolute error, on the same inputs",
         ),
         _on_subtrees("wl-counts", "Weisfeiler-Lehman", "Regression on subtree counts"),
         _on_subtrees("wl-deep", "Weisfeiler-Lehman, deeper", "The same, on deeper subtrees"),
@@ -362,7 +391,7 @@ def cp_encodings() -> list[EncodingSpec]:
 @hookimpl
 def cp_heads() -> list[HeadSpec]:
     home, codes = "cp_plugins.heads", "the network's outputs for each node"
-    return [
+    heads = [
         HeadSpec(
             DEFAULT_HEAD, f"{home}.base:Head", "One class for each node", native=True, unused=()
         ),
@@ -395,6 +424,19 @@ def cp_heads() -> list[HeadSpec]:
             # Means of small graphs differ so little that the nodes' settings flatten them.
             defaults={"xi": 0.1, "weight_decay": 1e-4, "hidden": 32, "epochs": 60, "lr": 0.02},
         ),
+    ]
+    return heads + [
+        replace(
+            head,
+            name=name,
+            factory=f"{home}.builtin:{name.title().replace('-', '')}Head",
+            summary=f"A number for each {head.name}",
+            native=False,
+            unused=("balance",),
+            numeric=True,
+        )
+        for head in heads
+        if (name := NUMBER_HEADS.get(head.name))
     ]
 
 

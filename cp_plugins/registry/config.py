@@ -136,7 +136,9 @@ class Recipe:
     def _choose_head(self, config: Config) -> HeadSpec:
         head, method = self.registry.get("head", config.head), self.method
         if not method.takes(head):
-            raise ConfigError(f"{method.name} cannot take the head {head.name}: {method.no_head}")
+            raise ConfigError(
+                f"{method.name} cannot take the head {head.name}: {method.refusal(head)}"
+            )
         return head
 
     def _check_exclusive(self, kind: str, spec: AlignmentSpec | RuleSpec) -> None:

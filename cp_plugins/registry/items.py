@@ -1,10 +1,11 @@
 """What each kind of item allows, stated once. Other code asks these fields, and not the name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _USUAL = ("logistic", "trees")
 _ON_NODES = ("no-edges", *_USUAL)
 _WITH_LABELS = ("logistic", "propagation", "label-regression", "label-trees")
+_FOR_NUMBERS = ("ridge", "residual-trees", "median-trees")
 _ON_SUBTREES = ("wl-counts", "wl-deep", "wl-present", "wl-trees")
 
 
@@ -24,15 +25,36 @@ class ItemKind:
     """Whether a row's measurements depend on the direction of the edges."""
     on_one_graph: tuple[str, ...] = ()
     """The ``candidates`` where the source and the target share a graph; none if they cannot."""
+    numeric: bool = False
+    """Whether a row has a number."""
+
+    @property
+    def takes_one(self) -> bool:
+        """Whether a row has one label: a class or a number."""
+        return self.exclusive or self.numeric
 
     @property
     def takes_known(self) -> bool:
-        """Whether a user can hand over a row's class, or be asked for it."""
+        """Whether a user can hand over a row's label, or be asked for it."""
+        return self.takes_one and self.rows_are_given
+
+    @property
+    def takes_classes(self) -> bool:
+        """Whether a user can speak of the rows' classes: their shares, or one that is sought."""
         return self.exclusive and self.rows_are_given
+
+    @property
+    def with_numbers(self) -> "ItemKind":
+        on_one_graph = _FOR_NUMBERS if self.on_one_graph else ()
+        return replace(
+            self, candidates=_FOR_NUMBERS, on_one_graph=on_one_graph, exclusive=False, numeric=True
+        )
 
     @property
     def offered(self) -> tuple[str, ...]:
         """What advice may point to. Sets and stated shares need what known labels need."""
+        if self.numeric:
+            return "known", "sets"
         return ("known", "shares", "sets") if self.takes_known else ()
 
 

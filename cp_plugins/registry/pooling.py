@@ -68,7 +68,7 @@ def find_candidate(name: str, head: HeadSpec, registry: Registry) -> CandidateSp
         _MethodFactory(method, head, registry),
         method.summary,
         params=(*method.params, epochs),
-        items=ITEMS if method.takes(head) else (),
+        items=ITEMS if method.takes(head) and not head.numeric else (),
     )
 
 
@@ -82,7 +82,8 @@ def choose(
     """Until it is known whether there is ``one_graph`` or two, the names of both are accepted."""
     kind = head.kind
     usual = kind.on_one_graph if one_graph else kind.candidates
-    stages = (_ONE_GRAPH_STAGES if one_graph else STAGES) if head.exclusive else ()
+    stages: tuple[str, ...] = (_ONE_GRAPH_STAGES if one_graph else STAGES) if head.exclusive else ()
+    stages = ("earlier-labels",) if head.numeric else stages
     others = kind.on_one_graph if one_graph is None else ()
     removable = tuple(dict.fromkeys((NETWORK, *usual, *others, *stages)))
     if both := sorted({*added} & {*without}):

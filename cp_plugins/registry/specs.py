@@ -153,6 +153,8 @@ class HeadSpec(Spec):
     """For parameters that others declare. They replace the method's, which are for nodes."""
     unused: Sequence[str] = ("balance",)
     """A method's parameters that have no effect under it, since it brings its own loss."""
+    numeric: bool = False
+    """Set if each row has a number."""
 
     def __post_init__(self) -> None:
         if self.items not in ITEM_KINDS:
@@ -160,7 +162,8 @@ class HeadSpec(Spec):
 
     @property
     def kind(self) -> ItemKind:
-        return ITEM_KINDS[self.items]
+        kind = ITEM_KINDS[self.items]
+        return kind.with_numbers if self.numeric else kind
 
     @property
     def exclusive(self) -> bool:
@@ -212,11 +215,21 @@ class MethodSpec(Spec):
     """Why the source and the target cannot be rows of one graph; empty if they can."""
     one_graph_defaults: Mapping[str, Value] = field(default_factory=dict)
     """More defaults, for when they are."""
+    no_numbers: str = ""
+    """Why it needs classes; empty if it can predict numbers."""
+    only_numbers: bool = False
+
+    def refusal(self, head: HeadSpec) -> str:
+        """Why it cannot take this head; empty if it can."""
+        if head.numeric and self.no_numbers:
+            return self.no_numbers
+        if self.only_numbers and not head.numeric:
+            return "it predicts numbers"
+        suits = head.items in self.items if self.items else head.native
+        return "" if suits else self.no_head
 
     def takes(self, head: HeadSpec) -> bool:
-        if not self.no_head:
-            return True
-        return head.items in self.items if self.items else head.native
+        return not self.refusal(head)
 
 
 @dataclass(frozen=True)
@@ -231,9 +244,11 @@ class CandidateSpec(Spec):
     """Unless it is asked for by name, it is left out where a node can have more labels."""
     needs_labels: bool = False
     """Set if it goes by the labels around a row, which only a target within the source has."""
+    numeric: bool = False
+    """Set if it predicts numbers, and not classes."""
 
     def takes(self, head: HeadSpec) -> bool:
-        return head.items in self.items
+        return head.items in self.items and head.numeric == self.numeric
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import UNLABELLED, labelled, single
+from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.split import Split
 from cp_plugins.graph.surroundings import surroundings
 from cp_plugins.heads.base import Head
@@ -35,7 +35,7 @@ def read_split(
     whole, own = preparing.read_source(given[0], "graph", head, recipe, findings)
     in_target = split.target(whole.labelled)
     codes = _without(whole.codes, in_target)
-    classes = own if codes.ndim > 1 else own[np.unique(codes[codes >= 0])]
+    classes = own[np.unique(codes[codes >= 0])] if recipe.head.exclusive else own
     if not len(classes):
         raise InputError("the split leaves no label to train on")
     classes, handed = preparing.read_known(recipe, known, whole.graph, classes)
@@ -94,9 +94,9 @@ def _scheme(source: Domain, findings: list[str]) -> tuple[Domain, Scheme]:
     return replace(source, groups=_twins(source)), "resemblance"
 
 
-def _folds(source: Domain, scheme: Scheme, share: float, seed: int) -> Folds:
+def _folds(source: Domain, head: Head, scheme: Scheme, share: float, seed: int) -> Folds:
     """They depend on no encoding, so every method has the same."""
-    source = replace(source, labels=single(source.labels))
+    source = replace(source, labels=head.coarse(source.labels))
     return choose_folds(source, replace(source, in_play=~source.in_play), share, seed, scheme)
 
 
@@ -114,7 +114,7 @@ def prepare(
     parts = replace(parts, one_graph=True)
     given = head.items(source.graph.to(device))
     source, scheme = _scheme(source.on(given), findings)
-    folds = _folds(source, scheme, recipe.values["validation"], seed)
+    folds = _folds(source, head, scheme, recipe.values["validation"], seed)
     encoding, (encoded,) = preparing.encode(parts, [given])
     return TrainingData(
         parts=parts,

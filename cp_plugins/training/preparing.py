@@ -16,11 +16,11 @@ from cp_plugins.encodings.wrappers import OfItems, Remembering
 from cp_plugins.ensemble.folds import Folds
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.graph import Graph, inputs, pyg
+from cp_plugins.graph import Graph, pyg
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.identity import shared_rows
 from cp_plugins.graph.items import count_items, nodes_of, part, union
-from cp_plugins.graph.labels import UNLABELLED, labelled, single
+from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import sample
 from cp_plugins.graph.step import Source
@@ -96,7 +96,7 @@ def check_width(graph: Graph, expected: int, name: str, other: str) -> None:
 
 
 def check_shares(recipe: Recipe) -> None:
-    if recipe.shares not in (SOURCE, ESTIMATE) and not recipe.head.kind.takes_known:
+    if recipe.shares not in (SOURCE, ESTIMATE) and not recipe.head.kind.takes_classes:
         raise ConfigError(f"the head {recipe.head.name} takes no shares")
 
 
@@ -182,7 +182,8 @@ def _weights(
     judged = rows if target is None else head.items(target)
     tamed = Tamed(rows.num_features)
     tamed.fit([rows, judged])
-    plain = [Domain.of(tamed.encoded(head.items(s.graph)), single(s.codes)) for s in sources]
+    plain = [Domain.of(tamed.encoded(head.items(s.graph)), head.coarse(s.codes)) for s in sources]
+    classes = max(classes, *(int(domain.labels.max()) + 1 for domain in plain))
     return source_weights(plain, tamed.encoded(judged), classes, seed)
 
 
@@ -215,7 +216,7 @@ def read_known(
     if target is None or recipe.method.no_known:
         reason = recipe.method.no_known or "there is no target graph"
         raise ConfigError(f"{recipe.method.name} takes no known labels: {reason}")
-    classes, labels = inputs.answers(known, count_items(target), classes, "known")
+    classes, labels = make_head(recipe).parse_known(known, count_items(target), classes, "known")
     return classes, labels if (labels >= 0).any() else None
 
 
@@ -286,7 +287,7 @@ def prepare(
     if other is not None and recipe.head.kind.rows_are_given:
         sources, known, trained = _share_rows(sources, other, known)
 
-    remembered = sources if recipe.head.kind.takes_known else []
+    remembered = sources if recipe.head.kind.takes_classes else []
 
     weights = np.zeros(0)
     if len(sources) > 1:

@@ -121,7 +121,7 @@ def train(
     with torch.no_grad():
         predicted = model.eval().conclude(split) or _alone(model, step, data)
     scores = held_out_scores(predicted, labels, held, data.head)
-    if predicted.candidates and scores:
+    if predicted.candidates and "accuracy" in scores.get(MODEL, ()):
         history = replace(history, source_validation=scores[MODEL]["accuracy"])
 
     losses = history.losses
@@ -136,7 +136,8 @@ def train(
         }
 
     # On one graph, the checks of any prediction see more: they know which rows are open.
-    doubts = [] if data.folds else review(model, step, recipe.head.kind.takes_known)
+    kind = recipe.head.kind
+    doubts = [] if data.folds or kind.numeric else review(model, step, kind.takes_classes)
     findings = [*data.findings, *map(Finding.of, doubts)]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
     history = replace(

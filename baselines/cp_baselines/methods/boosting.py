@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from cp_plugins.candidates.base import Candidate
-from cp_plugins.candidates.evidence import open_evidence, training_evidence
+from cp_plugins.candidates.evidence import ONE_NUMBER, open_evidence, training_evidence
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
@@ -83,7 +83,10 @@ def _table(graph: Graph, layout: Layout, rows: np.ndarray, evidence: np.ndarray 
 
 
 class LightGBM(Candidate):
-    """It stops early on the latest labels, or else on random ones, and then trains on them all."""
+    """It stops early on the latest labels, or else on random ones, and then trains on them all.
+
+    For numbers, those labels also choose between the squared and the absolute error.
+    """
 
     state: Booster
     adapts = True
@@ -115,7 +118,8 @@ class LightGBM(Candidate):
             tables = [_table(d.graph, layout, d.training_rows, None) for d in domains]
             table = stacked(tables)
             labels = np.concatenate([d.labels[d.training_rows] for d in domains])
-        return table, labels, hold_out(labels, _STOPPING_SHARE, self.seed)
+        strata = labels if len(layout.prior) > 1 else np.zeros(len(labels), int)
+        return table, labels, hold_out(strata, _STOPPING_SHARE, self.seed)
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         lightgbm = _library()
@@ -123,15 +127,14 @@ class LightGBM(Candidate):
         layout = Layout(
             axes=source.graph.cached("boosting axes", lambda: _axes(source.graph.matrix)),
             directed=behind(source.graph).flow is not None,
-            prior=prior_of(source.codes, classes),
+            prior=prior_of(source.codes, classes) if classes > 1 else ONE_NUMBER,
             uses_labels=self.one_graph,
         )
         table, labels, stopping = self._training(domains, layout)
         table = sp.csr_matrix(table) if sp.issparse(table) else table
-        weights = layout.prior[labels] ** -self.reweight
-        settings = {
-            **({"objective": "multiclass", "num_class": classes} if classes > 2 else {}),
-            **({"objective": "binary"} if classes == 2 else {}),
+        weights = layout.prior[labels] ** -self.reweight if classes > 1 else np.ones(len(labels))
+        settings: dict[str, Any] = {
+            **({"num_class": classes} if classes > 2 else {}),
             "learning_rate": self.rate,
             "num_leaves": self.leaves,
             "min_data_in_leaf": int(np.clip(len(labels) // 40, 2, 20)),
@@ -147,17 +150,24 @@ class LightGBM(Candidate):
             "verbosity": -1,
         }
         data = lightgbm.Dataset(table, labels, weight=weights / weights.mean(), params=settings)
+        objectives = {1: ["l2", "l1"], 2: ["binary"]}.get(classes, ["multiclass"])
+        settings |= {"objective": objectives[0], **({"metric": "l1"} if classes == 1 else {})}
         rounds = min(self.rounds, _FEWEST_ROUNDS)
         if len(stopping):
             rest = np.setdiff1d(np.arange(len(labels)), stopping)
-            trial = lightgbm.train(
-                settings,
-                data.construct().subset(rest.tolist()),
-                self.rounds,
-                valid_sets=[data.subset(sorted(stopping.tolist()))],
-                callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
-            )
-            rounds = max(rounds, round(trial.best_iteration * len(labels) / len(rest)))
+            trials = {
+                objective: lightgbm.train(
+                    settings | {"objective": objective},
+                    data.construct().subset(rest.tolist()),
+                    self.rounds,
+                    valid_sets=[data.subset(sorted(stopping.tolist()))],
+                    callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+                )
+                for objective in objectives
+            }
+            best = min(trials, key=lambda name: min(trials[name].best_score["valid_0"].values()))
+            settings["objective"] = best
+            rounds = max(rounds, round(trials[best].best_iteration * len(labels) / len(rest)))
         model = lightgbm.train(settings, data, rounds).model_to_string()
         self.state = Booster(**vars(layout), model=model)
 
@@ -180,5 +190,5 @@ class LightGBM(Candidate):
 
 def build(parts: Parts, rounds: int, leaves: int, rate: float, reweight: float) -> Single:
     _library()
-    one_graph = parts.one_graph and parts.recipe.head.exclusive
+    one_graph = parts.one_graph and parts.recipe.head.kind.takes_one
     return Single(parts, LightGBM(parts.seed, rounds, leaves, rate, reweight, one_graph))

@@ -13,10 +13,14 @@ def main(args: Namespace) -> dict[str, Any]:
     ids = applied.dataset.rows.node_ids[applied.model.ask(applied.graph, args.count)].tolist()
     outputs.write_csv(args.out, ["id", "label"], ([node, ""] for node in ids))
     display.notices("note", applied.notes)
+    answers = (
+        "numbers"
+        if applied.options.numeric
+        else f"{', '.join(applied.classes[:8])}, or a new class"
+    )
     display.say(
-        f"Wrote {len(ids):,} ids to {args.out}. Fill in their labels "
-        f"({', '.join(applied.classes[:8])}, or a new class), and run cpgda label again with "
-        f"--known {args.out}"
+        f"Wrote {len(ids):,} ids to {args.out}. Fill in their labels ({answers}), and run cpgda "
+        f"label again with --known {args.out}"
     )
     if known := len(applied.known):
         print(f"The {known:,} known nodes were left out: pass their file with --known too.")

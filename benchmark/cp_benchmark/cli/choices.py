@@ -7,7 +7,7 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.data.catalogue import SYNTHETIC
-from cp_benchmark.data.loading import load_any_task, suited_head
+from cp_benchmark.data.loading import head_for, load_any_task, options_for, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
@@ -17,6 +17,7 @@ from cp_benchmark.runs.runner import with_shares
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.builtin import DEFAULT_HEAD
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.training.devices import resolve_device
 
@@ -37,7 +38,7 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
     for key in (stored or {}).keys() - known:
         raise ConfigError(unknown("read option", key, known))
     given = {key: value for key in known if (value := getattr(args, key, None))}
-    earlier = {"schema": 1, "edge_columns": False, **stored} if stored else {}
+    earlier = {"schema": 1, "edge_columns": False, "characters": False, **stored} if stored else {}
     return ReadOptions(**{**earlier, **given})
 
 
@@ -108,6 +109,16 @@ def _graphs(args: Namespace, stored: dict[str, Any]) -> tuple[Any, str | None]:
     return SYNTHETIC if source is None else (source, target)
 
 
+def _check(args: Namespace, recipe: Recipe) -> None:
+    sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
+    given = [*dict(args.set), *["shares"] * bool(getattr(args, "shares", None))]
+    if "shares" in given and "shares" not in recipe.declared:
+        raise ConfigError(
+            f"{recipe.method.name} takes no --shares: use cpgda label, or --method cp-plus"
+        )
+    refuse_ignored(recipe, given, sets)
+
+
 def choose(args: Namespace, tuning: bool = False) -> Choices:
     """Check every choice, and only then load the graphs."""
     stored = _read_stored(args.config) if args.config else {}
@@ -116,30 +127,37 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
     registry = make_registry(args.plugin)
     source, target = _graphs(args, stored)
-    config = _config(args, stored.get("config", {}), registry, tuning and "format" in stored)
-    options = read_options(args, stored.get("read_options"))
-    notes: list[str] = []
-    if not args.head and not stored:
-        config = replace(
-            config, head=suited_head(source, getattr(args, "known", None) or None, notes)
-        )
-    sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
-    given = [*dict(args.set), *["shares"] * bool(getattr(args, "shares", None))]
-    recipe = Recipe(config, registry, one_graph=target is None)
-    if "shares" in given and "shares" not in recipe.declared:
-        raise ConfigError(
-            f"{config.method} takes no --shares: use cpgda label, or --method cp-plus"
-        )
-    refuse_ignored(recipe, given, sets)
-    resolve_device(args.device)
-    if not tuning and args.preset:
-        config = with_preset(config, str(source), str(target), registry)
-    options = replace(options, items=recipe.head.items)
     known = getattr(args, "known", None) or stored.get("known_files", [])
+    notes: list[str] = []
+    head = args.head or stored.get("config", {}).get("head", DEFAULT_HEAD)
+    if not args.head and not stored:
+        head = suited_head(source, known or None, notes)
+    label_type = getattr(args, "label_type", None)
+    reopen = tuning and "format" in stored
+
+    def configured(head: str) -> Config:
+        flags = Namespace(**vars(args) | {"head": head})
+        config = _config(flags, stored.get("config", {}), registry, reopen)
+        _check(args, Recipe(config, registry, one_graph=target is None))
+        if not tuning and args.preset:
+            return with_preset(config, str(source), str(target), registry)
+        return config
+
+    head = head_for(head, label_type)
+    if registry.get("method", args.method or Config().method).only_numbers:
+        head = head_for(head, "number")
+    config = configured(head)
+    resolve_device(args.device)
+    options = read_options(args, stored.get("read_options"))
+    options = options_for(
+        registry.get("head", head), options, label_type or ("class" if stored else None)
+    )
     task = load_any_task(
         source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
     )
     task.notes[:0] = notes
+    if task.options.numeric:
+        config = configured(head_for(head, "number"))
     if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
         config = with_shares(config, shares, task)
     display.notices("note", task.notes)

@@ -32,6 +32,7 @@ def _cell(value: Any) -> str:
 def main(args: Namespace) -> dict[str, Any]:
     options, registry = read_options(args), make_registry(args.plugin)
     options = replace(options, items=registry.get("head", args.head or DEFAULT_HEAD).items)
+    options = replace(options, label_type=args.label_type or "auto")
     datasets = [load(args.graph, options, registry)]
     if args.other:
         datasets.append(load(args.other, following(options, datasets[0]), registry))

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cp_benchmark.names import score_names
+from cp_benchmark.names import has_numbers, quantity, score_names
 from cp_plugins.errors import printable
 
 ORACLE_MARK = "ORACLE: target labels chose this model, so its score is a bound, not a result"
@@ -86,9 +86,27 @@ def _spread(result: dict[str, Any], key: str) -> str:
     return f"{result[key]:.2f} ± {result[f'{key}_std']:.2f}"
 
 
-def show_scores(result: dict[str, Any]) -> None:
-    config, runs = result["config"], result["runs"]
+def _title(result: dict[str, Any]) -> str:
+    config = result["config"]
     parts = ", ".join(f"{key} {config[key]}" for key in ("backbone", "cascade", "align", "select"))
+    graphs = f"{result['source']} → {result['target']}"
+    return f"{graphs}: {config['method']} ({parts}) on {result['device']}"
+
+
+def _show_errors(result: dict[str, Any]) -> None:
+    names = score_names(result)
+    named = [(run["seed"], run) for run in result["runs"]]
+    named += [("mean", result)] * (len(named) > 1)
+    named += [("a constant", result["majority"])] if result["majority"] else []
+    rows = [[name, *(quantity(own.get(key)) for key in names)] for name, own in named]
+    table(_title(result), ["Seed", *names.values()], rows)
+
+
+def show_scores(result: dict[str, Any]) -> None:
+    if has_numbers(result):
+        _show_errors(result)
+        return
+    config, runs = result["config"], result["runs"]
     keys = ["source_validation", "confidence"]
     names = score_names(result)
     header = ["Seed", names["source_validation"], "Confidence", "Epoch", "Seconds"]
@@ -109,8 +127,7 @@ def show_scores(result: dict[str, Any]) -> None:
         rows.append(["mean ± sd", *(_spread(result, key) for key in keys)])
     if scored:
         rows.append(["majority class", *(number(result["majority"][key]) for key in keys[:2])])
-    title = f"{result['source']} → {result['target']}: {config['method']} ({parts})"
-    table(f"{title} on {result['device']}", header, rows)
+    table(_title(result), header, rows)
     if not scored:
         shares = zip(result["classes"], runs[0]["class_balance"], strict=True)
         rows = [[name, f"{share:.1%}"] for name, share in shares]

@@ -7,14 +7,20 @@ from cp_benchmark.cli import display, predict
 
 
 def _show(node: dict[str, Any]) -> None:
-    display.say(
-        f"{node['id']} is {node['label']} ({node['probability']:.0%}) rather than "
-        f"{node['runner_up']}. A positive part speaks for {node['label']}, in log odds."
-    )
+    if "typical" in node:
+        display.say(
+            f"{node['id']} is {node['label']:g}, where {node['typical']:g} is typical. The parts "
+            "add up to the difference."
+        )
+    else:
+        display.say(
+            f"{node['id']} is {node['label']} ({node['probability']:.0%}) rather than "
+            f"{node['runner_up']}. A positive part speaks for {node['label']}, in log odds."
+        )
     if node["known"]:
         print("Its label is known. The parts are those of the model beneath.")
     if nearby := node.get("labels_nearby"):
-        counts = ", ".join(f"{count:,} {name}" for name, count in nearby.items())
+        counts = ", ".join(f"{name} ({count:,})" for name, count in nearby.items())
         display.say(f"Its neighbours' known labels: {counts}.")
     if names := node["unexplained"]:
         display.say(f"The last row also has what cannot be explained: {', '.join(names)}.")

@@ -58,6 +58,8 @@ def _add_reading(parser: ArgumentParser) -> None:
     group.add_argument(
         "--unlabelled", action="append", metavar="VALUE", help="a label that means none, such as -1"
     )
+    what = "a sentence encoder, whose vectors join the words of each text"
+    group.add_argument("--text-model", metavar="NAME_OR_FOLDER", help=what)
     group.add_argument("--drop-unknown", action="store_true", help="drop edges to unknown nodes")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 
@@ -87,6 +89,8 @@ def _add_sets(parser: ArgumentParser) -> None:
 def _add_head(parser: ArgumentParser) -> None:
     what = "what to classify: node (the default), multilabel, edge, link or graph"
     parser.add_argument("--head", metavar="NAME", help=what)
+    what = "one class, several labels or a number; default: by how they look"
+    parser.add_argument("--label-type", choices=("class", "labels", "number"), help=what)
 
 
 def _add_pooling(parser: ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import without_code
 from cp_plugins.graph.items import distinct_edges
 from cp_plugins.graph.labels import positions
+from cp_plugins.heads.labels.numbers import to_codes
 from cp_plugins.heads.labels.several import SeveralLabels
 from cp_plugins.heads.units import pairs
 from cp_plugins.heads.units.edges import AGREEMENT, agreement
@@ -73,6 +74,8 @@ class Arrangement:
     def labels(self, dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None:
         """As positions among ``classes``. Any other classes are numbered after those."""
         rows = dataset.rows
+        if rows.numbers is not None:
+            return to_codes(rows.numbers)
         if rows.labels is None:
             return None
         classes = [normalize("NFC", name) for name in classes]
@@ -140,7 +143,7 @@ def _with_edge_ids(edges: Dataset, ends: np.ndarray) -> Dataset:
 
 class Edges(Arrangement):
     def derives(self, sources: Sequence[Dataset]) -> bool:
-        return all(source.items is None or source.items.labels is None for source in sources)
+        return all(source.items is None or not source.items.classes for source in sources)
 
     def arranged(self, dataset: Dataset, derive: bool, training: bool) -> Dataset:
         graph, items = dataset.graph, dataset.items

@@ -99,6 +99,43 @@ def _growing_graphs() -> list[DatasetSpec]:
     ]
 
 
+def _numeric(name: str, items: str, family: str, *arguments: Any) -> Any:
+    from cp_benchmark.data import quantities
+    from cp_benchmark.data.readers import ReadOptions, folder
+
+    options = ReadOptions(items=items, label_type="number")
+    nodes, edges = getattr(quantities, family)(*arguments)
+    return replace(folder.read_tables(name, nodes, edges, options), quiet=True)
+
+
+def _numeric_graphs() -> list[DatasetSpec]:
+    found: dict[str, tuple[Any, ...]] = {
+        "counties": (
+            "Counties' margin in 2016, with the column odd",
+            "nodes",
+            "counties",
+            2016,
+            "{}",
+            "odd",
+        ),
+        "bitcoin-ratings": ("A trader's rating, from -10 to 10", "edges", "bitcoin_ratings"),
+    }
+    for year in (2012, 2016):
+        variants = {
+            "": (f"Counties' margin in {year}", f"{year}-{{}}", ""),
+            "-earlier": ("The same, with the last margin as a column", f"{year}-{{}}", "earlier"),
+            "-ids": ("The same, with ids that both years share", "{}", ""),
+        }
+        for suffix, (summary, *how) in variants.items():
+            found[f"counties-{year}{suffix}"] = summary, "nodes", "counties", year, *how
+    for short in ("de", "en"):
+        found[f"twitch-{short}-views"] = "Log views", "nodes", "twitch_views", _TWITCH[short]
+    return [
+        DatasetSpec(name, partial(_numeric, name, *how), summary)
+        for name, (summary, *how) in found.items()
+    ]
+
+
 def _half(name: str, file: str, dense: bool) -> Any:
     from cp_benchmark.data.download import fetch
     from cp_benchmark.data.readers import tu
@@ -152,7 +189,7 @@ def cp_datasets() -> list[DatasetSpec]:
     for place in _AIRPORT:
         paths = [f"airport/{place}-airports.edgelist", f"airport/labels-{place}-airports.txt"]
         specs.append(_real(f"airport-{place}", "Flights between airports", "airport", *paths))
-    specs += _tables() + _growing_graphs()
+    specs += _tables() + _growing_graphs() + _numeric_graphs()
     specs += [
         DatasetSpec(name, partial(_pair, side), "Generated; the pair that a bare run uses")
         for side, name in enumerate(SYNTHETIC)
@@ -173,8 +210,12 @@ def cp_columns() -> list[ColumnSpec]:
         ColumnSpec("date", f"{home}.dates:Dates", "A point in time, and its place in cycles"),
         ColumnSpec("vector", f"{home}.vectors:Vectors", "A list of numbers in each cell"),
         ColumnSpec("tags", f"{home}.words:Tags", "Short pieces between commas or semicolons"),
+        ColumnSpec(
+            "characters", f"{home}.words:Characters", "Short names: words, and their pieces"
+        ),
         ColumnSpec("text", f"{home}.words:Text", "The words that both graphs use"),
         ColumnSpec("group", f"{home}.categories:Groups", "Codes that do not carry over"),
         ColumnSpec("number", f"{home}.numbers:Numbers", "Standardised, and logged if heavy-tailed"),
         ColumnSpec("category", f"{home}.categories:Categories", "One feature for each value"),
+        ColumnSpec("sentence", f"{home}.sentences:Sentences", "With --text-model, a text's vector"),
     ]

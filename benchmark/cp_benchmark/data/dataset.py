@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.identity import only_count
 from cp_plugins.graph.labels import classes_of, renumber
+from cp_plugins.heads.labels.numbers import VALUE
 
 Values: TypeAlias = np.ndarray | pd.Categorical
 """Numbers with NaN for empty cells, or categories."""
@@ -61,6 +63,10 @@ class Dataset:
     edges: "EdgeRows | None" = None
     """The edges' own columns, if they have any, from which features are made."""
     has_node_table: bool = True
+    numbers: np.ndarray | None = None
+    """In the place of ``labels``, if those are quantities. NaN is none."""
+    raw_labels: np.ndarray | None = None
+    """An array's labels as numbers, until it is settled whether they are classes."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":
@@ -70,10 +76,27 @@ class Dataset:
         graph, data = Graph.of(data, name), pyg.homogeneous(data)
         if getattr(data, "y", None) is None:
             return cls(name, graph)
-        classes, codes = inputs.named_labels(data, graph.num_nodes, name)
-        labels = named(classes, codes)
-        mask = getattr(data, "train_mask", None)
-        return cls(name, graph, labels if len(classes) else None, train_mask=mask)
+        dataset = cls(name, graph, train_mask=getattr(data, "train_mask", None))
+        if not dataset.keep_raw(data.y):
+            classes, codes = inputs.named_labels(data, graph.num_nodes, name)
+            dataset.labels = named(classes, codes) if len(classes) else None
+        return dataset
+
+    def keep_raw(self, y: Any) -> bool:
+        """Keep an array of labels that might be quantities. True if they cannot be classes."""
+        y = inputs.on_host(np.array(y, object) if isinstance(y, list) else y)
+        if y.dtype.kind not in "iuf" or y.size != self.graph.num_nodes:
+            return False
+        self.raw_labels = np.asarray(y.todense() if sp.issparse(y) else y, float).ravel()
+        finite = self.raw_labels[np.isfinite(self.raw_labels)]
+        return bool((finite % 1).any())
+
+    def set_labels(self, labels: Values | None) -> None:
+        """Classes or numbers. A column without any counts as none."""
+        labels = None if labels is None or pd.isna(labels).all() else labels
+        numeric = isinstance(labels, np.ndarray)
+        self.labels = None if numeric else labels  # type: ignore[assignment]
+        self.numbers = np.asarray(labels, float) if numeric else None
 
     def part(self, rows: np.ndarray) -> "Dataset":
         """The columns of some of the rows that are classified, without edges or labels."""
@@ -110,6 +133,8 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
+        if self.numbers is not None:
+            return [VALUE]
         return [] if self.labels is None else list(self.labels.categories)
 
     @property
@@ -150,8 +175,9 @@ def table_of(
     """For ``Dataset.items``."""
     if not count:
         raise InputError(f"{name} has no edges to classify")
-    labels = labels if labels is not None and len(labels.categories) else None
-    return Dataset(name, Graph(np.ones((count, 1), np.float32), None), labels, ids, columns or {})
+    table = Dataset(name, Graph(np.ones((count, 1), np.float32), None), None, ids, columns or {})
+    table.set_labels(labels)
+    return table
 
 
 def named(classes: np.ndarray, codes: np.ndarray) -> pd.Categorical:

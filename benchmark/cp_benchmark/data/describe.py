@@ -36,9 +36,18 @@ def _class_counts(dataset: Dataset) -> dict[str, int]:
 
 
 def _unlabelled(dataset: Dataset) -> int:
+    if dataset.rows.numbers is not None:
+        return int(np.isnan(dataset.rows.numbers).sum())
     if dataset.items is None and dataset.labels is None and dataset.label_sets:
         return int((dataset.label_sets[1] < 0).all(1).sum())
     return dataset.rows.graph.num_nodes - sum(_class_counts(dataset).values())
+
+
+def _quantiles(numbers: np.ndarray | None) -> dict[str, Any]:
+    if numbers is None:
+        return {}
+    values = np.nanquantile(numbers, [0, 0.5, 1]).tolist()
+    return {"numeric_label": dict(zip(("least", "median", "greatest"), values, strict=True))}
 
 
 def _kinds(dataset: Dataset) -> dict[str, list[str]]:
@@ -60,6 +69,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "features": dataset.num_features,
         "classes": len(counts),
         "class_counts": counts,
+        **_quantiles(dataset.rows.numbers),
         "unlabelled": _unlabelled(dataset),
         "categorical": [name for name, c in columns.items() if isinstance(c, pd.Categorical)],
         "column_kinds": _kinds(dataset),

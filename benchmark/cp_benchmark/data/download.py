@@ -23,6 +23,9 @@ ADDRESSES = {
     "cora-text": f"{_GITHUB}/thunlp/CANE/a0e7e7802c3e0f9daf3c230ca6ba91e314f3a749/datasets/cora",
     "bitcoin": f"{_GITHUB}/Starkiller13/LFN_project/afdf7f1e69d824f6044380969559fec91cfeee13/data",
     "imdb": f"{_GITHUB}/cynricfu/MAGNN/b8557f58ae04a7fe3e7a9fde64ea87c81b331efe/data/raw/IMDB",
+    "counties": f"{_GITHUB}/000Justin000/gnn-residual-correlation"
+    "/03608b39b0da2c64293ba685213585de4ff8291f/datasets/election",
+    "f1": f"{_GITHUB}/TracingInsights/RaceData/7688b1dc932d89374f8693a78fc9687c813e3e55/data",
     "graphs": f"{_GITHUB}/bknyaz/graph_nn/72eaa1c6bd70a90fde772ad4a21049ccd6bc97a2/data",
 }
 CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())

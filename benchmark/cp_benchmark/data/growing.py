@@ -40,19 +40,19 @@ def pages(scripts: bool) -> Tables:
     return nodes, pd.read_csv(edges)
 
 
-def _ratings() -> pd.DataFrame:
+def ratings() -> pd.DataFrame:
     table = pd.read_csv(*fetch(["bitcoin/soc-sign-bitcoinotc.csv"]))
     return table.rename(columns={"weight": "rating"})
 
 
 def bitcoin_edges() -> Tables:
-    edges = _ratings()
+    edges = ratings()
     return None, edges.assign(label=np.where(edges.pop("rating") < 0, "negative", "positive"))
 
 
 def bitcoin_traders() -> Tables:
     """A trader whom nobody has rated has no label. The ratings are not among the edges' columns."""
-    edges = _ratings()
+    edges = ratings()
     times = pd.concat(edges.set_index(end)["timestamp"] for end in ("source", "target"))
     first, last = (times.groupby(level=0).agg(how) for how in ("min", "max"))
     given = edges.groupby("source")["rating"]

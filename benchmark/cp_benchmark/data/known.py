@@ -9,17 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.readers.cells import folded
+from cp_benchmark.data.readers.cells import folded, natural
 from cp_benchmark.data.readers.labels import read_labels
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph, identity
 from cp_plugins.graph.labels import labelled
+from cp_plugins.heads.labels.numbers import VALUE, to_codes
 from cp_plugins.registry.items import ITEM_KINDS
 
 Answers = dict[int, str]
 """Class names by node position."""
+
+
+def are_numbers(classes: Sequence[str]) -> bool:
+    """Numbers have one name in the place of their classes, and classes are never so few."""
+    return list(classes) == [VALUE]
+
+
+def new_classes(answers: Answers, classes: Sequence[str]) -> list[str]:
+    return [] if are_numbers(classes) else sorted({*answers.values()} - {*classes}, key=natural)
 
 
 def _spelling(label: str, classes: Sequence[str]) -> str:
@@ -52,12 +62,9 @@ def read_answers(
         elif not isinstance(part, pd.DataFrame):
             raise InputError(f"labels must be a path, a data frame or a mapping, not {part!r}")
         for node, typed in read_labels(part, ids, options, notes, aliases).items():
-            label = (
-                spelt[typed]
-                if typed in spelt
-                else _spelling(typed, list({*classes, *spelt.values()}))
-            )
-            spelt[typed] = label
+            if typed not in spelt and not options.numeric:
+                spelt[typed] = _spelling(typed, list({*classes, *spelt.values()}))
+            label = spelt.get(typed, typed)
             if answers.setdefault(node, label) != label:
                 raise InputError(
                     f"node {str(ids[node])!r} is given as both {answers[node]!r} and {label!r}"
@@ -87,6 +94,9 @@ def misspelt(new: Sequence[str], classes: Sequence[str]) -> list[str]:
 
 
 def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, int]:
+    if are_numbers(classes):
+        codes = to_codes(list(map(float, answers.values()))).tolist()
+        return {row: code for row, code in zip(answers, codes, strict=True) if code >= 0}
     numbers = {name: number for number, name in enumerate(classes)}
     if new := sorted(set(answers.values()) - numbers.keys()):
         near = _nearest(new[0], classes)

@@ -1,6 +1,7 @@
 """The task that a user's arguments stand for, whatever the shape of the data."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ import pandas as pd
 
 from cp_benchmark.data.one_graph import load_split_task
 from cp_benchmark.data.readers import ReadOptions, folder
+from cp_benchmark.data.schema import fields_of, is_sentence
 from cp_benchmark.data.task import Task, load_task
+from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.registry import Registry
-from cp_plugins.registry.builtin import DEFAULT_HEAD
+from cp_plugins.registry.builtin import DEFAULT_HEAD, NUMBER_HEADS
+from cp_plugins.registry.specs import HeadSpec
 
 
 def load_any_task(
@@ -18,8 +22,32 @@ def load_any_task(
 ) -> Task:
     """Without a target, it is the source's own unlabelled rows, or those of the ``split``."""
     if target is None:
-        return load_split_task(source, options, registry, **labels)
-    return load_task(source, target, options, registry, **labels)
+        task = load_split_task(source, options, registry, **labels)
+    else:
+        task = load_task(source, target, options, registry, **labels)
+    if options.text_model and not any(map(is_sentence, fields_of(task.schema))):
+        raise InputError(f"--text-model: {task.names[0]} has no column of text to encode")
+    return task
+
+
+def head_for(head: str, label_type: str | None) -> str:
+    """The head with the same rows as this one, and labels of that type."""
+    if label_type == "labels" and head in (DEFAULT_HEAD, "multilabel"):
+        return "multilabel"
+    if label_type == "number" and head in (*NUMBER_HEADS, *NUMBER_HEADS.values()):
+        return NUMBER_HEADS.get(head, head)
+    if label_type in ("labels", "number"):
+        raise ConfigError(f"the head {head} does not take --label-type {label_type}")
+    if label_type == "class" and head in ("multilabel", *NUMBER_HEADS.values()):
+        raise ConfigError(f"the head {head} does not take --label-type class")
+    return head
+
+
+def options_for(head: HeadSpec, options: ReadOptions, label_type: str | None) -> ReadOptions:
+    """Unless a type is given, labels that look like numbers are taken so, if the rows can be."""
+    if head.numeric or label_type == "class" or head.name not in NUMBER_HEADS:
+        label_type = "number" if head.numeric else "class"
+    return replace(options, items=head.items, label_type=label_type or "auto")
 
 
 def _lone_edge_table(graph: Any) -> Any:

@@ -14,16 +14,23 @@ from cp_benchmark.data.edge_columns import plan_for, with_edge_features
 from cp_benchmark.data.freezing import frozen
 from cp_benchmark.data.items import DERIVED, arranged, class_names
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.nodes import MASKS
 from cp_benchmark.data.readers.options import Condition
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.schema import Schema, encode, fit_schema, item_schema
-from cp_benchmark.data.task import Calendar, Task, class_numbers, classes_of, several_sources
+from cp_benchmark.data.task import (
+    Calendar,
+    Task,
+    class_numbers,
+    classes_of,
+    resolved,
+    several_sources,
+)
 from cp_plugins.errors import ConfigError, InputError, listed
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.split import Split
+from cp_plugins.heads.labels.numbers import VALUE
 from cp_plugins.registry import Registry
 from cp_plugins.registry.items import ITEM_KINDS
 
@@ -36,22 +43,29 @@ def without_rows(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _labels(
-    dataset: Dataset, hidden: np.ndarray, answers: known.Answers, items: str, notes: list[str]
+    dataset: Dataset,
+    hidden: np.ndarray,
+    answers: known.Answers,
+    options: ReadOptions,
+    notes: list[str],
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The classes, the labels to train on, and all that the graph has.
 
     A class that only hidden rows have must leave no trace in the model.
     """
+    items = options.items
     classes = (
         class_names(dataset, items) if answers else classes_of([dataset], dataset, items, notes)
     )
+    classes = [VALUE] if options.numeric else classes
     given = class_numbers(dataset, classes, items)
-    if given is not None and given.ndim == 1:
+    numeric = known.are_numbers(classes)
+    if given is not None and given.ndim == 1 and not numeric:
         classes = [classes[k] for k in np.unique(given[~hidden & (given >= 0)])]
-    if new := sorted(set(answers.values()) - set(classes), key=natural):
+    if new := known.new_classes(answers, classes):
         notes += [f"the known labels add the classes {listed(new)}"] if classes else []
         classes = [*classes, *new]
-    if len(classes) < 2:
+    if len(classes) < 2 and not numeric:
         found = f"only the class {classes[0]!r}" if classes else "no label"
         raise InputError(f"the rows to train on have {found}: they need two classes")
     given = class_numbers(dataset, classes, items)
@@ -128,6 +142,7 @@ def _schema(
 def make_split_task(
     whole: Dataset, options: ReadOptions, handed: Any = None, calibration: Any = None
 ) -> Task:
+    options = resolved(options, whole)
     items = options.items
     if not ITEM_KINDS[items].on_one_graph:
         raise ConfigError(f"to classify {items}, give a source and a separate target")
@@ -148,9 +163,11 @@ def make_split_task(
     hidden = np.zeros(len(ids), bool)
     if options.split:
         hidden = splits.matching_rows(dataset, options.split, notes)
-    classes, training, given = _labels(dataset, hidden, answers, items, notes)
+    classes, training, given = _labels(dataset, hidden, answers, options, notes)
     source = labelled(training)
     target = ~source & hidden if options.split else ~source
+    if not source.any():
+        raise InputError("the rows to train on have no label")
     if not target.any():
         raise InputError(
             f"every row of {dataset.name} has a label, so none is left to predict. To score the "
@@ -158,7 +175,7 @@ def make_split_task(
         )
     if source[list(drawn)].any():
         raise InputError("calibration labels must not be among the known ones")
-    if (given[target] >= len(classes)).any():
+    if not options.numeric and (given[target] >= len(classes)).any():
         foreign = [name for name in class_names(dataset, items) if name not in classes]
         notes.append(f"the source lacks the target's classes {listed(foreign)}")
 
@@ -174,7 +191,7 @@ def make_split_task(
     graph = encode(dataset, schema, remarks)
     found = drift.check(dataset.part(target), schema)
     found.warnings += known.misspelt(
-        [name for name in classes if name not in class_names(dataset, items)],
+        [name for name in classes if name not in (*class_names(dataset, items), VALUE)],
         class_names(dataset, items),
     )
     return Task(

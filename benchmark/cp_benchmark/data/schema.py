@@ -17,12 +17,14 @@ import pandas as pd
 import scipy.sparse as sp
 
 from cp_benchmark.data import degrees
-from cp_benchmark.data.columns import KINDS, kind_of
+from cp_benchmark.data.columns import KINDS, kind_of, sentences
 from cp_benchmark.data.columns.base import Cells, Field
 from cp_benchmark.data.columns.categories import MAX_LEVELS as MAX_LEVELS
 from cp_benchmark.data.columns.numbers import fit_scale
 from cp_benchmark.data.dataset import Dataset, Values
 from cp_benchmark.data.degrees import degree_features as degree_features
+from cp_benchmark.data.edge_columns import TIME_NAME
+from cp_benchmark.data.items import joined
 from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
@@ -41,6 +43,12 @@ def _is_empty(column: Values) -> bool:
     return bool(pd.isna(column).all())
 
 
+def _is_time(cells: Cells) -> bool:
+    if cells.numeric:
+        return bool(TIME_NAME.fullmatch(cells.name))
+    return KINDS["date"].recognises(cells, cells)
+
+
 def _fit_column(a: Cells, b: Cells, options: ReadOptions) -> Field | None:
     if a.numeric != b.numeric:
         raise InputError(
@@ -53,9 +61,15 @@ def _fit_column(a: Cells, b: Cells, options: ReadOptions) -> Field | None:
             if a.numeric
             else KINDS["category"].fit(a, b)
         )
+    if options.numeric and a.dataset is not b.dataset and _is_time(a):
+        both = Cells(joined([a.dataset, b.dataset], []), a.name, a.notes)
+        field = _fit_column(both, both, options)  # on one scale, so that a trend carries on
+        return field and field | {"shifts": True}
     declared = not a.numeric and a.name in map(tidy, options.categorical)
     for name, kind in (*a.dataset.kinds.items(), *KINDS.items()):
         if (declared and not kind.categorical) or not kind.recognises(a, b):
+            continue
+        if name == "characters" and not options.characters:
             continue
         if (field := kind.fit(a, b)) is not None:
             if name not in KINDS:
@@ -79,9 +93,13 @@ def _fit_table(
         notes.append(f"ignored empty columns: {listed(empty)}")
     fields = []
     for name in sorted(first.keys() & second.keys(), key=natural):
-        if field := _fit_column(Cells(source, name, notes), Cells(target, name, notes), options):
-            fields.append({"name": name, **field})
-        else:
+        pair = Cells(source, name, notes), Cells(target, name, notes)
+        field = _fit_column(*pair, options)
+        found = [field] if field else []
+        if options.text_model and sentences.is_prose(field, *pair):
+            found.append(sentences.fitted(options.text_model, *pair))
+        fields += [{"name": name, **own} for own in found]
+        if not found:
             notes.append(f"ignored column {name!r}: it is text, and no value or word repeats")
     if not fields and first.keys() != second.keys():
         raise InputError(
@@ -194,13 +212,24 @@ def _is_group(field: Field) -> bool:
     return field.get("kind") == "group"
 
 
+def is_sentence(field: Field) -> bool:
+    return field.get("kind") == "sentence"
+
+
+def fields_of(schema: Schema) -> list[Field]:
+    """Those of the nodes, and of any edges or graphs."""
+    return [*schema.get("fields", []), *schema.get("items", {}).get("fields", [])]
+
+
 def is_derived(field: Field) -> bool:
     """Whether it was made from the edges' columns. No column of a file has a space in its name."""
     return " " in field["name"]
 
 
 def _is_relative(field: Field) -> bool:
-    return bool(field.get("relative") or _is_group(field) or is_derived(field))
+    """A text model's vectors count too, since they differ in their last digits between machines."""
+    inexact = _is_group(field) or is_derived(field) or is_sentence(field)
+    return bool(field.get("relative") or inexact)
 
 
 def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
@@ -215,6 +244,8 @@ def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
         graph.column_names = _per_feature(table, dataset, lambda field: field["name"])
         graph.from_groups = _per_feature(table, dataset, _is_group)
     graph.relative = {key: _per_feature(own, dataset, _is_relative) for key, own in tables.items()}
+    if schema["kind"] == "table" and (encoded := _per_feature(schema, dataset, is_sentence)).any():
+        graph.embedded = encoded
     graph.featureless = schema["kind"] == "degree"
     graph.row_ids = dataset.rows.ids
     graph.numbered = dataset.is_numbered

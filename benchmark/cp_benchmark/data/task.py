@@ -19,13 +19,13 @@ from cp_benchmark.data.items import DERIVED, arranged, class_names, joined
 from cp_benchmark.data.known import (
     hint,
     misspelt,
+    new_classes,
     numbered,
     read_answers,
     shared_with_sources,
     unscored,
 )
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.readers.cells import natural
 from cp_benchmark.data.readers.folder import TABLES
 from cp_benchmark.data.schema import Schema, encode, fit_schema, is_derived, item_schema
 from cp_benchmark.data.target import Target
@@ -37,6 +37,7 @@ from cp_plugins.graph.inputs import on_host
 from cp_plugins.graph.items import union
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.split import Split
+from cp_plugins.heads.labels.numbers import to_values
 from cp_plugins.registry import Registry
 from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.items import ITEM_KINDS
@@ -115,22 +116,32 @@ class Task:
     def one_graph(self) -> bool:
         return self.split is not None
 
+    def as_given(self, labels: Any) -> Any:
+        """Labels in the form that ``fit`` takes: a class's position, or a number itself."""
+        return to_values(labels) if self.options.numeric and labels is not None else labels
+
     @property
     def training_source(self) -> LabelledGraph | list[LabelledGraph]:
-        return list(self.sources.values()) or self.source
+        each = [replace(s, y=self.as_given(s.y)) for s in self.sources.values() or [self.source]]
+        return each if self.sources else each[0]
+
+    @property
+    def training_known(self) -> dict[int, Any] | None:
+        labels = self.as_given(list(self.known.values()))
+        return dict(zip(self.known, labels, strict=True)) or None
 
     def training_target(self, oracle: bool) -> LabelledGraph:
         """The target as a fit may see it."""
-        return LabelledGraph(self.target, self.truth if oracle else None)
+        return LabelledGraph(self.target, self.as_given(self.truth) if oracle else None)
 
     def for_fit(self, oracle: bool) -> tuple[Any, Any]:
         """The first two arguments of ``fit``."""
         if self.split is None:
             return self.training_source, self.training_target(oracle)
         if not oracle or self.truth is None:
-            return self.source, self.split
+            return self.training_source, self.split
         both = np.where(labelled(self.truth), self.truth.T, np.asarray(self.source.y).T).T
-        return replace(self.source, y=both), self.split
+        return replace(self.source, y=self.as_given(both)), self.split
 
     @property
     def hashes(self) -> dict[str, Any]:
@@ -200,7 +211,7 @@ def _source_classes(source: Dataset, target: Dataset, items: str) -> list[str]:
 def classes_of(sources: list[Dataset], target: Dataset, items: str, notes: list[str]) -> list[str]:
     each = [_source_classes(source, target, items) for source in sources]
     classes = list(dict.fromkeys(name for own in each for name in own))
-    if len(classes) == 1:
+    if len(classes) == 1 and sources[0].rows.numbers is None:
         raise InputError(
             f"the source {sources[0].name} has only one class, {classes[0]!r}: it needs two"
         )
@@ -262,6 +273,7 @@ def make_task(
     )
     if options.dividing:
         raise ConfigError("--split, --time and --group are for one graph: leave out the target")
+    options = resolved(options, read[0])
     derive = arrangement.derives(read)
     sources = [arranged(s, items, derive, training=True) for s in read]
     target = arranged(whole, items, derive)
@@ -274,7 +286,7 @@ def make_task(
     drawn = read_answers(calibration, ids, classes, options, notes, target.rows.aliases)
     if answers.keys() & drawn.keys():
         raise InputError("calibration labels must not be among the known ones")
-    new = sorted(set(answers.values()) - set(classes), key=natural)
+    new = new_classes(answers, classes)
     slips = misspelt(new, classes)
     if new:
         notes.append(f"the known labels add the classes {listed(new)}")
@@ -306,7 +318,11 @@ def make_task(
     drift = _drift(table, target, schema)
     drift.warnings += slips
     earlier = None
-    if plan or (arrangement.had_schema_1 and options.schema > 1 and table.columns and not each):
+    if (
+        plan
+        or _has_characters(schema)
+        or (arrangement.had_schema_1 and options.schema > 1 and table.columns and not each)
+    ):
         earlier = partial(make_task, read, whole, _earlier(options, schema))
     return Task(
         names=(" + ".join(s.name for s in sources), target.name),
@@ -331,7 +347,21 @@ def make_task(
 
 
 def _earlier(options: ReadOptions, schema: Schema) -> ReadOptions:
-    return replace(options, edge_columns=False, schema=options.schema if "edges" in schema else 1)
+    newer = "edges" in schema or _has_characters(schema)
+    return replace(
+        options, edge_columns=False, characters=False, schema=options.schema if newer else 1
+    )
+
+
+def _has_characters(schema: Schema) -> bool:
+    return any(field.get("kind") == "characters" for field in schema.get("fields", []))
+
+
+def resolved(options: ReadOptions, source: Dataset) -> ReadOptions:
+    """With the label type that the source turned out to have."""
+    if source.rows.numbers is not None:
+        return replace(options, label_type="number")
+    return replace(options, label_type="class") if options.label_type == "auto" else options
 
 
 def _roles(sources: list[Any]) -> list[str]:
@@ -342,6 +372,7 @@ def following(options: ReadOptions, source: Dataset) -> ReadOptions:
     """Options that make a second graph's columns mean what the first one's do."""
     columns = (source.columns or {}) | (source.rows.columns or {})
     texts = [name for name, column in columns.items() if isinstance(column, pd.Categorical)]
+    options = resolved(options, source)
     return replace(options, features=list(columns), categorical=[*options.categorical, *texts])
 
 

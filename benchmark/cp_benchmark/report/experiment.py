@@ -18,7 +18,15 @@ TITLES = {
     "micro_f1": "Micro-F1",
     "roc_auc": "ROC-AUC",
     "average_precision": "Average precision",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "estimated_mae": "Estimated MAE",
+    "coverage": "Covered by 90% intervals",
+    "calibrated_coverage": "Covered, once calibrated",
 }
+ERRORS = ("mae", "rmse")
+"""The metrics for which less is better."""
+OF_NUMBERS = (*ERRORS, "estimated_mae", "coverage", "calibrated_coverage")
 _RANKING = ("roc_auc", "average_precision", "auc", "ap")
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cp_benchmark.names import MODELS
+from cp_benchmark.names import MODELS, has_numbers, quantity
 from cp_benchmark.report.blocks import Table
 from cp_benchmark.report.verdict import verdict as verdict
 
@@ -32,16 +32,20 @@ def candidates(found: dict[str, Any]) -> list[Table]:
     held = found.get("held_out") or {}
     models, method = held.get("models", {}), found.get("config", {}).get("method")
     weighted = any(scores["weight"] is not None for scores in models.values())
+    numeric = has_numbers(found)
+    titles = (
+        {"mae": "MAE", "r2": "R²"} if numeric else {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+    )
+    names = MODELS | {"model": method} | ({"majority class": "a constant"} if numeric else {})
     rows = [
         [
-            method if name == "model" else MODELS.get(name, name),
-            _cell(s["accuracy"]),
-            _cell(s["macro_f1"]),
+            names.get(name, name),
+            *((quantity if numeric else _cell)(s[key]) for key in titles),
             *["" if s["weight"] is None else f"{s['weight']:.0%}"] * weighted,
         ]
         for name, s in models.items()
     ]
-    header = ["Model", "Accuracy", "Macro-F1", *["Share of the vote"] * weighted]
+    header = ["Model", *titles.values(), *["Share of the vote"] * weighted]
     count = f"{held['scored']:,} " if held.get("scored") else ""
     return [Table("held-out", f"On {count}held-out source labels", header, rows)] if rows else []
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from cp_benchmark.report.blocks import Table
-from cp_benchmark.report.experiment import Experiment, spread
+from cp_benchmark.report.experiment import ERRORS, Experiment, spread
 
 LEVEL = 0.05
 _WORSE = (
@@ -60,7 +60,14 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
     for place, group in enumerate(groups, 1):
         cells = {label: [experiment.runs(label, task) for task in group] for label in labels}
         column = {k: _over_tasks([r.by_seed(metric) for r in own]) for k, own in cells.items()}
-        rivals.append({k: own for k, own in column.items() if not experiment.is_oracle(k)})
+        sign = -1 if metric in ERRORS else 1
+        rivals.append(
+            {
+                k: {seed: sign * value for seed, value in own.items()}
+                for k, own in column.items()
+                if not experiment.is_oracle(k)
+            }
+        )
         best, worse = _judged(rivals[-1])
         bold |= {(labels.index(label), place) for label in best}
         for row, label in zip(rows, labels, strict=True):

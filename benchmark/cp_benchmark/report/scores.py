@@ -1,5 +1,6 @@
 """Tables and plots of target scores."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from statistics import mean
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from cp_benchmark.report.blocks import Plot, Table, literal
-from cp_benchmark.report.experiment import PUBLISHED, Experiment, signed, spread
+from cp_benchmark.report.experiment import ERRORS, PUBLISHED, Experiment, signed, spread
 from cp_benchmark.report.experiment import TITLES as TITLES
 from cp_benchmark.runs.scoring import METRICS, summarise
 from cp_benchmark.suites.plan import ORACLE_MARK
@@ -62,9 +63,15 @@ def score_table(experiment: Experiment, metric: str) -> Table:
     }
     last = [*(["Mean"] if len(tasks) > 1 else []), "Seconds"]
     swept = next(iter(experiment.settings.get("sweep", ())), "")
-    if metric in METRICS and not swept.startswith("target."):  # else there is no one majority
+    if metric in (*METRICS, *ERRORS) and not swept.startswith(
+        "target."
+    ):  # else there is no one majority
         rows.append(
-            ["Majority class", *(majority.get(task, "–") for task in tasks), *[""] * len(last)]
+            [
+                "A constant" if metric in ERRORS else "Majority class",
+                *(majority.get(task, "–") for task in tasks),
+                *[""] * len(last),
+            ]
         )
     title = experiment.title_of(metric)
     header = [title, *map(experiment.task_name, tasks), *last]
@@ -127,7 +134,12 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
         for a, b in experiment.settings["compare"]
     ]
     title = "Paired differences, with 95% intervals over the seeds"
-    return Table(f"{experiment.name}-paired", title, [f"Gain in {TITLES[metric]}", *groups], rows)
+    return Table(
+        f"{experiment.name}-paired",
+        title,
+        [f"{'Change' if metric in ERRORS else 'Gain'} in {TITLES[metric]}", *groups],
+        rows,
+    )
 
 
 def ablation_table(experiment: Experiment, metric: str = "macro_f1") -> Table:
@@ -146,7 +158,7 @@ def ablation_table(experiment: Experiment, metric: str = "macro_f1") -> Table:
             continue
         centre, half = paired_interval([mean(g[seed] for g in by_task.values()) for seed in seeds])
         means = {task: mean(own.values()) for task, own in by_task.items()}
-        worst = min(means, key=means.__getitem__)
+        worst = (max if metric in ERRORS else min)(means, key=means.__getitem__)
         rows.append(
             [
                 experiment.marked(label),
@@ -169,7 +181,7 @@ def _scale(axes: Axes, xs: list[Any]) -> None:
             axes.set_xscale("symlog", linthresh=min(above))
 
 
-def sweep_plot(experiment: Experiment) -> Plot:
+def sweep_plot(experiment: Experiment, metrics: Sequence[str] = METRICS) -> Plot:
     tasks, key = experiment.axis(1), next(iter(experiment.settings["sweep"]))
     columns, xs = min(3, len(tasks)), experiment.axis(2)
     shape, text = (-(-len(tasks) // columns), columns), partial(literal, maths=experiment.maths)
@@ -177,7 +189,7 @@ def sweep_plot(experiment: Experiment) -> Plot:
     for number, task in enumerate(tasks, 1):
         title = text(experiment.task_name(task))
         axes = figure.add_subplot(*shape, number, title=title, xlabel=literal(key))
-        for label, metric in product(experiment.axis(0), METRICS):
+        for label, metric in product(experiment.axis(0), metrics):
             values = [summarise(experiment.runs(label, task, x).values(metric)) for x in xs]
             name = text(f"{experiment.marked(label)}, {TITLES[metric]}")
             axes.errorbar(xs, *np.array(values, float).T, marker="o", capsize=2, label=name)

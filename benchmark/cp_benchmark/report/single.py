@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from cp_benchmark.names import score_names
-from cp_benchmark.report import curves, findings
+from cp_benchmark.names import has_numbers, score_names
+from cp_benchmark.report import curves, findings, numbers
 from cp_benchmark.report.blocks import Plot, Section, Table, literal
 from cp_benchmark.report.verdict import what_was_checked
 from cp_benchmark.runs.outputs import from_text
@@ -145,7 +145,11 @@ def _likeliest(entries: list[list[Any]], predictions: Path) -> list[Table]:
 def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
     classes, runs = result["classes"], result["runs"]
     named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
-    named += [("Majority class", result["majority"])] if result["majority"] else []
+    named += (
+        [("A constant" if has_numbers(result) else "Majority class", result["majority"])]
+        if result["majority"]
+        else []
+    )
     titles = score_names(result)
     keys = [key for key in titles if result.get(key) is not None]
     rows = [
@@ -153,7 +157,7 @@ def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[
         for name, v in named
     ]
     tables = [Table("scores", "Scores", [f"Run{mark}", *(titles[key] for key in keys)], rows)]
-    if counts := details["confusion"]:
+    if counts := details.get("confusion"):
         names = classes + ["not in the source"] * (len(counts) - len(classes))
         rows = [
             [name, *map(str, row[: len(classes)])] for name, row in zip(names, counts, strict=True)
@@ -161,6 +165,26 @@ def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[
         header = [f"True class{mark}", *(f"Predicted {name}" for name in classes)]
         tables.append(Table("confusion", "Confusion matrix, first seed", header, rows))
     return tables + findings.by_class(result, "classes", "target labels")
+
+
+def _overview(result: dict[str, Any], details: dict[str, Any], folder: Path) -> list[Section]:
+    if drawn := details.get("numbers"):
+        return [
+            Section(
+                "The predictions",
+                plots=numbers.against_labels(drawn) + numbers.distributions(drawn),
+            ),
+            Section("Over time", plots=numbers.over_time(drawn)),
+        ]
+    return [
+        Section(
+            "The ranking",
+            tables=_likeliest(details.get("likeliest", []), folder / "predictions.csv"),
+            plots=curves.precision_recall(result.get("ranking")),
+        ),
+        Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
+        Section("Class shares", plots=[_shares(result)]),
+    ]
 
 
 def run_sections(folder: Path) -> list[Section]:
@@ -179,7 +203,7 @@ def run_sections(folder: Path) -> list[Section]:
         + findings.by_class(held, "held-out-classes", "held-out source labels")
     )
     training = (
-        [_embeddings(details["projection"], result["classes"])] if details["projection"] else []
+        [_embeddings(details["projection"], result["classes"])] if details.get("projection") else []
     )
     training += (
         [_losses(details["losses"], result["runs"][0]["best_epoch"])] if details["losses"] else []
@@ -191,13 +215,7 @@ def run_sections(folder: Path) -> list[Section]:
             warnings=result["warnings"],
             notes=what_was_checked(result),
         ),
-        Section(
-            "The ranking",
-            tables=_likeliest(details.get("likeliest", []), folder / "predictions.csv"),
-            plots=curves.precision_recall(result.get("ranking")),
-        ),
-        Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
-        Section("Class shares", plots=[_shares(result)]),
+        *_overview(result, details, folder),
         Section("The columns that matter", tables=findings.importance(result)),
         Section("The columns that moved most", plots=[_moved(moved)] if moved else []),
         Section(

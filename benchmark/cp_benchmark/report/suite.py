@@ -7,7 +7,15 @@ from typing import Any
 
 from cp_benchmark.report import probe_tables, ranking, scores
 from cp_benchmark.report.blocks import Section, Table
-from cp_benchmark.report.experiment import Experiment, Runs, experiments, score_of
+from cp_benchmark.report.experiment import (
+    ERRORS,
+    OF_NUMBERS,
+    Experiment,
+    Runs,
+    experiments,
+    score_of,
+)
+from cp_benchmark.runs.scoring import METRICS
 from cp_benchmark.suites.store import Store
 
 
@@ -67,23 +75,30 @@ def _section(experiment: Experiment) -> Section:
         if done and (plot := probe_tables.PLOTS.get(settings["probe"])):
             section.plots.append(plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
-        ranked = any("average_precision" in record for record in done)
+        ranked = all("average_precision" in record for record in done) and bool(done)
         metrics = ["roc_auc", "average_precision"] * ranked + ["micro_f1", "macro_f1"]
         metrics += settings["metrics"]
+        numeric = any("mae" in record for record in done)
+        metrics = list(OF_NUMBERS) if numeric else metrics
         section.seeds = list(_seeds(experiment, metrics))
         section.tables += [scores.score_table(experiment, metric) for metric in metrics]
         if experiment.axis(0)[1:] and not settings.get("sweep"):
-            section.tables += [ranking.ranking_table(experiment, metric) for metric in metrics]
+            section.tables += [
+                ranking.ranking_table(experiment, metric)
+                for metric in (ERRORS if numeric else metrics)
+            ]
         if all("estimate" in record for record in done) and "micro_f1" in metrics:
             section.tables.append(scores.estimate_table(experiment))
         if any("effective" in record for record in done):
             section.tables.append(_effective(experiment))
         if "ablation" in settings:
-            section.tables.append(scores.ablation_table(experiment))
+            section.tables.append(
+                scores.ablation_table(experiment, "mae" if numeric else "macro_f1")
+            )
         if settings["compare"]:
             section.tables.append(scores.comparison_table(experiment, metrics[0]))
         if settings.get("sweep") and done:
-            section.plots.append(scores.sweep_plot(experiment))
+            section.plots.append(scores.sweep_plot(experiment, ERRORS if numeric else METRICS))
     section.tables = [replace(table, maths=experiment.maths) for table in section.tables]
     return section
 

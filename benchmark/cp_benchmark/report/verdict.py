@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy.special import betaincinv
 
-from cp_benchmark.names import has_several_labels
+from cp_benchmark.names import has_numbers, has_several_labels, quantity
 from cp_benchmark.runs.ranking import RARE
 from cp_plugins.graph.labels import SHIFTED, share_gap
 
@@ -17,6 +17,10 @@ CHECKED = (
 UNCHECKED = (
     "Without labels, no check can tell whether rows that look the same now belong to other "
     "classes, or whether the source's own labels were right."
+)
+UNCHECKED_NUMBERS = (
+    "Without labels, no check can tell whether rows that look the same now have larger or smaller "
+    "numbers. A few known labels correct such a shift, and calibration labels widen the intervals."
 )
 
 
@@ -106,7 +110,42 @@ def _validated(found: dict[str, Any]) -> list[str]:
     return [f"It was validated on {way.format(own['column'])}."] if way else []
 
 
+def _errors(found: dict[str, Any]) -> list[str]:
+    lines = []
+    if found["scored"]:
+        lines.append(
+            f"Measured on {found['scored']:,} of the graph's own labels: mean absolute error "
+            f"{quantity(found['mae'])}, where a constant has {quantity(found['majority']['mae'])}. "
+            f"The intervals hold {found['intervals']['covered']:.0f}% of them."
+        )
+    estimate = found["estimate"]
+    if estimate["mae"] is not None:
+        error, low, high, constant = (
+            quantity(estimate[k]) for k in ("mae", "low", "high", "constant_mae")
+        )
+        widened = ", a range that a warning below has widened" * ("undermined_by" in estimate)
+        lines.append(
+            f"Estimated mean absolute error: {error}, likely between {low} and {high}{widened}. A "
+            f"constant would have about {constant}."
+        )
+    else:
+        cause = "by a warning below" if "undermined_by" in estimate else "with no label held out"
+        lines.append(f"The error cannot be estimated, {cause}.")
+    intervals = found["intervals"]
+    return [
+        *lines,
+        f"With a mean width of {quantity(intervals['mean_width'])}, {intervals['note']}.",
+    ]
+
+
+def _known(found: dict[str, Any]) -> list[str]:
+    count = found.get("known", 0)
+    return [f"KNOWN LABELS: {count:,} were used, and are left out of every score."] * bool(count)
+
+
 def verdict(found: dict[str, Any]) -> list[str]:
+    if has_numbers(found):
+        return _errors(found) + _validated(found) + _known(found)
     lines = _ranked(found) + _measured(found)
     if found.get("average_precision") is not None and "ranking" not in found:
         hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
@@ -123,10 +162,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
     then, now = found.get("source_shares", {}), (found.get("estimate") or {}).get("shares", {})
     if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
         lines.append("The class balance seems to have shifted from the source's.")
-    if found.get("known"):
-        lines.append(
-            f"KNOWN LABELS: {found['known']:,} were used, and are left out of every score."
-        )
+    lines += _known(found)
     if sets := found.get("sets"):
         lines.append(f"With {sets['mean_size']:.2f} classes on average, {sets['note']}.")
     return lines
@@ -134,6 +170,8 @@ def verdict(found: dict[str, Any]) -> list[str]:
 
 def what_was_checked(found: dict[str, Any]) -> list[str]:
     """A result without ``importance`` is from a release that had fewer checks."""
+    if has_numbers(found):
+        return [UNCHECKED_NUMBERS]
     if found["warnings"]:
         return [UNCHECKED]
     return [CHECKED if "importance" in found else "No check gave a warning.", UNCHECKED]

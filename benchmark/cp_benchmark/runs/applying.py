@@ -18,16 +18,25 @@ from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.one_graph import without_rows
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.schema import encode, feature_names, is_derived, is_numeric
+from cp_benchmark.data.schema import (
+    encode,
+    feature_names,
+    fields_of,
+    is_derived,
+    is_numeric,
+    is_sentence,
+)
 from cp_benchmark.data.target import Target
 from cp_benchmark.data.task import class_numbers
+from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
+from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.labels import labelled, positions
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
@@ -41,6 +50,16 @@ def load_model(
     path = Path(path)
     folders.finish(path if path.is_dir() else path.parent)
     return GraphAdapter.load(path / "model.pt" if path.is_dir() else path, device, plugins)
+
+
+def _with_text_model(schema: dict[str, Any], name: str) -> dict[str, Any]:
+    """The same encoder in another place, or with leave to download it."""
+    schema = copy.deepcopy(schema)
+    if not (encoded := list(filter(is_sentence, fields_of(schema)))):
+        raise ConfigError("this model was trained without a text model: train again to add one")
+    for field in encoded:
+        field["model"] = TextModel.find(name, download=True, revision=field["revision"]).name
+    return schema
 
 
 @dataclass
@@ -74,7 +93,8 @@ class Applied(AppliedMembers):
             self.model = self.model.readapted(self.graph)
         self.model = self.model.with_trained(self.graph)
         if labels := self.read(answers, "known"):
-            handed = {row: model.classes_[number] for row, number in labels.items()}
+            given_as = model.head_.named(np.array(list(labels.values())), model.classes_)
+            handed = dict(zip(labels, given_as, strict=True))
             self.model = self.model.with_known(self.graph, handed)
         return self
 
@@ -91,10 +111,14 @@ class Applied(AppliedMembers):
         stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
         stored |= {} if given.split is None else {"split": given.split}
         stored["items"] = model.recipe().head.items
+        stored["label_type"] = "number" if model.recipe().head.numeric else "class"
+        if given.text_model:
+            schema = _with_text_model(schema, given.text_model)
+            model = copy.copy(model)
+            model.metadata_ = model.metadata_ | {"schema": schema}
         plan = schema.get("edges")
         stored["edge_columns"] = plan is not None
-        columns = [*schema.get("fields", []), *schema.get("items", {}).get("fields", [])]
-        columns = [column for column in columns if not is_derived(column)]
+        columns = [column for column in fields_of(schema) if not is_derived(column)]
         columns += [
             {"name": column["name"], "numeric": column["kind"] in ("number", "time")}
             for column in (plan["columns"] if plan else ())
@@ -134,7 +158,7 @@ class Applied(AppliedMembers):
                     "pass --split none"
                 )
             labels = without_rows(labels, self.hidden)
-        if labels.ndim == 1 and (new := labels >= len(self.classes)).any():
+        if self.model.recipe().head.exclusive and (new := labels >= len(self.classes)).any():
             name = dataset.rows.labels[int(new.argmax())]  # type: ignore[index]
             raise InputError(
                 f"{dataset.name} has the class {name!r}, which the model lacks. Correct it, or "
@@ -188,7 +212,9 @@ class Applied(AppliedMembers):
     def prediction(
         self, coverage: float | None = None, calibration: Any = None, per_class: bool = False
     ) -> Prediction:
-        return Prediction.of(self.model, self.target(calibration), coverage, per_class=per_class)
+        return prediction_type(self.model).of(
+            self.model, self.target(calibration), coverage, per_class=per_class
+        )
 
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
@@ -199,7 +225,7 @@ class Applied(AppliedMembers):
             raise InputError(f"{self.dataset.name} has no node {node_id!r}")
         node = int(places[0])
         found = model.explain(self.graph, node)
-        labels = model.predict_proba(self.graph).argmax(1)
+        labels = self._shown(model.predict(self.graph))
         width = len(found.own)
         schema = (
             metadata.schema_of(model) if width == self.graph.num_features else {"kind": "matrix"}
@@ -218,14 +244,15 @@ class Applied(AppliedMembers):
             if k != node and found.nodes[k]
         ][:_PARTS]
         linked = set(self.graph.links[[node]].indices.tolist())
-        label, rival = (
-            self.classes[model.classes_.tolist().index(c)] for c in (found.label, found.rival)
-        )
+        label, rival = self._shown(np.array([found.label, found.rival]))
         return {
             "id": node_id,
             "label": label,
-            "probability": found.probability,
-            "runner_up": rival,
+            **(
+                {"typical": rival}
+                if self.options.numeric
+                else {"probability": found.probability, "runner_up": rival}
+            ),
             "known": found.known,
             "features": [
                 {
@@ -240,7 +267,7 @@ class Applied(AppliedMembers):
             "neighbours": [
                 {
                     "id": str(ids[k]),
-                    "label": self.classes[labels[k]],
+                    "label": labels[k],
                     "linked": k in linked,
                     "share": float(found.nodes[k]),
                 }
@@ -253,6 +280,14 @@ class Applied(AppliedMembers):
             **({"labels_nearby": self._labels_among(linked)} if model.one_graph_ else {}),
         }
 
+    def _shown(self, labels: np.ndarray) -> list[Any]:
+        """From the model's labels to the user's."""
+        if self.options.numeric:
+            return [float(f"{value:.6g}") for value in labels]
+        return [self.classes[k] for k in positions(labels, self.model.classes_)]
+
     def _labels_among(self, nodes: set[int]) -> dict[str, int]:
-        labels = self.model.answers_.of(self.graph)[sorted(nodes)]
-        return dict(Counter(self.classes[k] for k in labels[labels >= 0]).most_common())
+        model = self.model
+        codes = model.answers_.of(self.graph)[sorted(nodes)]
+        labels = self._shown(model.head_.named(codes[codes >= 0], model.classes_))
+        return dict(Counter(map(str, labels)).most_common(_PARTS))

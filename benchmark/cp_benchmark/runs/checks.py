@@ -51,6 +51,8 @@ def assess(model: GraphAdapter, graph: Graph, drift: Drift, rows: Any = None) ->
     for kind in ("warnings", "notes"):
         found[kind] = [finding for finding in found[kind] if not _is_expected(finding, shifting)]
     estimate = found["estimate"]
+    if "shares" not in estimate:
+        return found
     estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
     for finding in _balance(model, estimate["shares"]):
         found[f"{finding.severity}s"].append(finding)
@@ -62,11 +64,12 @@ def no_better_than_majority(model: GraphAdapter) -> list[str]:
     if skill(scores) > _LEAST_SKILL:
         return []
     advice = (
-        "Its columns and edges may say little about the classes: add columns"
+        "Its columns and edges may say little about the labels: add columns"
         if model.recipe().method.pools
         else "Try cpgda label, which also tries simpler models"
     )
-    text = f"on held-out source labels the model does no better than the majority class. {advice}"
+    rival = "a constant" if model.recipe().head.numeric else "the majority class"
+    text = f"on held-out source labels the model does no better than {rival}. {advice}"
     return [Finding(text, "no-skill")]
 
 
@@ -95,6 +98,6 @@ def refuse_ranking(task: Task) -> None:
     options = task.options
     if options.positive is None and not options.budget:
         return
-    if not ITEM_KINDS[options.items].takes_known:
+    if options.numeric or not ITEM_KINDS[options.items].takes_classes:
         raise ConfigError("--positive and --budget need one class for each node, edge or graph")
     ranking.sought(task.classes, dict.fromkeys(task.classes, 1.0), options.positive, options.budget)

@@ -34,6 +34,8 @@ def source_shares(model: GraphAdapter) -> dict[str, float]:
 
 def held_out(model: GraphAdapter) -> dict[str, Any]:
     """Scores in percent on held-out source labels: of each candidate, and by class."""
+    if model.recipe().head.numeric:
+        return {"models": model.history_.held_out}
     models = {
         name: {
             key: value if key == "weight" else 100 * (value or 0) for key, value in scores.items()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -62,6 +62,8 @@ class Prediction:
     """A row for each of the target's, and a column for each of its ``classes``."""
     sets: Sets | None = None
 
+    _sets: ClassVar[Any] = staticmethod(sets_of)
+
     @classmethod
     def of(
         cls,
@@ -75,7 +77,7 @@ class Prediction:
         graph = target.domain.graph
         if probabilities is None:
             probabilities = model.predict_proba(graph)
-        sets = sets_of(model, graph, coverage, target.calibration, per_class)
+        sets = cls._sets(model, graph, coverage, target.calibration, per_class)
         return cls(model, target, probabilities, sets)
 
     @cached_property
@@ -104,7 +106,7 @@ class Prediction:
     def positive(self) -> int | None:
         """The position of the class that is sought, if any is."""
         target = self.target
-        if not self.model.recipe().head.kind.takes_known:
+        if not self.model.recipe().head.kind.takes_classes:
             return None
         shares = metadata.source_shares(self.model)
         return ranking.sought(target.classes, shares, target.positive, target.budget)
@@ -172,17 +174,23 @@ class Prediction:
             columns["rank"][order] = range(1, len(order) + 1)
         return columns
 
+    def _described(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "nodes": self.target.domain.graph.num_nodes,
+            "items": model.head_.noun,
+            **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
+            "oracle": model.oracle_,
+            "several_labels": not model.recipe().head.kind.takes_one,
+            "known": len(self.known),
+        }
+
     def to_json(self) -> dict[str, Any]:
         """What ``predict --json`` prints, and ``result.json`` has too."""
         model, target = self.model, self.target
         truth = unscored(target.truth, self.known)
         return {
-            "nodes": target.domain.graph.num_nodes,
-            "items": model.head_.noun,
-            **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
-            "oracle": model.oracle_,
-            "several_labels": not model.recipe().head.exclusive,
-            "known": len(self.known),
+            **self._described(),
             **scoring.by_class(truth, self.probabilities, target.classes),
             **scoring.metrics(model.head_, truth, self.probabilities),
             **self.ranked(),

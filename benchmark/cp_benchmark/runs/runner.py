@@ -10,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from cp_benchmark.data.schema import fields_of
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
+from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.analysis.held_out import MODEL
 from cp_plugins.analysis.sets import Sets, check_coverage
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import AdaptationWarning, ConfigError
 from cp_plugins.findings import Finding
-from cp_plugins.registry import Registry
+from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import Config
-from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
 from cp_plugins.training.stages import Progress
@@ -61,6 +63,24 @@ def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any)
     return [partial(call, callback) for callback in built]
 
 
+def _with_sentences(config: Config, task: Task, registry: Registry) -> Config:
+    """Where there are a text model's vectors, ``auto`` gives them a candidate of their own."""
+    if not (task.target.is_embedded.any() and registry.get("method", config.method).pools):
+        return config
+    names = [
+        name
+        for name in str(Param("candidates", "").parse(config.params.get("candidates", ""))).split(
+            ","
+        )
+        if name
+    ]
+    if not registry.get("candidate", "sentences").takes(registry.get("head", config.head)):
+        return config
+    return replace(
+        config, params={**config.params, "candidates": [*dict.fromkeys([*names, "sentences"])]}
+    )
+
+
 def fit(
     task: Task,
     config: Config,
@@ -74,8 +94,14 @@ def fit(
 ) -> Fit:
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
+    config = _with_sentences(config, task, make_registry(plugins))
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
     recipe = model.recipe(task.one_graph and use_target)
+    if recipe.head.numeric != task.options.numeric:
+        kind = "number" if recipe.head.numeric else "class"
+        raise ConfigError(
+            f"the head {config.head} needs a task that was read with label_type={kind!r}"
+        )
     if recipe.head.items != task.options.items:
         raise ConfigError(
             f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
@@ -85,7 +111,7 @@ def fit(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
-        others: dict[str, Any] = {"known": task.known or None, "progress": progress}
+        others: dict[str, Any] = {"known": task.training_known, "progress": progress}
         model.fit(source, target, watchers, checkpoint=saved, **others)
     return finished(task, model if use_target else model.readapted(task.target), start)
 
@@ -108,11 +134,19 @@ def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
     return {"unadapted": scoring.f1(task.truth, logits.argmax(1).cpu().numpy())}
 
 
+def _diagnosed(task: Task, fitted: Fit) -> dict[str, Any]:
+    if task.options.numeric:
+        return {"held_out_mae": fitted.model.history_.held_out.get(MODEL, {}).get("mae")}
+    return scoring.diagnose(
+        fitted.probabilities[task.split.rows] if task.split else fitted.probabilities,
+        scoring.balance(np.asarray(task.source.y), len(task.classes)),
+    )
+
+
 def score(task: Task, fitted: Fit) -> dict[str, Any]:
     task = task.without(known := fitted.known(task))
     history = fitted.model.history_
-    classes = len(task.classes)
-    validation = history.source_validation
+    validation = None if task.options.numeric else history.source_validation
     return {
         "seed": fitted.model.seed_,
         **scoring.metrics(fitted.model.head_, task.truth, fitted.probabilities),
@@ -124,10 +158,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
         **({} if history.sampling == "full" else {"sampling": history.sampling}),
         **({"effective": history.effective} if history.effective else {}),
         **({"known": len(known)} if len(known) else {}),
-        **scoring.diagnose(
-            fitted.probabilities[task.split.rows] if task.split else fitted.probabilities,
-            scoring.balance(np.asarray(task.source.y), classes),
-        ),
+        **_diagnosed(task, fitted),
         "seconds": round(fitted.seconds, 2),
         **({"epoch_rule": history.rule} if history.rule and not fitted.model.parents_ else {}),
         **({"warnings": history.warnings} if history.warnings else {}),
@@ -137,7 +168,7 @@ def score(task: Task, fitted: Fit) -> dict[str, Any]:
 def _with_ranking(task: Task, fitted: Fit) -> dict[str, Any]:
     """``score``, with the order of the rows if a class is sought."""
     found = score(task, fitted)
-    if not ITEM_KINDS[task.options.items].takes_known or task.truth is None:
+    if not fitted.model.recipe().head.kind.takes_classes or task.truth is None:
         return found
     shares = scoring.balance(np.asarray(task.source.y), len(task.classes))
     by_name = dict(zip(task.classes, shares, strict=True))
@@ -192,8 +223,9 @@ def _training_notes(model: GraphAdapter) -> list[str]:
 
 def _outside_plugins(task: Task, model: GraphAdapter) -> dict[str, Any]:
     recipe = model.recipe()
-    fields = [*task.schema.get("fields", []), *task.schema.get("items", {}).get("fields", [])]
-    kinds = {field.get("kind") for field in fields} & {*recipe.registry.names("column")}
+    kinds = {field.get("kind", "") for field in fields_of(task.schema)} & {
+        *recipe.registry.names("column")
+    }
     columns = [recipe.registry.get("column", kind) for kind in sorted(kinds)]
     return recipe.plugins | recipe.registry.records(columns)
 
@@ -207,7 +239,9 @@ def conclude(
 ) -> Outcome:
     """The first fit's prediction, with every fit's scores and what is needed to repeat them."""
     model = first.model
-    prediction = Prediction.of(model, task.as_target(), coverage, first.probabilities, per_class)
+    prediction = prediction_type(model).of(
+        model, task.as_target(), coverage, first.probabilities, per_class
+    )
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
@@ -217,7 +251,8 @@ def conclude(
         **prediction.to_json(),
     }
     ranked = [key for key in _RANKED if key in runs[0]]
-    for metric in (*model.head_.reported, *ranked, "source_validation", "confidence"):
+    others = ["held_out_mae"] if task.options.numeric else ["source_validation", "confidence"]
+    for metric in (*model.head_.reported, *ranked, *others):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
     if task.sources:
         weights = zip(task.sources, model.history_.source_weights, strict=True)
@@ -231,7 +266,7 @@ def conclude(
     ]
     doubts += checks.all_warnings(model, prediction.assessment)[len(model.history_.warnings) :]
     result |= {
-        "majority": scoring.majority(task.without(prediction.known).truth),
+        "majority": scoring.baseline(task, task.without(prediction.known).truth),
         "importance": prediction.importance,
         "held_out": metadata.held_out(model),
         **findings_json(doubts, result["notes"] + _training_notes(model)),

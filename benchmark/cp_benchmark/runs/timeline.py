@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.data.task import Calendar, Task
-from cp_benchmark.runs.runner import Fit
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph.labels import class_shares
 
 _PERIODS = 12
@@ -27,15 +27,14 @@ def _percent(values: np.ndarray) -> float | None:
     return round(100 * float(values.mean()), 2) if len(values) >= _FEWEST else None
 
 
-def timeline(task: Task, fitted: Fit) -> dict[str, Any] | None:
+def timeline(task: Task, model: GraphAdapter, p: np.ndarray) -> dict[str, Any] | None:
     """Class shares count a row's known label, or else its predicted one."""
     labels = np.asarray(task.source.y)
-    if task.calendar is None or task.split is None or not fitted.model.recipe().head.exclusive:
+    if task.calendar is None or task.split is None or not model.recipe().head.exclusive:
         return None
     starts, period = periods(task.calendar)
-    p = fitted.probabilities
     chosen = p.argmax(1)
-    held, logits = fitted.model.validated_ or (np.zeros(0, int), p[:0])
+    held, logits = model.validated_ or (np.zeros(0, int), p[:0])
     held_right = logits.argmax(1) == labels[held]
     truth = np.full(len(p), -1) if task.truth is None else task.truth
     entries = []

@@ -13,6 +13,7 @@ from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, runner, scoring
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.workers import Workers, worker_device
+from cp_benchmark.suites import trust
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import ORACLE_PICK, PROBES
 from cp_plugins import storage
@@ -74,7 +75,9 @@ def _fitted(
         name: {"title": m.title or name, "value": scoring.measured(m, scored, fitted.probabilities)}
         for name, m in metrics.items()
     }
-    if task.split is not None:
+    if task.options.numeric:
+        tuned |= trust.of_numbers(task, fitted, run.seed)
+    elif task.split is not None:
         found = checks.assess(fitted.model, task.target, task.drift, task.split.rows)
         tuned["estimate"] = found["estimate"]
     return runner.score(task, fitted) | tuned | ({"metrics": further} if further else {})
@@ -98,8 +101,8 @@ def execute(
     """One run's record. A failure is a record too."""
     try:
         config, registry = Config.from_dict(run.config), make_registry(plugins)
-        items = registry.get("head", config.head).items
-        task = suite_task(run.source, run.target, plugins, items)
+        head = registry.get("head", config.head)
+        task = suite_task(run.source, run.target, plugins, head.items, head.numeric)
         further = task.further_hashes(Recipe(config, registry))
         if key not in (run.key(task.hashes | further), run.key(task.hashes)):
             raise InputError("this worker's data differs from the data that the plan was made on")
@@ -109,7 +112,7 @@ def execute(
         scores = do(key, run, task, config, device, plugins, setting)
         scores |= {
             "seconds": round(time.perf_counter() - start, 2),
-            "majority": scoring.majority(task.truth),
+            "majority": scoring.baseline(task, task.truth),
         }
         scores |= {"plugins": outside} if outside else {}
         scores |= {"further_hashes": further} if further else {}

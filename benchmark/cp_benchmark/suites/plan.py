@@ -24,7 +24,7 @@ from cp_plugins.errors import ConfigError, CpgdaError
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 
-_RUN_KEYS = ("use_target", "preset", "trials", "space")  # beside those of a Config
+_RUN_KEYS = ("use_target", "preset", "trials", "space", "text_model")  # beside those of a Config
 _SIDES = ("source", "target")
 ORACLE_MARK = " (ORACLE)"
 
@@ -131,8 +131,8 @@ def _budget(
     check_rule(recipe, task)
     if not settings.get("use_target", True):
         raise ConfigError("trials train with the target, so use_target cannot be false")
-    if experiment.get("oracle") and (task.truth is None or task.truth.ndim > 1):
-        raise ConfigError("oracle needs one target label for each item")
+    if experiment.get("oracle") and (task.truth is None or not recipe.head.exclusive):
+        raise ConfigError("oracle needs one target label for each item, which is a class")
     pinned = {recipe.key(name) for name in config.params} | recipe.unused
     own, shared = settings.get("space", {}), experiment.get("space", {})
     if not isinstance(own, dict) or not all(
@@ -219,16 +219,23 @@ class _Planner:
         chosen, probe = config, experiment.get("probe")
         if settings.get("preset"):
             chosen = with_preset(config, source, target, self.registry)
+        if settings.get("text_model"):
+            target += f";text_model={settings['text_model']}"
         recipe = Recipe(chosen, self.registry, one_graph=text.graph is None)
+        if recipe.head.numeric and (probe not in (None, "study") or experiment.get("metrics")):
+            raise ConfigError(f"{cell.experiment}: its probe or its metrics need classes")
         if recipe.one_graph and not settings.get("use_target", True):
             raise ConfigError(
                 "on one graph the target is always there, so use_target cannot be false"
             )
-        task = partial(suite_task, source, target, self.plugins, recipe.head.items)
+        task = partial(
+            suite_task, source, target, self.plugins, recipe.head.items, recipe.head.numeric
+        )
         data = (
             source,
             target,
             recipe.head.items,
+            recipe.head.numeric,
             recipe.reads_direction,
             recipe.values["train_mask"],
         )

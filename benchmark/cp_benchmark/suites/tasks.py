@@ -16,7 +16,7 @@ from cp_plugins.registry import Registry, make_registry
 
 _AND = " + "  # between the sources of a run
 _SPLIT = re.compile(r"[^\[/]*[<>=].*|")  # a dataset's settings are in brackets
-_KEYS = ("head", "time", "group", "label_column", "ignore")
+_KEYS = ("head", "time", "group", "label_column", "ignore", "text_model")
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,20 @@ def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
     return load(name, registry=make_registry(plugins))
 
 
-def suite_task(source: str, target: str, plugins: tuple[str, ...], items: str = "nodes") -> Task:
+def suite_task(
+    source: str, target: str, plugins: tuple[str, ...], items: str = "nodes", numeric: bool = False
+) -> Task:
     """Registered graphs load once per process, and keep their operators from run to run."""
     registry = make_registry(plugins)
     text = TargetText.parse(target)
-    options = ReadOptions(items=items, **text.options)
+    options = ReadOptions(items=items, label_type="number" if numeric else "class", **text.options)
     sources = [source] if Path(source).exists() else source.split(_AND)
     graphs = [*sources, text.graph or ""]
-    if text.graph and not text.options and all(named.is_named(g, registry) for g in graphs):
+    if (
+        text.graph
+        and not (text.options or numeric)
+        and all(named.is_named(g, registry) for g in graphs)
+    ):
         *read, last = (_named(name, plugins) for name in graphs)
         return make_task(read, last, options)
     return load_any_task(sources, text.graph, options, registry)

@@ -8,6 +8,7 @@ import numpy as np
 from cp_benchmark.data.known import unscored
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, runner, scoring
+from cp_benchmark.runs.numbers import covered
 from cp_plugins.analysis.sets import conformal
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.labels import share_gap
@@ -33,10 +34,10 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
     found = checks.assess(model, task.target, task.drift, task.split and task.split.rows)
     warnings = checks.all_warnings(model, found)
     nodes = np.flatnonzero((truth >= 0) & (truth < len(task.classes)))
-    count, covered = min(DRAWN, len(nodes) // 2), []
+    count, shares_held = min(DRAWN, len(nodes) // 2), []
     for _ in range(DRAWS):
         drawn, rest = np.split(rng.permutation(nodes), [count])
-        covered.append(
+        shares_held.append(
             conformal(p, p[drawn], truth[drawn], COVERAGE, True)[rest, truth[rest]].mean()
         )
     shares = np.array(list(found["estimate"]["shares"].values()))
@@ -47,9 +48,32 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
         "share_error": 100 * share_gap(shares, scoring.balance(truth[nodes], len(shares))),
         "calibration_error": scoring.calibration_error(truth, p),
         "calibration_labels": count,
-        "coverage": 100 * float(np.mean(covered)),
+        "coverage": 100 * float(np.mean(shares_held)),
         "source_coverage": 100
         * float(model.predict_sets(task.target, COVERAGE)[nodes, truth[nodes]].mean()),
+    }
+
+
+def of_numbers(task: Task, fitted: runner.Fit, seed: int) -> dict[str, Any]:
+    """The estimated error, and what intervals cover, before and after calibration."""
+    model = fitted.model
+    rows = task.as_target().domain.in_play
+    estimate = checks.assess(model, task.target, task.drift, rows)["estimate"]
+    if (truth := task.without(fitted.known(task)).truth) is None:
+        return {"estimated_mae": estimate["mae"]}
+    reference: Any = model.reference()
+    values = fitted.probabilities[:, 0]
+    rng = np.random.default_rng(seed)
+    scored = np.flatnonzero(truth >= 0)
+    calibrated = []
+    for _ in range(DRAWS):
+        rest = rng.permutation(scored)[min(DRAWN, len(scored) // 2) :]
+        intervals = reference.intervals(values, COVERAGE, unscored(truth, rest))
+        calibrated.append(covered(intervals[rest], truth[rest]))
+    return {
+        "estimated_mae": estimate["mae"],
+        "coverage": covered(reference.intervals(values, COVERAGE), truth),
+        "calibrated_coverage": float(np.mean(calibrated)),
     }
 
 

@@ -1,13 +1,15 @@
 """The contract of a label type: parsing, loss, decoding and metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.metrics import accuracy_score, f1_score
 from torch import Tensor
 
-from cp_plugins.graph import Graph
+from cp_plugins.graph import Graph, inputs
+from cp_plugins.graph.labels import single
 
 
 class LabelType:
@@ -24,6 +26,24 @@ class LabelType:
         """The classes in ``data.y``, and each row's label."""
         raise NotImplementedError
 
+    def parse_known(
+        self, given: Mapping[int, Any], rows: int, classes: np.ndarray, role: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From labels by row: the classes with any new ones, and each row's label."""
+        return inputs.answers(given, rows, classes, role)
+
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Labels as a user gives them."""
+        return labels if labels.ndim > 1 else classes[labels]
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Labels as a candidate takes them."""
+        return labels
+
+    def coarse(self, labels: Any) -> Any:
+        """One of a few classes for each row of an array or a tensor, by which homophily shows."""
+        return single(labels)
+
     def translate(self, labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """From a graph's ``own`` classes to the model's."""
         raise NotImplementedError
@@ -38,6 +58,10 @@ class LabelType:
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The mean over the labelled rows."""
         raise NotImplementedError
+
+    def outputs(self, logits: np.ndarray) -> np.ndarray:
+        """What ``decision_function`` makes of a model's logits."""
+        return logits
 
     def probabilities(self, logits: Tensor) -> Tensor:
         raise NotImplementedError
@@ -59,3 +83,10 @@ class LabelType:
     def metrics(self, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
         """In percent. Every row has a label."""
         raise NotImplementedError
+
+    def validation_scores(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+        """From 0 to 1. With several labels, accuracy is the share of rows that get all right."""
+        return {
+            "accuracy": float(accuracy_score(truth, predicted)),
+            "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),
+        }

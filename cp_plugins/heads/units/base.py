@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from cp_plugins.graph import Graph
-from cp_plugins.graph.labels import hold_out, single
+from cp_plugins.graph.labels import hold_out
 from cp_plugins.heads.labels.base import LabelType
 
 
@@ -80,4 +80,4 @@ class Unit(LabelType):
 
     def of_nodes(self, items: Graph, labels: Tensor, node_labels: Tensor | None) -> Tensor:
         """What training may know of each node's class, which sets the depth of adaptive parts."""
-        return single(labels)
+        return self.coarse(labels)

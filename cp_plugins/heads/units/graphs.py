@@ -130,4 +130,4 @@ class Graphs(Tabled):
         return Pooling(self.codes, classes)
 
     def of_nodes(self, items: Graph, labels: Tensor, node_labels: Tensor | None) -> Tensor:
-        return labels[torch.as_tensor(nodes_of(items).members, device=labels.device)]
+        return self.coarse(labels)[torch.as_tensor(nodes_of(items).members, device=labels.device)]

@@ -14,10 +14,18 @@ from cp_benchmark.data.columns.comparing import BARS, Comparison, about
 from cp_plugins.privacy import FEW, concealed, is_concealed, shown
 
 MAX_WORDS = 10_000
+MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
 _SAMPLE = 2000  # distinct cells that decide a column's kind
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces count character by character
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # their vowel signs are part of a word
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_INDIC}])+")
+_WITHOUT_SPACES = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"  # Thai, Lao, Burmese and Khmer
+_LETTERS = re.compile(r"[^\s\d!-/:-@\[-`{-~]+")  # with the marks that such scripts put on them
+_IDEOGRAPH = re.compile(f"[{_UNSPACED}]")
+_GRAM = 3
+_SHORT = 4  # words, on average
+_CODES = 0.2  # of the cells have digits, if they are ids and not names
+_FEWEST_NAMES = 200  # among fewer, pieces are mostly noise
 _FAMILIAR = 1 / 3  # of the source's familiar words in a cell; shorter texts alone lose fewer
 _LONGEST_TAG = 3  # words, on average; longer pieces between commas are prose
 
@@ -98,12 +106,38 @@ class Text(Column):
         if (count := float(shares.sum())) < _FAMILIAR * summary["count"]:
             text = (
                 f"has {count:.1f} familiar words for each node, against {summary['count']:.1f} in "
-                "the source. Check its language and spelling, or train again with this graph as "
-                "the target"
+                "the source. Check its spelling, or train again with this graph as the target. "
+                f"For another language, add --text-model {MULTILINGUAL}"
             )
             warning = about(field, text, "column-words", source=summary["count"], here=count)
         words = [shown(field["words"][k]) for k in summary["top"]]
         return Comparison(warning, words, summary["shares"], shares[summary["top"]].tolist())
+
+
+class Characters(Text):
+    """Short names seldom share a whole word, and a script without spaces shows none."""
+
+    name = "characters"
+
+    @staticmethod
+    def split(text: str) -> list[str]:
+        words = _LETTERS.findall(_folded(text))
+        pieces = []
+        for word in words:
+            size = 2 if _IDEOGRAPH.match(word) else _GRAM
+            marked = f"<{word}>"
+            pieces += [f"…{marked[k : k + size]}…" for k in range(len(marked) - size + 1)]
+        return Text.split(text) + pieces
+
+    def suits(self, source: Cells, target: Cells) -> bool:
+        texts = source.texts[:: 1 + len(source.texts) // _SAMPLE]
+        repeats = source.share(source.counts[source.texts.index] > 1)
+        if len(texts) < _FEWEST_NAMES or repeats >= 0.5:
+            return False
+        if texts.str.contains(_WITHOUT_SPACES).mean() > 0.5:
+            return True
+        words = np.mean([len(text.split()) for text in texts])
+        return bool(words <= _SHORT and texts.str.contains(r"\d").mean() < _CODES)
 
 
 class Tags(Text):

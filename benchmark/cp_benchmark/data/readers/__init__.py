@@ -10,6 +10,7 @@ from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers import folder, matrices, objects, published, tu
 from cp_benchmark.data.readers.classes import settled
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.quantities import as_asked
 from cp_plugins.errors import InputError, unknown
 from cp_plugins.registry import Registry, make_registry
 
@@ -28,7 +29,12 @@ def load(
     """
     options = options or ReadOptions()
     registry = registry or make_registry()
-    dataset = settled(_load(graph, options, registry, role), options)
+    dataset = _load(graph, options, registry, role)
+    if dataset.items is None:
+        dataset = as_asked(dataset, options)
+    else:
+        dataset = replace(dataset, items=as_asked(dataset.items, options))
+    dataset = settled(dataset, options)
     if dataset.items is not None and dataset.items.labels is not None:
         items = settled(dataset.items, options)
         dataset = replace(

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table
+from cp_plugins.errors import InputError
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"]
 """In a numeric column, these words are empty cells."""
@@ -39,6 +40,10 @@ _SERIES = rf"{_PLAIN}([\s,;|]+{_PLAIN})+"
 NUMBER_LIST = rf"[\[({{]*\s*{_SERIES}\s*[\])}}]*"
 _GAP = r"[\p{Zs}'’]"
 _SPACED = rf"[+−-]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d+)?"
+
+
+class DecimalError(InputError):
+    """The cells do not show which mark is the decimal one."""
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -153,11 +158,11 @@ def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str])
     if table.delimiter == ";":
         return ","
     name, row = unclear
-    raise table.error(
-        row,
+    cause = (
         f"{table.columns[name][row].as_py()!r} in column {name!r} may have a decimal comma or a "
-        "thousands separator. Say which mark is the decimal one with --decimal , or --decimal .",
+        "thousands separator. Say which mark is the decimal one with --decimal , or --decimal ."
     )
+    raise DecimalError(str(table.error(row, cause)))
 
 
 def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
@@ -176,8 +181,30 @@ def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
     return _compact(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
+def _without_unit(cells: pa.Array) -> pa.Array:
+    """Without a currency's sign or a percent sign, if the column has only the one.
+
+    An accountant's brackets become a minus. Mixed units are left, to be refused.
+    """
+    units = pc.extract_regex(cells, r"(?P<unit>[\p{Sc}%])").flatten()[0].drop_null().unique()
+    if len(units) != 1:
+        return cells
+    is_percent = units[0].as_py() == "%"
+    if is_percent and matches(cells, r"[^%]*[1-9][^%]*").any():  # 0.5 may be 50% or 0.5%
+        return cells
+    cells = pc.replace_substring_regex(cells, r"\s?[\p{Sc}%]\s?", "")
+    return pc.replace_substring_regex(cells, r"^\((.*)\)$", r"-\1")
+
+
+def _narrow(cells: pa.Array) -> pa.Array:
+    """Full-width digits and signs as the usual ones."""
+    wide = pc.match_substring_regex(cells, "[０-９]")
+    return pc.utf8_normalize(cells, "NFKC") if pc.any(wide).as_py() else cells
+
+
 def _ungrouped(cells: pa.Array) -> pa.Array:
-    """Without the spaces or apostrophes between thousands."""
+    """Without units, or the spaces or apostrophes between thousands."""
+    cells = _without_unit(cells)
     return pc.if_else(matches(cells, _SPACED), pc.replace_substring_regex(cells, _GAP, ""), cells)
 
 
@@ -201,7 +228,7 @@ def _compound(cells: pa.Array) -> bool:
 
 
 def is_numeric(cells: pa.Array) -> bool:
-    count = matches(cells, NUMBER_LIKE).sum()
+    count = matches(_narrow(cells), NUMBER_LIKE).sum()
     return bool(count and 2 * count >= (given(cells) & ~among(cells, MISSING)).sum())
 
 
@@ -225,8 +252,8 @@ def read_columns(
         elif true := _truth_words(cells, name, options or ReadOptions()):
             filled = given(cells) & ~among(cells, MISSING)
             columns[name] = np.where(filled, among(cells, true), np.nan).astype(np.float32)
-        elif is_numeric(cells) and not _compound(cells):
-            table.columns[name] = _ungrouped(cells)
+        elif is_numeric(cells) and not _compound(_narrow(cells)):
+            table.columns[name] = _ungrouped(_narrow(cells))
             doubtful.append(name)
         else:
             columns[name] = categories(cells)

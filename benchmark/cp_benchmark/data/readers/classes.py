@@ -41,7 +41,7 @@ def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{dataset.name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. If these "
-            "are not the labels, pass --label-column or leave them out of the file"
+            "are not the labels, pass --label-column; if they are numbers, --label-type number"
         )
     codes = np.append(pd.Index(classes, object).get_indexer(names), -1)[dataset.labels.codes]
     if none:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers import cells
-from cp_benchmark.data.readers.nodes import read_classes
+from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import (
     candidates,
@@ -37,7 +37,7 @@ class Edges:
     """The two columns' names."""
     no_header: NoHeaderError | None = None
     """What to raise if the first row turns out not to be an edge."""
-    labels: pd.Categorical | None = None
+    labels: Values | None = None
     columns: dict[str, Values] | None = None
     """The edges' own columns. Labels and ids are read only if edges are classified."""
     ids: np.ndarray | None = None
@@ -186,7 +186,7 @@ def join(
         ends = ends[:, known]
     others = [n for n in table.columns if n not in ("", *edges.ends, *options.unread)]
     if options.items == "edges" and (label := column_for("label", table, others, options)):
-        edges.labels = read_classes(table, label)
+        edges.labels = read_label_column(table, label, options)
         others.remove(label)
     name = _weight_column(edges, others, options)
     unused = [other for other in others if other != name]

@@ -1,5 +1,6 @@
 """A graph as a table of nodes and a table of edges, in a folder or in memory."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TypeAlias
@@ -67,12 +68,15 @@ def read_tables(
         nodes.table.notes = ["there is no table of nodes, so they are those that the edges name"]
     else:
         node_file, node_frame = place("nodes", node_table)
-        nodes = read_nodes(node_file, node_frame, options, edges.mentioned, scoped)
+        # The nodes' own classes may help to label edges, whatever the edges' labels are.
+        own = replace(options, label_type="class") if options.items == "edges" else options
+        nodes = read_nodes(node_file, node_frame, own, edges.mentioned, scoped)
     ends, weights = join(edges, nodes.ids, node_file, options)
     pa.default_memory_pool().release_unused()
     dataset = assemble(name, None, len(nodes.ids), ends, weights)
     dataset.label_sets = nodes.label_sets
-    dataset.ids, dataset.labels = nodes.ids.to_numpy(zero_copy_only=False), nodes.labels
+    dataset.ids = nodes.ids.to_numpy(zero_copy_only=False)
+    dataset.set_labels(nodes.labels)
     dataset.columns, dataset.train_mask = nodes.columns, nodes.train_mask
     dataset.notes = nodes.table.notes + edges.table.notes + dataset.notes
     dataset.date_order = options.dates

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data.dataset import Dataset, table_of
+from cp_benchmark.data.dataset import Dataset, Values, table_of
 from cp_benchmark.data.readers.nodes import Nodes, read_nodes
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
@@ -33,14 +33,12 @@ def _from_table(
     )
 
 
-def _shared_labels(
-    labels: pd.Categorical, members: np.ndarray
-) -> tuple[pd.Categorical, np.ndarray]:
+def _shared_labels(labels: Values, members: np.ndarray) -> tuple[Values, np.ndarray]:
     """Each graph's label from its nodes, and the nodes that contradict it."""
-    codes = np.full(members.max() + 1, -1)
-    np.maximum.at(codes, members, labels.codes)
-    odd = np.flatnonzero((labels.codes >= 0) & (labels.codes != codes[members]))
-    return pd.Categorical.from_codes(codes, labels.categories), odd
+    given = np.flatnonzero(~pd.isna(labels))
+    first = np.unique(members, return_index=True)[1]
+    first[members[given[::-1]]] = given[::-1]
+    return labels[first], given[labels[given] != labels[first][members[given]]]
 
 
 def as_set(
@@ -61,20 +59,19 @@ def as_set(
         if table
         else table_of(dataset.name, len(ids), None, ids)
     )
-    if dataset.labels is not None:
-        shared, odd = _shared_labels(dataset.labels, members)
+    if nodes.labels is not None:
+        shared, odd = _shared_labels(nodes.labels, members)
         if not len(odd):
-            items.labels = shared if items.labels is None else items.labels
+            if not items.classes:
+                items.set_labels(shared)
         elif table:
-            dataset.columns[str(nodes.label_name)] = dataset.labels
+            dataset.columns[str(nodes.label_name)] = nodes.labels
         else:
             raise nodes.table.error(
                 None,
                 f"the nodes of the graph {ids[members[odd[0]]]!r} differ in {nodes.label_name!r}. "
                 "Give the graphs' labels in graphs.csv, or name their column with --label-column",
             )
-    dataset.graph, dataset.items, dataset.labels = (
-        dataset.graph.with_items(members=members),
-        items,
-        None,
-    )
+    dataset.graph = dataset.graph.with_items(members=members)
+    dataset.items = items
+    dataset.set_labels(None)

@@ -11,6 +11,7 @@ from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import markers
 from cp_benchmark.data.readers.folder import Rows
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.quantities import read_quantities
 from cp_benchmark.data.readers.roles import candidates, column_for, node_positions, required, wanted
 from cp_benchmark.data.readers.table import read_table
 
@@ -27,6 +28,7 @@ def read_labels(
     An edge may also be named by its alias, unless another has that too.
     """
     path, frame = (Path("the labels"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
+    numeric = options if options.numeric else None
     none, options = (
         markers(options),
         ReadOptions(
@@ -68,9 +70,10 @@ def read_labels(
             raise table.error(int(row), cause)
         places = places % len(ids)
     found: dict[int, str] = {}
-    for row, (node, label) in enumerate(
-        zip(places.tolist(), cells.keys(table.columns[label_name]).to_pylist(), strict=True)
-    ):
+    numbers = read_quantities(table, label_name, numeric) if numeric else None
+    texts = cells.keys(table.columns[label_name]).to_pylist()
+    texts = texts if numbers is None else list(map(repr, numbers.tolist()))
+    for row, (node, label) in enumerate(zip(places.tolist(), texts, strict=True)):
         if found.setdefault(node, label) != label:
             raise table.error(row, f"node {str(ids[node])!r} is also labelled {found[node]!r}")
     notes += table.notes

@@ -140,6 +140,8 @@ def _set_labels(dataset: Dataset, y: Any, names: Any) -> None:
         classes = sorted(set(text.tolist()) - {""}, key=natural)
         dataset.labels = pd.Categorical.from_codes(positions(text, classes).clip(-1), classes)
         return
+    if dataset.keep_raw(y):
+        return
     numbers = inputs.labels(SimpleNamespace(y=y.ravel()), nodes, "labels")
     dataset.labels = numbered_labels(numbers)
     if names is not None and dataset.labels is not None:

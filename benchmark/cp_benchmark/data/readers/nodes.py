@@ -1,7 +1,7 @@
 """A table of nodes: their ids, labels and features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.label_sets import LabelSets, flag_columns, from_flags, from_lists
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.quantities import read_quantities
 from cp_benchmark.data.readers.roles import (
     DOUBTFUL_LABELS,
     candidates,
@@ -36,7 +37,7 @@ class Nodes:
     ids: pa.Array
     columns: dict[str, Values]
     label_name: str | None
-    labels: pd.Categorical | None
+    labels: Values | None
     train_mask: np.ndarray | None
     label_sets: LabelSets | None = None
     graphs: pd.Categorical | None = None
@@ -92,6 +93,7 @@ def _label_column(
         if (
             options.items != "labels"
             and _are_names(column, len(table))
+            and read_quantities(replace(table, notes=[]), name, options) is None
             and (rival or len(table) >= _MANY)
         ):
             if options.label_column and not rival:
@@ -109,6 +111,11 @@ def _label_column(
     return column_for("label", table, found, options)
 
 
+def read_label_column(table: Table, name: str, options: ReadOptions) -> Values:
+    numbers = read_quantities(table, name, options)
+    return read_classes(table, name) if numbers is None else numbers
+
+
 def read_classes(table: Table, name: str) -> pd.Categorical:
     labels = cells.categories(table.columns[name])
     classes = list(labels.categories)
@@ -116,7 +123,7 @@ def read_classes(table: Table, name: str) -> pd.Categorical:
         raise table.error(
             None,
             f"column {name!r} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "If it is not the label, pass --label-column",
+            "If it is not the label, pass --label-column; if it is a number, --label-type number",
         )
     return labels
 
@@ -199,7 +206,7 @@ def read_nodes(
         columns[label_name] = (
             cells.categories(table.columns[label_name])
             if several
-            else read_classes(table, label_name)
+            else read_label_column(table, label_name, options)
         )
         if label_name != "label":
             text = f"{path.name}: column {label_name!r} is the label"
@@ -212,17 +219,17 @@ def read_nodes(
             ids.filter(pa.array(first)),
             {name: column[first] for name, column in columns.items()},
         )
-    labels = None if label_name is None else pd.Categorical(columns.pop(label_name))
+    labels = None if label_name is None else columns.pop(label_name)
     graphs, sets = pd.Categorical(columns.pop(graph_name)) if graph_name else None, None
     if flags:
         sets = from_flags(table, {k: columns.pop(k) for k in flags}, np.flatnonzero(first))
     elif several and labels is not None:
-        sets, labels = from_lists(table, labels, options), None
+        sets, labels = from_lists(table, pd.Categorical(labels), options), None
     kept = {*options.features, *options.dividing}
     splits = [name for name in MASKS if name in columns and name not in kept]
     masks = {name: columns.pop(name) for name in splits if options.schema > 1}
     if masks:
         table.notes.append(f"{path.name}: {', '.join(masks)} are splits, and not features")
     mask = np.asarray(masks["train_mask"]) == 1 if "train_mask" in masks else None
-    labels = labels if labels is not None and len(labels.categories) else None
+    labels = None if labels is None or pd.isna(labels).all() else labels
     return Nodes(table, ids, columns, label_name, labels, mask, sets, graphs)

@@ -14,8 +14,10 @@ from cp_benchmark.data.readers.table import NoHeaderError
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError
 from cp_plugins.graph.items import count_items
+from cp_plugins.heads.labels.numbers import to_values
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.registry import make_registry
+from cp_plugins.registry.builtin import NUMBER_HEADS
 
 _DRAWING = ("viz", "spells", "shape_type")
 
@@ -80,7 +82,12 @@ def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
         dataset.label_sets = list(map(str, classes)), matrix
     if options.items != "labels":
         given = getattr(first, "y" if options.items == "graphs" else "edge_label", None)
-        labels = None if given is None else named(*head.parse(data, name)[1:])
+        labels: Any = None
+        if given is not None and options.numeric:
+            numbers = make_registry().get("head", NUMBER_HEADS[kind]).build()
+            labels = to_values(numbers.parse(data, name)[2])
+        elif given is not None:
+            labels = named(*head.parse(data, name)[1:])
         dataset.items = table_of(name, count_items(dataset.graph), labels)
     return dataset
 

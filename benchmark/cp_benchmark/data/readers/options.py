@@ -10,6 +10,7 @@ from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry.specs import ITEMS, Param
 
 MERGES = ("max", "min", "mean", "sum")
+LABEL_TYPES = ("class", "labels", "number", "auto")
 NO_SPLIT = "none"
 """As a split, it drops the one that a model or a config has stored."""
 
@@ -72,6 +73,12 @@ class ReadOptions:
     """The class that is sought, so that the rows are ranked by it."""
     budget: int | None = None
     """How many of the likeliest rows can be looked at."""
+    label_type: str = "class"
+    """``number`` for quantities, or ``auto`` to go by how the source's labels look."""
+    text_model: str | None = None
+    """A sentence encoder's name or folder, whose vectors then join the words of each text."""
+    characters: bool = True
+    """Whether short texts get character n-grams. A stored config keeps what it had."""
 
     def __post_init__(self) -> None:
         for key, field in self.__dataclass_fields__.items():
@@ -81,6 +88,8 @@ class ReadOptions:
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
         if self.items not in ITEMS:
             raise ConfigError(unknown("kind of item", self.items, ITEMS))
+        if self.label_type not in LABEL_TYPES:
+            raise ConfigError(unknown("label type", self.label_type, LABEL_TYPES))
         if self.budget is not None:
             Param("budget", 1, low=1).parse(self.budget)
         if self.split and self.split != NO_SPLIT:
@@ -89,6 +98,10 @@ class ReadOptions:
             object.__setattr__(self, "split", "")
         if self.merge not in (None, *MERGES):
             raise ConfigError(unknown("merge rule", self.merge, MERGES))
+
+    @property
+    def numeric(self) -> bool:
+        return self.label_type == "number"
 
     @property
     def dividing(self) -> set[str]:

@@ -1,0 +1,103 @@
+"""The content of ``details.json``: what only the report shows."""
+
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import numbers, scoring
+from cp_benchmark.runs.prediction import Prediction
+from cp_benchmark.runs.runner import Fit, Outcome
+from cp_benchmark.runs.timeline import timeline
+from cp_plugins import storage
+from cp_plugins.errors import ConfigError
+from cp_plugins.graph.items import count_items, induced
+from cp_plugins.graph.labels import single
+from cp_plugins.graph.sampling import has_many_nodes, neighbourhood
+
+_POINTS = 1000  # of each graph, in the plot of the embeddings
+_LEAST_SURE = 20  # rows that the report lists
+
+
+def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
+    """Row, label, its probability, the runner-up and its probability. No id is kept."""
+    p = fitted.probabilities
+    top = np.argsort(-p, axis=1, kind="stable")[:, :2]
+    first, second = np.take_along_axis(p, top, 1).astype(float).T
+    rows = np.flatnonzero(task.as_target().domain.in_play)
+    rows = rows[np.argsort((first - second)[rows], kind="stable")[:_LEAST_SURE]]
+    return [
+        [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
+        for k in rows[~np.isin(rows, fitted.known(task))]
+    ]
+
+
+def _likeliest(prediction: Prediction | None) -> list[list[Any]]:
+    """Row, the class that is sought, and its probability."""
+    if prediction is None or (positive := prediction.positive) is None:
+        return []
+    name = prediction.target.classes[positive]
+    p = prediction.probabilities[:, positive]
+    return [[int(k), name, float(p[k])] for k in prediction.likeliest(_LEAST_SURE)]
+
+
+def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
+    """Some nodes of both graphs on their embeddings' first two principal axes."""
+    rng, model = np.random.default_rng(0), fitted.model
+    sides = {}
+    if model.parents_ or task.whole:
+        return None
+    try:
+        for domain, graph in (("source", task.source.graph), ("target", task.target)):
+            rows = rng.permutation(count_items(graph))
+            if task.split is not None:
+                rows = rows[task.split.rows[rows] == (domain == "target")]
+            rows = rows[:_POINTS]
+            places = rows
+            if has_many_nodes(graph):
+                nodes = neighbourhood(graph, rows, 100 * _POINTS, rng)[0]
+                graph, places = induced(graph, nodes), np.searchsorted(nodes, rows)
+            sides[domain] = rows, model.embed(graph, domain)[places]  # type: ignore[arg-type]
+    except ConfigError:  # a bridged model may give no source embedding
+        return None
+    pooled = np.vstack([points for _, points in sides.values()])
+    axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
+        [0, 1], 0, mode="wrap"
+    )
+    classes = {"source": single(task.source.y), "target": fitted.probabilities.argmax(1)}
+    return {
+        domain: {
+            "points": ((points - pooled.mean(0)) @ axes.T).astype(float).round(4).tolist(),
+            "classes": classes[domain][rows].tolist(),
+        }
+        for domain, (rows, points) in sides.items()
+    }
+
+
+def _of_classes(task: Task, outcome: Outcome) -> dict[str, Any]:
+    first = outcome.first
+    can_be_asked = first.model.recipe().head.kind.takes_known
+    truth = task.without(first.known(task)).truth
+    return {
+        "confusion": scoring.confusion(truth, first.probabilities.argmax(1), len(task.classes)),
+        "projection": _projection(task, first),
+        "least_sure": _least_sure(task, first) if can_be_asked else [],
+        "likeliest": _likeliest(outcome.prediction),
+        "timeline": timeline(task, first.model, first.probabilities),
+    }
+
+
+def details_of(task: Task, outcome: Outcome) -> dict[str, Any]:
+    first = outcome.first
+    details = {
+        **storage.stamp("details"),
+        "oracle": outcome.result["oracle"],
+        "losses": first.model.history_.losses,
+        "known": len(first.known(task)),
+        "moved": task.drift.moved,
+    }
+    if task.options.numeric and outcome.prediction:
+        details["numbers"] = numbers.details(task, outcome.prediction)
+    else:
+        details |= _of_classes(task, outcome)
+    return details

@@ -1,0 +1,140 @@
+"""A prediction of numbers: its intervals, its table, and what a result says of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cp_benchmark.data.known import unscored
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs import scoring
+from cp_benchmark.runs.prediction import Prediction, findings_json
+from cp_benchmark.runs.timeline import periods
+from cp_plugins.adapter import GraphAdapter
+from cp_plugins.analysis.numbers import COVERAGE, Intervals
+from cp_plugins.errors import ConfigError
+from cp_plugins.graph import Graph
+from cp_plugins.heads.labels.numbers import to_values
+
+_DIGITS = 7  # of a prediction, which single precision has
+_KNOWN_DIGITS = 15
+_POINTS = 500  # in a plot
+_BINS = 30
+
+
+def _rounded(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A known label is written as it was given."""
+    digits = np.where(known, _KNOWN_DIGITS, _DIGITS).tolist()
+    return np.array([float(f"{v:.{n}g}") for v, n in zip(values.tolist(), digits, strict=True)])
+
+
+def covered(intervals: np.ndarray, truth: np.ndarray) -> float:
+    """In percent, of the rows that have a label."""
+    values = to_values(truth[truth >= 0])
+    low, high = np.asarray(intervals)[truth >= 0].T
+    return 100 * float(np.mean((low <= values) & (values <= high)))
+
+
+@dataclass(frozen=True)
+class NumberPrediction(Prediction):
+    """``probabilities`` has one column, of predictions, and ``sets`` are their intervals."""
+
+    sets: Intervals  # type: ignore[assignment]
+
+    @staticmethod
+    def _sets(
+        model: GraphAdapter, graph: Graph, coverage: Any, drawn: Mapping[int, int], per_class: bool
+    ) -> Intervals:
+        if per_class:
+            raise ConfigError("--per-class needs classes, and the labels are numbers")
+        labels = dict(zip(drawn, to_values(list(drawn.values())), strict=True))
+        return model.predict_interval(graph, coverage or COVERAGE, labels or None)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.probabilities[:, 0]
+
+    def table(self) -> dict[str, Any]:
+        known = np.isin(np.arange(len(self.labels)), self.known)
+        low, high = np.asarray(self.sets).T
+        values = {"label": self.labels, "low": low, "high": high}
+        columns = {**self.target.keys, **{k: _rounded(v, known) for k, v in values.items()}}
+        if self.model.oracle_:
+            columns["selection"] = np.full(len(known), "oracle")
+        return columns | ({"known": known} if known.any() else {})
+
+    def to_json(self) -> dict[str, Any]:
+        model, target = self.model, self.target
+        truth = unscored(target.truth, self.known)
+        widths = (
+            np.diff(np.asarray(self.sets)[self.open_rows], axis=1) if len(self.open_rows) else [0]
+        )
+        return {
+            **self._described(),
+            "label_type": "number",
+            "scored": 0 if truth is None else int((truth >= 0).sum()),
+            **scoring.metrics(model.head_, truth, self.probabilities),
+            "majority": scoring.constant(truth, model.reference().state.median),  # type: ignore[union-attr]
+            "estimate": self.estimate,
+            "intervals": {
+                "guaranteed": self.sets.guaranteed,
+                "note": self.sets.note,
+                "mean_width": float(np.mean(widths)),
+                "calibration_labels": len(target.calibration),
+                "covered": None if truth is None else covered(self.sets, truth),
+            },
+            **findings_json(self.assessment["warnings"], target.notes + self.assessment["notes"]),
+        }
+
+
+def _pairs(truth: np.ndarray, predicted: np.ndarray) -> list[list[float]]:
+    some = slice(None, None, 1 + len(truth) // _POINTS)
+    return [[float(f"{v:.4g}") for v in values[some]] for values in (truth, predicted)]
+
+
+def _by_period(task: Task, predicted: np.ndarray, rows: np.ndarray) -> dict[str, Any] | None:
+    if task.calendar is None:
+        return None
+    starts, period = periods(task.calendar)
+    labels = to_values(task.source.y)
+    series = {"labels": labels, "predicted": np.where(rows, predicted, np.nan)}
+    medians = {
+        name: [
+            float(np.median(own)) if len(own := values[(period == k) & ~np.isnan(values)]) else None
+            for k in range(len(starts))
+        ]
+        for name, values in series.items()
+    }
+    return {"column": task.calendar.column, "starts": starts, **medians}
+
+
+def details(task: Task, prediction: Prediction) -> dict[str, Any]:
+    """What the report draws."""
+    model = prediction.model
+    reference: Any = model.reference()
+    outputs, held = model.head_.outputs, reference.state
+    predicted = prediction.probabilities[:, 0]
+    rows = np.isin(np.arange(len(predicted)), prediction.open_rows)
+    truth = unscored(task.truth, prediction.known)
+    labels = to_values(task.source.y)
+    sides = {"source": labels[~np.isnan(labels)], "target": predicted[rows]}
+    standard = {side: reference.head.standardised(values) for side, values in sides.items()}
+    edges = np.histogram_bin_edges(np.concatenate(list(standard.values())), _BINS)
+    return {
+        "held_out": _pairs(outputs(held.truth), outputs(held.predicted)),
+        "target": None
+        if truth is None
+        else _pairs(to_values(truth[truth >= 0]), predicted[truth >= 0]),
+        "logarithmic": reference.head.state["log"],
+        "edges": outputs(edges).tolist(),
+        "shares": {
+            side: (np.histogram(v, edges)[0] / max(len(v), 1)).tolist()
+            for side, v in standard.items()
+        },
+        "timeline": _by_period(task, predicted, rows),
+    }
+
+
+def prediction_type(model: GraphAdapter) -> type[Prediction]:
+    return NumberPrediction if model.recipe().head.numeric else Prediction

@@ -1,0 +1,209 @@
+"""Candidates for numbers: a ridge regression on smoothed features, and trees beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import linear_model
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.utils.extmath import randomized_svd
+
+from cp_plugins.candidates.base import Candidate
+from cp_plugins.candidates.evidence import ONE_NUMBER, evidence, training_evidence
+from cp_plugins.candidates.smoothed import one_pass
+from cp_plugins.candidates.trees import Forest, Inputs, Trees, choose_inputs, exported, table_of
+from cp_plugins.encodings.tamed import dense
+from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.items import behind, stacked
+from cp_plugins.graph.large import in_chunks, is_large
+from cp_plugins.graph.neighbours import averaging, standing
+
+_SMOOTHED = 24  # features; of more, as many principal axes are smoothed
+_SMOOTHED_IF_LARGE = 4
+_ROWS = 50_000  # more barely improve such small models
+_DENSE = 500  # columns, up to which every penalty is tried at once
+_PENALTIES = np.logspace(-3, 1, 9)  # for each row
+_WIDE_PENALTIES = (3.0, 30.0, 300.0)  # in all
+_TRIAL = 5  # one row in so many chooses among those
+_ROWS_PER_LEAF = 200
+_LEAVES = (6, 31)
+
+
+@dataclass(frozen=True)
+class RidgeState:
+    axes: np.ndarray
+    """From the features to those that are smoothed."""
+    weights: np.ndarray
+    bias: float
+
+
+def _axes(graph: Graph) -> np.ndarray:
+    count = _SMOOTHED_IF_LARGE if is_large(graph.num_nodes) else _SMOOTHED
+    if graph.num_features <= count:
+        return np.eye(graph.num_features, dtype=np.float32)
+    return randomized_svd(graph.matrix[:_ROWS], count, n_iter=3, random_state=0)[2].T
+
+
+def _smoothed(graph: Graph, axes: np.ndarray) -> np.ndarray:
+    """After one hop, after one pass of APPNP, and after CP's second pass."""
+
+    def build() -> np.ndarray:
+        x = graph.matrix @ axes
+        once = one_pass(graph, x)
+        return np.hstack([averaging(graph) @ x, once, one_pass(graph, once)], dtype=np.float32)
+
+    if not axes.size:
+        return np.zeros((graph.num_nodes, 0), np.float32)
+    return graph.cached(("smoothed features", axes.tobytes()), build)
+
+
+def _some(domain: Domain, seed: int = 0) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(domain.training_rows)[:_ROWS])
+
+
+def _regression(x: Any, y: np.ndarray, weights: np.ndarray) -> Any:
+    if x.shape[1] <= _DENSE:
+        model = linear_model.RidgeCV(_PENALTIES * weights.sum())
+        return model.fit(dense(x).astype(float), y, weights)
+    tried = np.arange(len(y)) % _TRIAL == 0
+
+    def fitted(penalty: float, rows: Any) -> Any:
+        return linear_model.Ridge(penalty, solver="lsqr").fit(x[rows], y[rows], weights[rows])
+
+    def error(penalty: float) -> float:
+        return np.abs(fitted(penalty, ~tried).predict(x[tried]) - y[tried]).mean()
+
+    return fitted(min(_WIDE_PENALTIES, key=error), slice(None))
+
+
+class Ridge(Candidate):
+    """It follows a trend, or an earlier value of the label, beyond the source's range."""
+
+    state: RidgeState
+
+    def __init__(self, neighbours: bool = True) -> None:
+        super().__init__()
+        self.neighbours = neighbours
+
+    def fit(self, domains: Sequence[Domain], classes: int) -> None:
+        domains = [domain for domain in domains if len(domain.training_rows)]
+        key = "ridge", self.neighbours, len(domains)
+        self.state = domains[0].remembered(key, lambda: self._solved(domains))
+
+    def _solved(self, domains: Sequence[Domain]) -> RidgeState:
+        source = domains[0].graph
+        axes = np.zeros((source.num_features, 0), np.float32)
+        if self.neighbours and source.num_edges:
+            axes = source.cached("smoothed axes", lambda: _axes(source))
+        chosen = [(domain, _some(domain)) for domain in domains]
+        tables = [
+            sp.hstack(
+                [sp.csr_array(part[rows]) for part in (d.graph.matrix, _smoothed(d.graph, axes))],
+                "csr",
+            )
+            for d, rows in chosen
+        ]
+        y = np.concatenate([d.labels[rows] for d, rows in chosen])
+        weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
+        model = _regression(stacked(tables), y, weights)
+        return RidgeState(axes, model.coef_.astype(np.float32), float(model.intercept_))
+
+    def score(self, domain: Domain) -> np.ndarray:
+        graph, state = domain.graph, self.state
+        own, smoothed = np.split(state.weights, [graph.num_features])
+        return (graph.matrix @ own + _smoothed(graph, state.axes) @ smoothed + state.bias)[:, None]
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        state = self.state
+        own, smoothed = np.split(state.weights, [graph.num_features])
+        if not state.axes.size:
+            return seed, own[:, None]
+        once = one_pass(graph, seed)
+        back = [seed, averaging(graph).T @ seed, once, one_pass(graph, once)]
+        return np.hstack(back), np.column_stack([own, state.axes @ smoothed.reshape(3, -1).T])
+
+
+@dataclass(frozen=True)
+class NumberForest(Forest):
+    uses_labels: bool
+    base: float
+    """The share of the ridge regression's answer that the trees add to."""
+
+
+class ResidualTrees(Trees):
+    """On one graph they also get the means of the residuals nearby, without a row's own."""
+
+    state: NumberForest
+    adapts = True
+    learning_rate = 0.06
+    loss = "squared_error"
+    base = 1.0
+
+    def __init__(self, seed: int = 0) -> None:
+        super().__init__(rounds=150, seed=seed)
+        self.ridge = Ridge()
+
+    def _booster(self, **settings: Any) -> Any:
+        return HistGradientBoostingRegressor(loss=self.loss, **settings)
+
+    def _own(self, graph: Graph, inputs: Inputs, rows: Any) -> np.ndarray:
+        key = "tree table", inputs.directed, inputs.columns.tobytes(), inputs.axes.tobytes()
+        axes = self.ridge.state.axes
+        parts = [graph.cached(key, lambda: table_of(graph, inputs))(rows)]
+        parts.append(_smoothed(graph, axes)[rows, axes.shape[1] :])
+        if graph.rows_are_nodes:
+            parts.append(standing(graph, inputs.directed)[rows])
+        return np.hstack(parts)
+
+    def _residuals(self, domain: Domain, base: float) -> Domain:
+        return replace(domain, labels=domain.labels - base * self.ridge.score(domain)[:, 0])
+
+    def fit(self, domains: Sequence[Domain], classes: int) -> None:
+        self.ridge.fit(domains, classes)
+        source = domains[0]
+        directed = behind(source.graph).flow is not None
+        # With many features, the regression's residuals on its own labels are too small.
+        base = self.base if source.graph.num_features <= _DENSE else 0.0
+        left = [self._residuals(domain, base) for domain in domains]
+        inputs = replace(choose_inputs(left[0]), directed=directed)
+        uses_labels = not source.in_play.all()
+        if uses_labels:
+            rows, near = training_evidence(left[0], left[1], ONE_NUMBER, directed, self.seed)
+            chosen = [(left[0], rows)]
+            table = np.hstack([self._own(source.graph, inputs, rows), near])
+        else:
+            chosen = [(domain, _some(domain, self.seed)) for domain in left]
+            table = np.vstack([self._own(d.graph, inputs, rows) for d, rows in chosen if len(rows)])
+        y = np.concatenate([d.labels[rows] for d, rows in chosen])
+        weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
+        self.leaves = int(np.clip(len(y) // _ROWS_PER_LEAF, *_LEAVES))
+        forest = exported(self.boosted(table, y, weights), inputs, 1)
+        self.state = NumberForest(**vars(forest), uses_labels=uses_labels, base=base)
+
+    def score(self, domain: Domain) -> np.ndarray:
+        state = self.state
+        count = len(domain.labelled)
+        near = np.zeros((count, 0), np.float32)
+        if state.uses_labels:
+            left = self._residuals(domain, state.base)
+            near = evidence(left, left.labelled, np.arange(count), ONE_NUMBER, state.directed)
+
+        def scored(rows: Any) -> np.ndarray:
+            return self._logits(np.hstack([self._own(domain.graph, state, rows), near[rows]]))
+
+        return in_chunks(count, scored) + state.base * self.ridge.score(domain)
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> Any:
+        """Only the regression's part."""
+        return self.ridge.slopes(graph, self.state.base * seed) if self.state.base else None
+
+
+class MedianTrees(ResidualTrees):
+    """For labels with a commonest value or wild ones, whose mean is no good guess."""
+
+    learning_rate = 0.1
+    loss = "absolute_error"
+    base = 0.0

@@ -1,0 +1,162 @@
+"""The label type number.
+
+In torch's form a label is a whole number, and a negative one is none. So a number travels as a
+code: its 64 bits without the last. Models work on a standard scale, which tames heavy tails.
+"""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from cp_plugins.errors import InputError
+from cp_plugins.graph import Graph, inputs, pyg
+from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.heads.labels.base import LabelType
+
+VALUE = "value"
+"""What the one output is called, in the place of a class."""
+_THIRDS = (1 / 3, 2 / 3)
+_HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if exponential
+_QUADRATIC = 0.5  # deviations, beyond which the loss grows as the absolute error does
+_HOPELESS = 4  # deviations; such an error counts as wholly wrong
+_FURTHEST = 2  # lengths of the source's range beyond its ends, on a logarithmic scale
+
+
+def to_codes(values: Any) -> np.ndarray:
+    """NaN becomes -1."""
+    values = np.array(values, np.float64)
+    codes = (values.view(np.uint64) >> np.uint64(1)).astype(np.int64)
+    return np.where(np.isnan(values), UNLABELLED, codes)
+
+
+def to_values(codes: Any) -> np.ndarray:
+    codes = np.asarray(codes, np.int64)
+    return np.where(codes < 0, np.nan, (codes << 1).view(np.float64))
+
+
+def errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    """In the label's own units. R² is None where all labels are the same."""
+    squared = float(np.mean((truth - predicted) ** 2))
+    return {
+        "mae": float(np.abs(truth - predicted).mean()),
+        "rmse": squared**0.5,
+        "r2": 1 - squared / float(truth.var()) if np.ptp(truth) else None,
+    }
+
+
+def _logarithm(values: np.ndarray) -> list[float] | None:
+    """The origin and the unit of asinh, if the values have a heavy tail."""
+    origin = 0.0 if values.min() >= 0 else float(np.median(values))
+    sizes = np.abs(values[values != origin] - origin)
+    if np.quantile(sizes, 0.99) < _HEAVY * np.median(sizes):
+        return None
+    return [origin, float(np.quantile(sizes, 0.05 if values.min() >= 0 else 0.5))]
+
+
+class Numbers(LabelType):
+    reported: Sequence[str] = ("mae", "rmse", "r2")
+
+    def parse_labels(self, data: Any, rows: int, role: str) -> tuple[np.ndarray, np.ndarray]:
+        """NaN and None mean unlabelled. A negative number is a label like any other."""
+        if (y := getattr(pyg.homogeneous(data), "y", None)) is None:
+            raise InputError(f"{role} has no labels (y)")
+        y = inputs.on_host(y)
+        if y.shape not in ((rows,), (rows, 1)):
+            raise InputError(f"{role}: y must have one number for each of {rows} rows: {y.shape}")
+        if y.dtype.kind not in "biuf" and not all(isinstance(v, Real | None) for v in y.flat):
+            raise InputError(f"{role}: y must hold numbers, not text")
+        if np.isinf(y := y.ravel().astype(float)).any():
+            raise InputError(f"{role}: the label of row {np.isinf(y).argmax()} is infinite")
+        return np.array([VALUE]), to_codes(y)
+
+    def parse_known(
+        self, given: Mapping[int, Any], rows: int, classes: np.ndarray, role: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.parse_labels(SimpleNamespace(y=inputs.by_row(given, rows, role)), rows, role)
+
+    def translate(self, labels: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return labels
+
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return to_values(labels)
+
+    def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
+        values = to_values(labels[labels >= 0])
+        if not np.ptp(values):
+            raise InputError(f"every label of the source is {values[0]:g}: they must differ")
+        self.state |= {"log": _logarithm(values), "centre": 0.0, "scale": 1.0}
+        bent = self.standardised(values)
+        self.state |= {"centre": float(bent.mean()), "scale": float(bent.std())}
+        self.state["cuts"] = np.quantile(values, _THIRDS, method="lower").tolist()
+        self.state["span"] = float(np.ptp(bent) / bent.std())
+        self.state["least"] = 0.0 if values.min() >= 0 else None
+
+    def standardised(self, values: Any) -> Any:
+        """Of an array or a tensor."""
+        if logarithm := self.state["log"]:
+            asinh = torch.asinh if isinstance(values, Tensor) else np.arcsinh
+            values = asinh((values - logarithm[0]) / logarithm[1])
+        return (values - self.state["centre"]) / self.state["scale"]
+
+    def outputs(self, logits: np.ndarray) -> np.ndarray:
+        """The reverse of ``standardised``. If the source has nothing below 0, neither has this."""
+        state = self.state
+        values = logits.astype(float)
+        if logarithm := state["log"]:
+            reach = (1 + _FURTHEST) * state["span"]
+            bent = values.clip(-reach, reach) * state["scale"] + state["centre"]
+            values = logarithm[0] + logarithm[1] * np.sinh(bent)
+        else:
+            values = values * state["scale"] + state["centre"]
+        return values if state["least"] is None else values.clip(state["least"])
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self.standardised(to_values(labels)))
+
+    def coarse(self, labels: Any) -> Any:
+        """The lowest third, the middle one, or the highest."""
+        values = _on_device(labels) if isinstance(labels, Tensor) else to_values(labels)
+        low, high = self.state["cuts"]
+        return (1 + 1 * (values > low) + 1 * (values > high)) * (labels >= 0) - 1
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return self.coarse(labels)
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        wanted = self.standardised(_on_device(labels)).to(logits.dtype)
+        each = smooth_l1_loss(logits[:, 0], wanted, reduction="none", beta=_QUADRATIC)
+        return (each * (labels >= 0)).sum() / (labels >= 0).sum().clamp(min=1)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """There are none: the one column passes as it is."""
+        return logits
+
+    def decode(self, probabilities: np.ndarray) -> np.ndarray:
+        return to_codes(probabilities[:, 0])
+
+    def labels_from(self, logits: np.ndarray) -> np.ndarray:
+        return self.decode(self.outputs(logits))
+
+    def correct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        error = (logits[:, 0] - self.standardised(_on_device(labels))).abs()
+        return (1 - error / _HOPELESS).clamp(min=0).float()
+
+    def majority(self, labels: np.ndarray) -> np.ndarray:
+        return np.full_like(labels, to_codes(np.nanmedian(to_values(labels))))
+
+    def metrics(self, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+        return errors(to_values(truth), probabilities[:, 0])
+
+    def validation_scores(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+        return errors(to_values(truth), to_values(predicted))
+
+
+def _on_device(labels: Tensor) -> Tensor:
+    """``to_values``, with 0 for a row without a label."""
+    return (labels.clamp(min=0) << 1).view(torch.float64)
