@@ -24,6 +24,7 @@ VERSIONS = {
     "benchmark": 1,
     "presets": 1,
     "checkpoint": 2,
+    "schema": 1,
 }
 """The version that each stored format is written in."""
 

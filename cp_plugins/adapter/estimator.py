@@ -28,6 +28,7 @@ from cp_plugins.errors import (
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.items import behind, detached
+from cp_plugins.graph.kinds import has_kinds, labelled_kind
 from cp_plugins.graph.labels import single
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.split import Split
@@ -43,6 +44,16 @@ from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
+
+
+def _check_kinds(recipe: Recipe) -> None:
+    if not recipe.head.kind.on_nodes or recipe.method.source_free:
+        raise ConfigError("several node types need a head on nodes, and a method with a source")
+    if recipe.method.pools and not recipe.one_graph and not recipe.head.numeric:
+        raise ConfigError(
+            f"with several node types, {recipe.method.name} needs one graph and a Split. For two "
+            "graphs, use cp-plus, or give their tables to cp_benchmark.label"
+        )
 
 
 class Estimator(Predictor):
@@ -66,6 +77,10 @@ class Estimator(Predictor):
         recipe = self.recipe(one_graph=isinstance(target, Split))
         device = resolve_device(self.device)
         seed = int(_SEED.parse(self.seed))
+        self.node_type_ = labelled_kind(source) if has_kinds(source) else None
+        if self.node_type_ is not None:
+            _check_kinds(recipe)
+            source, target = self._flat(source), self._flat(target)
         if not recipe.method.source_free:
             prepare = one_graph.prepare if isinstance(target, Split) else preparing.prepare
             data = prepare(recipe, source, target, seed, device, known)

@@ -32,6 +32,17 @@ _LEANED_ON = {UNRELATED: 0.3, REVERSED: 0.15}  # a reversal does twice the harm 
 _ORDERED = 20  # edges, which are not all in the nodes' order by chance
 
 
+def _open(graph: Graph, known: np.ndarray) -> np.ndarray:
+    return ~known & (np.arange(len(known)) < (graph.asked or len(known)))
+
+
+def _first(answers: Any, rows: slice) -> Any:
+    """These rows of sets or intervals, with what is said of them."""
+    part = answers[rows]
+    vars(part).update(vars(answers))
+    return part
+
+
 class GraphAdapter(AdapterMembers, Estimator):
     """Trains on a labelled graph and classifies the nodes of others.
 
@@ -65,7 +76,7 @@ class GraphAdapter(AdapterMembers, Estimator):
             text = "this model was saved without a summary of its source, so nothing was checked"
             found.append(Finding(text, "unchecked"))
         else:
-            rows = ~known if rows is None else ~known & rows
+            rows = _open(graph, known) if rows is None else ~known & rows
             # An earlier release's model counts all rows.
             accuracy, shares = judge.estimate(own, logits, rows if self.target_.fitted else ALL)
             if judge.one_graph_:
@@ -190,7 +201,7 @@ class GraphAdapter(AdapterMembers, Estimator):
         With ``per_class``, it holds for the nodes of each class. No set is empty.
         """
         self._refuse_unless(self.recipe().head.kind.takes_classes, "prediction sets")
-        graph = self.items(graph)
+        asked, graph = self._asked(graph), self.items(graph)
         p = self.predict_proba(graph)
         known = self.answers_.of(graph)
         if calibration is None:
@@ -202,7 +213,7 @@ class GraphAdapter(AdapterMembers, Estimator):
                 raise InputError("calibration labels must not be among the known ones")
             sets = conformal(p, p[labels >= 0], labels[labels >= 0], coverage, True, per_class)
         sets[known >= 0] = np.eye(p.shape[1], dtype=bool)[known[known >= 0]]
-        return sets
+        return _first(sets, asked)
 
     def predict_interval(
         self, graph: Any, coverage: float = 0.9, calibration: Mapping[int, Any] | None = None
@@ -212,7 +223,7 @@ class GraphAdapter(AdapterMembers, Estimator):
         That is guaranteed only if ``calibration`` maps randomly drawn rows to their labels.
         """
         self._refuse_unless(self._numeric, "intervals")
-        graph = self.items(graph)
+        asked, graph = self._asked(graph), self.items(graph)
         values = self.decision_function(graph)
         known = self.answers_.of(graph) >= 0
         labels = None if calibration is None else self._labels(calibration, graph, "calibration")
@@ -221,13 +232,13 @@ class GraphAdapter(AdapterMembers, Estimator):
         reference: Any = self._needs_reference("intervals")
         intervals = reference.intervals(values[:, 0], coverage, labels)
         intervals[known] = values[known]
-        return intervals
+        return _first(intervals, asked)
 
     def ask(self, graph: Any, count: int) -> np.ndarray:
         """The nodes whose labels would help most, the best first. Known ones are left out."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels to ask for")
         graph = self.items(graph)
-        open_nodes = np.flatnonzero(self.answers_.of(graph) < 0)
+        open_nodes = np.flatnonzero(_open(graph, self.answers_.of(graph) >= 0))
         count = int(Param("count", 1, low=1, high=max(len(open_nodes), 1)).parse(count))
         if not len(open_nodes):
             raise InputError("every node's label is known already")

@@ -28,6 +28,7 @@ from cp_plugins.errors import (
     InputWarning,
 )
 from cp_plugins.graph import Graph
+from cp_plugins.graph.kinds import flattened, has_kinds
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.heads.base import Head
@@ -54,6 +55,8 @@ class Predictor(BaseEstimator):
     _source: PendingReference | None
     one_graph_ = False
     """Whether its source and its target were rows of one graph."""
+    node_type_: str | None = None
+    """In a ``HeteroData`` with several types of node, the one that it labels."""
     validated_: tuple[np.ndarray, np.ndarray] | None = None
     """The held-out rows and their logits. They are not saved."""
 
@@ -195,12 +198,19 @@ class Predictor(BaseEstimator):
             state = state | {"plugins": state["plugins"].plugins}
         super().__setstate__(upgraded_estimator(state))
 
+    def _flat(self, data: Any) -> Any:
+        return flattened(data, self.node_type_) if self.node_type_ and has_kinds(data) else data
+
+    def _asked(self, data: Any) -> slice:
+        """The rows that an answer about this graph has."""
+        return slice(data[self.node_type_].num_nodes if has_kinds(data) else None)
+
     def items(self, graph: Any) -> Graph:
         """The graph whose rows are classified. For edges and links, see its ``base.pairs``."""
         check_is_fitted(self, "model_")
         if isinstance(graph, Graph) and not graph.rows_are_nodes:
             return graph
-        graph = self.head_.graph(graph, "graph")
+        graph = self.head_.graph(self._flat(graph), "graph")
         preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
         if self.target_.fitted:
             graph = graph.with_direction(self.target_.state.directed)
@@ -258,9 +268,9 @@ class Predictor(BaseEstimator):
 
         ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
         """
-        graph = self.items(graph)
-        logits = self.head_.outputs(self._logits(graph, domain).numpy())
-        return self.answers_(graph, logits) if domain == "target" else logits
+        items = self.items(graph)
+        logits = self.head_.outputs(self._logits(items, domain).numpy())
+        return (self.answers_(items, logits) if domain == "target" else logits)[self._asked(graph)]
 
     def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
         logits = torch.from_numpy(self.decision_function(graph, domain))
@@ -277,7 +287,7 @@ class Predictor(BaseEstimator):
         With several labels it is the mean of the nodes' F1, and for numbers it is R².
         """
         check_is_fitted(self, "model_")
-        graph, own, labels = self.head_.parse(graph, "the graph")
+        graph, own, labels = self.head_.parse(self._flat(graph), "the graph")
         items = self.items(graph)
         if not labelled(labels).any():
             raise InputError("the graph has no labels (y) to score")
@@ -296,7 +306,7 @@ class Predictor(BaseEstimator):
         return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
 
     def embed(self, graph: Any, domain: Role = "target") -> np.ndarray:
-        return self._apply(graph, domain, embed=True).numpy().copy()
+        return self._apply(graph, domain, embed=True).numpy()[self._asked(graph)].copy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write settings and weights. The file holds no graph and no code."""

@@ -44,6 +44,7 @@ def dump(estimator: Any) -> tuple[Header, Tensors]:
         "classes": estimator.classes_.tolist(),
         "adapted": estimator.adapted_,
         "one_graph": estimator.one_graph_,
+        "node_type": estimator.node_type_,
         "known": estimator.n_known_,
         "reference": reference is not None,
         "head": estimator.head_.state,
@@ -129,4 +130,5 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
         module.load_state_dict(upgraded_tensors(_taken(tensors, prefix), module, version))
     model.load_state_dict(upgraded_tensors(tensors, model, version))
     estimator._adopt(state)
+    estimator.node_type_ = header.get("node_type")
     return estimator

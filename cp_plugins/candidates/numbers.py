@@ -28,7 +28,10 @@ _DENSE = 500  # columns, up to which every penalty is tried at once
 _PENALTIES = np.logspace(-3, 1, 9)  # for each row
 _WIDE_PENALTIES = (3.0, 30.0, 300.0)  # in all
 _TRIAL = 5  # one row in so many chooses among those
-_ROWS_PER_LEAF = 200
+_TAIL = 0.01
+_BEYOND = 0.1  # of the target's rows, past those tails of the source's
+_LEFT = 0.2  # of the labels' variance
+_ROWS_PER_LEAF = 100
 _LEAVES = (6, 31)
 
 
@@ -149,11 +152,13 @@ class ResidualTrees(Trees):
     def _booster(self, **settings: Any) -> Any:
         return HistGradientBoostingRegressor(loss=self.loss, **settings)
 
-    def _own(self, graph: Graph, inputs: Inputs, rows: Any) -> np.ndarray:
+    def _own(self, graph: Graph, inputs: Inputs, rows: Any, deep: bool) -> np.ndarray:
+        """Deep smoothing magnifies a shift between two graphs, so they get two hops instead."""
         key = "tree table", inputs.directed, inputs.columns.tobytes(), inputs.axes.tobytes()
         axes = self.ridge.state.axes
         parts = [graph.cached(key, lambda: table_of(graph, inputs))(rows)]
-        parts.append(_smoothed(graph, axes)[rows, axes.shape[1] :])
+        near, passes = np.split(_smoothed(graph, axes), [axes.shape[1]], axis=1)
+        parts.append(passes[rows] if deep else averaging(graph)[rows] @ near)
         if graph.rows_are_nodes:
             parts.append(standing(graph, inputs.directed)[rows])
         return np.hstack(parts)
@@ -161,22 +166,36 @@ class ResidualTrees(Trees):
     def _residuals(self, domain: Domain, base: float) -> Domain:
         return replace(domain, labels=domain.labels - base * self.ridge.score(domain)[:, 0])
 
+    def _needs_line(self, domains: Sequence[Domain]) -> bool:
+        """Trees are flat beyond their range, and clumsy where a line explains nearly all."""
+        source, target = domains[0], domains[-1]
+        if source.graph.num_features > _DENSE:  # its residuals on its own labels are too small
+            return False
+        rows = source.training_rows
+        then = self.ridge.score(source)[rows, 0]
+        now = self.ridge.score(target)[target.in_play, 0]
+        low, high = np.quantile(then, [_TAIL, 1 - _TAIL])
+        beyond = np.mean((now < low) | (now > high)) > _BEYOND
+        explains = np.var(source.labels[rows] - then) < _LEFT * np.var(source.labels[rows])
+        return bool(beyond or explains or source.times is not None)
+
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         self.ridge.fit(domains, classes)
         source = domains[0]
         directed = behind(source.graph).flow is not None
-        # With many features, the regression's residuals on its own labels are too small.
-        base = self.base if source.graph.num_features <= _DENSE else 0.0
+        base = self.base * self._needs_line(domains)
         left = [self._residuals(domain, base) for domain in domains]
         inputs = replace(choose_inputs(left[0]), directed=directed)
         uses_labels = not source.in_play.all()
         if uses_labels:
             rows, near = training_evidence(left[0], left[1], ONE_NUMBER, directed, self.seed)
             chosen = [(left[0], rows)]
-            table = np.hstack([self._own(source.graph, inputs, rows), near])
+            table = np.hstack([self._own(source.graph, inputs, rows, True), near])
         else:
             chosen = [(domain, _some(domain, self.seed)) for domain in left]
-            table = np.vstack([self._own(d.graph, inputs, rows) for d, rows in chosen if len(rows)])
+            table = np.vstack(
+                [self._own(d.graph, inputs, rows, False) for d, rows in chosen if len(rows)]
+            )
         y = np.concatenate([d.labels[rows] for d, rows in chosen])
         weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
         self.leaves = int(np.clip(len(y) // _ROWS_PER_LEAF, *_LEAVES))
@@ -192,7 +211,9 @@ class ResidualTrees(Trees):
             near = evidence(left, left.labelled, np.arange(count), ONE_NUMBER, state.directed)
 
         def scored(rows: Any) -> np.ndarray:
-            return self._logits(np.hstack([self._own(domain.graph, state, rows), near[rows]]))
+            return self._logits(
+                np.hstack([self._own(domain.graph, state, rows, state.uses_labels), near[rows]])
+            )
 
         return in_chunks(count, scored) + state.base * self.ridge.score(domain)
 

@@ -36,7 +36,9 @@ class SmoothedState:
 def one_pass(graph: Graph, h: np.ndarray) -> np.ndarray:
     """It is symmetric, so it takes slopes back too."""
     rows = torch.from_numpy(np.ascontiguousarray(h, np.float32))
-    return APPNP()(rows, graph.to("cpu", torch.float32)).numpy()
+    host = graph.to("cpu", torch.float32)
+    host.relations = None  # any causal edges would not be symmetric
+    return APPNP()(rows, host).numpy()
 
 
 def _emphasis(graph: Graph) -> np.ndarray:

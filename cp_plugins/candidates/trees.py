@@ -58,7 +58,7 @@ class Forest(Inputs):
     children: np.ndarray
 
 
-def _telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
+def telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
     """The columns whose variance lies most between the classes, or between thirds of numbers."""
     if labels.dtype.kind == "f":
         labels = np.searchsorted(np.quantile(labels, [1 / 3, 2 / 3]), labels)
@@ -80,7 +80,7 @@ def choose_inputs(source: Domain) -> Inputs:
     axes = graph.cached(
         "axes", lambda: randomized_svd(x[:_ROWS], _AXES, n_iter=3, random_state=0)[2].T
     )
-    return Inputs(_telling(x[rows], source.labels[rows], count), axes, directed)
+    return Inputs(telling(x[rows], source.labels[rows], count), axes, directed)
 
 
 def table_of(graph: Graph, inputs: Inputs) -> Callable[[Any], np.ndarray]:
@@ -173,18 +173,22 @@ class Trees(Candidate):
         table = table_of(domain.graph, self.state)
         return in_chunks(domain.graph.num_nodes, lambda rows: self._logits(table(rows)))
 
-    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _secants(self, table: np.ndarray, seed: np.ndarray, count: int) -> np.ndarray:
         """Trees are flat, so a slope is that of the line from an input of 0 to its value."""
+        whole = self._logits(table)
+        found = np.zeros((len(table), count), np.float32)
+        for k in range(count):
+            without = table.copy()
+            without[:, k] = 0
+            change = ((whole - self._logits(without)) * seed).sum(1)
+            found[:, k] = change * table[:, k] / np.maximum(table[:, k] ** 2, _SMALLEST_INPUT)
+        return found
+
+    def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         columns, axes = self.state.columns, self.state.axes
         width = len(columns) + axes.shape[1]
         rows = np.flatnonzero(seed.any(1))
-        table = self.table(graph)[rows]
-        whole = self._logits(table)
         found = np.zeros((graph.num_nodes, 2 * width), np.float32)
-        for k in range(2 * width):
-            without = table.copy()
-            without[:, k] = 0
-            change = ((whole - self._logits(without)) * seed[rows]).sum(1)
-            found[rows, k] = change * table[:, k] / np.maximum(table[:, k] ** 2, _SMALLEST_INPUT)
+        found[rows] = self._secants(self.table(graph)[rows], seed[rows], 2 * width)
         picks = np.arange(graph.num_features)[:, None] == columns
         return found[:, :width] + averaging(graph).T @ found[:, width:], np.hstack([picks, axes])

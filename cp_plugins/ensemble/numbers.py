@@ -12,7 +12,7 @@ from cp_plugins.candidates.base import Candidate
 from cp_plugins.candidates.evidence import propagated_numbers
 from cp_plugins.ensemble.folds import Fold
 from cp_plugins.ensemble.validation import Tick, checked_score
-from cp_plugins.graph import identity
+from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.domain import Domain
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.registry.pooling import NETWORK
@@ -63,13 +63,14 @@ class Weights:
 class Carried:
     keys: np.ndarray
     """The hashes of the source's ids."""
-    residuals: np.ndarray
+    labels: np.ndarray
+    share: float
 
 
 class EarlierLabels(Fitted):
-    """Where the target has the source's entities in a later state, each keeps its residual.
+    """Where the target has the source's entities in a later state, each is drawn to its label.
 
-    It keeps as much of it as the entities' two predictions are correlated.
+    That counts for as much as the entities' two predictions are correlated.
     """
 
     state: Carried
@@ -81,14 +82,20 @@ class EarlierLabels(Fitted):
         if len(here) < _FEWEST or not (then[here].std() and now[there].std()):
             return
         if (kept := np.corrcoef(then[here], now[there])[0, 1]) > _SAME:
-            self.state = Carried(keys[here], kept * (source.labels - then)[here])
+            self.state = Carried(keys[here], source.labels[here], float(kept))
 
-    def forward(self, domain: Domain) -> np.ndarray:
-        added = np.zeros(len(domain.labelled))
-        if self.fitted:
-            own, rows = identity.matched(self.state.keys, identity.row_keys(domain.graph))
-            added[rows] = self.state.residuals[own]
-        return added
+    def rows(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the entities that it knows: in its state, and in the graph."""
+        keys = self.state.keys if self.fitted else np.zeros(0, np.int64)
+        return identity.matched(keys, identity.row_keys(graph))
+
+    def forward(self, graph: Graph, values: np.ndarray) -> np.ndarray:
+        if not self.fitted:
+            return values
+        own, rows = self.rows(graph)
+        values = values.copy()
+        values[rows] += self.state.share * (self.state.labels[own] - values[rows])
+        return values
 
 
 class NumberEnsemble(Fitted):

@@ -15,7 +15,8 @@ from torch import Tensor
 from cp_plugins.errors import InputError
 from cp_plugins.graph import inputs, pyg
 from cp_plugins.graph.large import is_large
-from cp_plugins.graph.operators import Operator, normalise_symmetric
+from cp_plugins.graph.operators import Operator, normalise_rows, normalise_symmetric
+from cp_plugins.graph.relations import Relations
 
 T = TypeVar("T")
 
@@ -58,6 +59,10 @@ class Graph:
     """A mask of those own features that describe a row's group, whatever its code."""
     relative: Mapping[str, np.ndarray] = {}
     """Masks of the ``nodes``' and ``items``' features that also depend on the other rows."""
+    relations: Relations | None = None
+    """The edges by kind, if there are kinds."""
+    asked: int | None = None
+    """Where nodes are of several kinds, the number of those to label, which come first."""
     embedded: np.ndarray | None = None
     """A mask of the features that are the places of a text model's vectors."""
     featureless = False
@@ -86,10 +91,19 @@ class Graph:
         if isinstance(data, LabelledGraph):
             return data.graph
         try:
-            data = pyg.homogeneous(data)
+            typed, data = data, pyg.homogeneous(data)
             if getattr(data, "x", None) is None:
                 raise InputError(f"expected a PyG Data with features x, got {type(data).__name__}")
-            return cls(data.x, *pyg.edges(data, role))
+            graph = cls(data.x, *pyg.edges(data, role))
+            if len(getattr(typed, "edge_types", ())) > 1:
+                arcs = {
+                    " ".join(k): inputs.arcs(typed[k].edge_index, graph.num_nodes)
+                    for k in typed.edge_types
+                }
+                graph.relations = Relations(
+                    {k: sp.csr_array(own * graph.links.sign()) for k, own in arcs.items()}
+                )
+            return graph
         except InputError as error:
             raise InputError(f"{role}: {error}") from None
 
@@ -123,7 +137,7 @@ class Graph:
         other.links.sort_indices()
         if x is not None:
             other.row_ids = other.listed_flow = other.visible = None
-        other.listed = None
+        other.listed = other.relations = other.asked = None
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
 
@@ -169,7 +183,7 @@ class Graph:
         other.num_nodes, other.num_edges = other.matrix.shape[0], 0
         other.links = sp.csr_array((other.num_nodes,) * 2)
         other.origin = other.flow = other.listed_flow = other.row_ids = None
-        other.listed = other.visible = None
+        other.listed = other.visible = other.relations = other.asked = None
         other._store = {}
         return other
 
@@ -224,7 +238,11 @@ class Graph:
 
     @property
     def adjacency(self) -> Operator:
-        """Â = D̃^(-1/2) (A + I) D̃^(-1/2)."""
+        """Â = D̃^(-1/2) (A + I) D̃^(-1/2). Causal edges work one way, so they get D̃⁻¹ (A + I)."""
+        if (relations := self.relations) and relations.causal:
+            return self.operator(
+                "causal", lambda: normalise_rows(self.looped + relations.union(self.num_nodes))
+            )
         return self.operator("adjacency", lambda: normalise_symmetric(self.looped), symmetric=True)
 
     @property
@@ -274,6 +292,7 @@ class Graph:
         digest = hashlib.sha256(repr(tuple(map(int, self.matrix.shape))).encode())
         for places in (self.members, self.pairs):
             digest.update(b"" if places is None else np.ascontiguousarray(places, "<i8").tobytes())
+        digest.update(self.relations.digest if self.relations else b"")
         own = [] if self.item_features is None else [self.item_features]
         for part in (self.matrix, self.links, *own):
             if sp.issparse(part):

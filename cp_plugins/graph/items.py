@@ -11,6 +11,7 @@ import torch
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.large import in_chunks
+from cp_plugins.graph.relations import side_by_side
 
 
 class Items(Graph):
@@ -79,6 +80,7 @@ def union(graphs: Sequence[Graph]) -> Graph:
     whole.flow = np.vstack([_flow(g) for g in graphs]) if directed else None
     if directed:
         whole.listed = sp.csr_array(sp.block_diag([g.arcs for g in graphs]), dtype=bool)
+    whole.relations = side_by_side([g.relations for g in graphs], [g.num_nodes for g in graphs])
     if first.members is not None:
         starts = np.cumsum([0, *map(count_items, graphs)])
         whole.members = np.hstack([g.members + k for g, k in zip(graphs, starts, strict=False)])
@@ -96,6 +98,7 @@ def induced(graph: Graph, nodes: np.ndarray, rows: np.ndarray | None = None) -> 
     result.flow, result.given = None if graph.flow is None else graph.flow[nodes], None
     if graph.flow is not None and graph.listed is not None:
         result.listed = graph.listed[nodes][:, nodes]
+    result.relations = graph.relations and graph.relations.among(nodes)
     if graph.visible is not None and rows is None:
         result.visible = graph.visible[nodes]
     result.origin = None if graph.origin is None else induced(graph.origin, nodes, rows)

@@ -88,11 +88,11 @@ class NumberAuto(Pooled):
             return self.network.logits(graph, domain)
         values = self._latest(graph, lambda: self._pooled(graph, domain), domain)
         if domain == "target":
-            values = values + self.earlier(Domain.of(graph))
+            values = self.earlier(graph, values)
         return torch.as_tensor(values[:, None], dtype=graph.dtype, device=graph.device)
 
     def check(self, graph: Graph) -> list[str]:
-        if not (count := int(np.count_nonzero(self.earlier(Domain.of(graph))))):
+        if not (count := len(self.earlier.rows(graph)[1])):
             return []
         text = (
             f"{count:,} rows have an earlier label in the source, by their ids, and it corrects "

@@ -161,6 +161,12 @@ def _for_numbers(name: str, factory: str, title: str, summary: str) -> Candidate
     return CandidateSpec(name, factory, summary, title=title, numeric=True)
 
 
+def _on_table(name: str, factory: str, title: str, summary: str) -> CandidateSpec:
+    numeric = name != "table-trees"
+    factory = f"cp_plugins.candidates.table:{factory}"
+    return CandidateSpec(name, factory, summary, title=title, numeric=numeric)
+
+
 def _on_subtrees(name: str, title: str, summary: str) -> CandidateSpec:
     factory = f"cp_plugins.candidates.subtrees:{name.replace('-', '_')}"
     return CandidateSpec(name, factory, summary, title=title, items=("graphs",))
@@ -234,6 +240,9 @@ def cp_candidates() -> list[CandidateSpec]:
             "trees for the median",
             "Boosted trees for the absolute error, on the same inputs",
         ),
+        _on_table("table-trees", "TableTrees", "trees", "Boosted trees on a database's aggregates"),
+        _on_table("table-mean", "TableMean", "trees for the mean", "The same for numbers"),
+        _on_table("table-median", "TableMedian", "trees for the median", "For the absolute error"),
         _on_subtrees("wl-counts", "Weisfeiler-Lehman", "Regression on subtree counts"),
         _on_subtrees("wl-deep", "Weisfeiler-Lehman, deeper", "The same, on deeper subtrees"),
         _on_subtrees("wl-present", "Weisfeiler-Lehman, present", "The same, on which ones occur"),
@@ -260,6 +269,16 @@ def cp_backbones() -> list[BackboneSpec]:
                 _STEPS,
                 _lambda("lambda_smooth", 9.0, "weight of the Laplacian term"),
                 _lambda("lambda_tv", 6.0, "weight of the total-variation term"),
+            ),
+        ),
+        BackboneSpec(
+            "relational",
+            f"{home}.relational:Relational",
+            "A learnt weight for each relation and direction",
+            (
+                replace(_STEPS, default=4),
+                replace(_ALPHA, default=0.5, low=0.001),
+                Param("rate", 5.0, "the weights' multiple of lr; 0 freezes them", low=0),
             ),
         ),
         BackboneSpec(

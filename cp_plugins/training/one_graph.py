@@ -11,6 +11,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.kinds import widened
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.split import Split
 from cp_plugins.graph.surroundings import surroundings
@@ -33,6 +34,8 @@ def read_split(
     if len(given := head.several(data)) != 1:
         raise InputError(f"a split is of one graph, not of {len(given)}")
     whole, own = preparing.read_source(given[0], "graph", head, recipe, findings)
+    if whole.graph.asked is not None:
+        split = widened(split, whole.graph, whole.labelled)
     in_target = split.target(whole.labelled)
     codes = _without(whole.codes, in_target)
     classes = own[np.unique(codes[codes >= 0])] if recipe.head.exclusive else own

@@ -6,9 +6,15 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.cli.choices import read_options
+from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.describe import describe, shift
 from cp_benchmark.data.readers import load
+from cp_benchmark.data.tables.layout import as_toml
 from cp_benchmark.data.task import following
+from cp_benchmark.report import findings
+from cp_benchmark.runs import outputs
+from cp_plugins import storage
+from cp_plugins.errors import ConfigError
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
 
@@ -29,15 +35,35 @@ def _cell(value: Any) -> str:
     return display.number(value, 0 if isinstance(value, int) else 4)
 
 
+def _show_tables(args: Namespace, dataset: Dataset) -> dict[str, Any]:
+    assert dataset.database is not None
+    found = dataset.database.described()
+    for table in findings.tables({"database": found}):
+        display.table(table.title, table.header, table.rows)
+    if dataset.database.main is None:
+        display.notices("note", dataset.notes)
+    if args.write_schema:
+        outputs.check_writable([args.write_schema], args.overwrite)
+        storage.write_text(args.write_schema, as_toml(dataset.database.layout))
+        display.say(f"Wrote {args.write_schema}. Correct it, and pass it with --schema")
+    return {"name": dataset.name, "database": found, "notes": dataset.notes}
+
+
 def main(args: Namespace) -> dict[str, Any]:
     options, registry = read_options(args), make_registry(args.plugin)
     options = replace(options, items=registry.get("head", args.head or DEFAULT_HEAD).items)
     options = replace(options, label_type=args.label_type or "auto")
     datasets = [load(args.graph, options, registry)]
+    if database := datasets[0].database:
+        found = _show_tables(args, datasets[0])
+        if database.main is None:
+            return found
+    elif args.write_schema:
+        raise ConfigError(f"--write-schema is for several tables, and {args.graph} is a graph")
     if args.other:
         datasets.append(load(args.other, following(options, datasets[0]), registry))
     facts = [describe(dataset) for dataset in datasets]
-    keys = [key for key in facts[0] if key not in ("name", "notes")]
+    keys = [key for key in facts[0] if key not in ("name", "notes", "database")]
     rows = [[key.replace("_", " "), *(_cell(fact.get(key)) for fact in facts)] for key in keys]
     display.table("What was read", ["", *(fact["name"] for fact in facts)], rows)
     display.notices("note", (f"{fact['name']}: {note}" for fact in facts for note in fact["notes"]))

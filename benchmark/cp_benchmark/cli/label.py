@@ -6,6 +6,7 @@ from typing import Any
 from cp_benchmark.cli import display, findings, run
 from cp_benchmark.labelling import FILES, REPORT, write_labels
 from cp_benchmark.report.findings import candidates, importance
+from cp_benchmark.report.findings import tables as database
 from cp_benchmark.runs import outputs
 
 
@@ -14,7 +15,12 @@ def main(args: Namespace) -> dict[str, Any]:
         task, outcome = run.train(args)
         write_labels(args.out, task, outcome)
     result, page = outcome.result, args.out / REPORT
-    tables = candidates(result) + importance(result) + findings.likeliest(outcome.prediction)
+    tables = (
+        database(result)
+        + candidates(result)
+        + importance(result)
+        + findings.likeliest(outcome.prediction)
+    )
     findings.show(result, tables)
     display.say(f"Wrote {args.out / 'predictions.csv'}, the model and {page}")
     return result

@@ -60,6 +60,11 @@ def _add_reading(parser: ArgumentParser) -> None:
     )
     what = "a sentence encoder, whose vectors join the words of each text"
     group.add_argument("--text-model", metavar="NAME_OR_FOLDER", help=what)
+    what = "for several tables: their keys and times, as cpgda data --write-schema gives them"
+    group.add_argument("--schema", dest="layout", metavar="FILE.toml", help=what)
+    group.add_argument(
+        "--as-of", metavar="DATE", help="for several tables: see no row from then on"
+    )
     group.add_argument("--drop-unknown", action="store_true", help="drop edges to unknown nodes")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 
@@ -280,6 +285,9 @@ def make_parser() -> ArgumentParser:
     data = command("data", "Show what was understood of a graph, or how two differ")
     data.add_argument("graph", help=_GRAPH)
     data.add_argument("other", nargs="?", help="a second graph")
+    what = "for several tables: write their keys and times, to correct for --schema"
+    data.add_argument("--write-schema", type=Path, metavar="FILE.toml", help=what)
+    data.add_argument("--overwrite", action="store_true", help="replace an existing file")
     _add_head(data)
     _add_reading(data)
 

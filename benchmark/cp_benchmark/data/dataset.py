@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from cp_benchmark.data.tables.database import Database
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.identity import only_count
@@ -65,6 +66,14 @@ class Dataset:
     has_node_table: bool = True
     numbers: np.ndarray | None = None
     """In the place of ``labels``, if those are quantities. NaN is none."""
+    database: Database | None = None
+    """Set if the nodes are the rows of one of several tables."""
+    key_columns: dict[str, np.ndarray] | None = None
+    """Then, the columns that name a row, if no one column does."""
+    label_name: str | None = None
+    """Then, ``TABLE.COLUMN``."""
+    kind: str | None = None
+    """Or the kind of node, if the tables were made from a column for that."""
     raw_labels: np.ndarray | None = None
     """An array's labels as numbers, until it is settled whether they are classes."""
 
@@ -115,7 +124,7 @@ class Dataset:
     def keys(self) -> dict[str, np.ndarray]:
         """The columns that name those rows in an output."""
         if self.graph.pairs is None:
-            return {"id": self.rows.node_ids}
+            return self.key_columns or {"id": self.rows.node_ids}
         ends = dict(zip(("source", "target"), self.node_ids[self.graph.pairs], strict=True))
         rows = self.rows
         return ends if rows.aliases is None else ends | {"id": rows.node_ids}

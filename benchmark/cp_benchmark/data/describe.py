@@ -80,6 +80,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "mean_degree": 2 * graph.num_edges / graph.num_nodes,
         "isolated": int((np.diff(graph.links.indptr) == 0).sum()),
         "homophily": None if labels is None else edge_homophily(graph, labels.codes),
+        **({"database": dataset.database.described()} if dataset.database else {}),
         "notes": dataset.notes,
     }
 

@@ -18,6 +18,7 @@ from cp_benchmark.data.readers.nodes import MASKS
 from cp_benchmark.data.readers.options import Condition
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.schema import Schema, encode, fit_schema, item_schema
+from cp_benchmark.data.tables import planning
 from cp_benchmark.data.task import (
     Calendar,
     Task,
@@ -79,6 +80,10 @@ def _labels(
 def _calendar(
     dataset: Dataset, options: ReadOptions, source: np.ndarray, target: np.ndarray, notes: list[str]
 ) -> Calendar | None:
+    if (database := dataset.database) and (main := database.labelled).times is not None:
+        return Calendar(
+            str(main.time), main.times, are_days=any(s.dates for s in database.sheets.values())
+        )
     name = options.time
     if (
         name is None
@@ -182,11 +187,19 @@ def make_split_task(
     calendar = _calendar(dataset, options, source, target, notes)
     groups = options.group and np.asarray(splits.column(dataset, options.group, "--group").column)
     dataset = _without_dividers(dataset, options, source, target, notes)
+    tables = None
+    if dataset.database is not None:
+        tables = planning.plan_for(dataset, options, training, classes, target)
+        dataset = planning.with_shares(
+            planning.with_aggregates(dataset, tables), tables, training, classes
+        )
+        dataset, tables = planning.without_constants(dataset, tables)
     plan = plan_for([dataset], replace(options, time=calendar and calendar.column), remarks)
     dataset = with_edge_features(dataset, plan)
     shifting = options.dividing | ({calendar.column} if calendar else set())
     schema = _schema(dataset, source, shifting, options, remarks)
     schema |= {"edges": plan} if plan else {}
+    schema |= {"tables": tables} if tables else {}
     schema |= {} if dataset.items is None else {"derived": derive}
     graph = encode(dataset, schema, remarks)
     found = drift.check(dataset.part(target), schema)
@@ -213,6 +226,7 @@ def make_split_task(
         published=dataset.quiet,
         split=Split(target, calendar and calendar.values, groups),
         calendar=calendar,
+        database=whole.database.described() if whole.database else None,
     )
 
 

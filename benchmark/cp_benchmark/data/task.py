@@ -28,10 +28,11 @@ from cp_benchmark.data.known import (
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.folder import TABLES
 from cp_benchmark.data.schema import Schema, encode, fit_schema, is_derived, item_schema
+from cp_benchmark.data.tables import planning
 from cp_benchmark.data.target import Target
 from cp_plugins.errors import ConfigError, InputError, listed
 from cp_plugins.findings import Finding
-from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph import Graph, LabelledGraph, identity
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.inputs import on_host
 from cp_plugins.graph.items import union
@@ -92,6 +93,8 @@ class Task:
     """Set if the source and the target share a graph. Its ``rows`` are always a mask."""
     calendar: Calendar | None = None
     """Then, the rows' times for a report."""
+    database: dict[str, Any] | None = None
+    """If the rows are a table's, what was understood of the source's tables."""
 
     def as_target(self) -> Target:
         domain = Domain.knowing(self.target, self.known, ids=self.target_ids)
@@ -166,6 +169,8 @@ class Task:
         read: dict[str, list[Any]] = {}
         if recipe.reads_direction and not self.published:
             read["direction"] = [*(source.graph.flow for source in sources), self.target.flow]
+        if recipe.head.numeric and recipe.method.pools and not self.one_graph:  # earlier labels
+            read["ids"] = [identity.row_keys(g) for g in (*(s.graph for s in sources), self.target)]
         if recipe.values["train_mask"]:
             read["train_mask"] = [source.train_mask for source in sources]
         return {
@@ -271,7 +276,7 @@ def make_task(
         graph if isinstance(graph, Dataset) else load(graph, options, role=role)
         for graph, role in zip([*given, target], [*_roles(given), "target"], strict=True)
     )
-    if options.dividing:
+    if options.split or options.group or (options.time and whole.database is None):
         raise ConfigError("--split, --time and --group are for one graph: leave out the target")
     options = resolved(options, read[0])
     derive = arrangement.derives(read)
@@ -297,11 +302,15 @@ def make_task(
 
     published = all(d.quiet for d in (*sources, target))
     remarks = [] if published else notes
+    tables = _table_plan(sources, target, options)
+    if tables:
+        *sources, target = (planning.with_aggregates(d, tables) for d in (*sources, target))
     plan = plan_for([*sources, target], options, remarks)
     *sources, target = (with_edge_features(dataset, plan) for dataset in (*sources, target))
     table = joined(sources, remarks)
     schema = summarised(fit_schema(table, target, remarks, options), table)
     schema |= {"edges": plan} if plan else {}
+    schema |= {"tables": tables} if tables else {}
     if target.items is not None:
         own_table = joined([s.rows for s in sources], remarks)
         schema |= item_schema(own_table, target.items, remarks, options) | {"derived": derive}
@@ -343,7 +352,14 @@ def make_task(
         drift=drift,
         earlier=earlier,
         published=published,
+        database=read[0].database.described() if read[0].database else None,
     )
+
+
+def _table_plan(sources: list[Dataset], target: Dataset, options: ReadOptions) -> Any:
+    if len({dataset.database is None for dataset in (*sources, target)}) > 1:
+        raise InputError("one of the source and the target is a database, and the other a graph")
+    return target.database and planning.plan_for(sources[0], options)
 
 
 def _earlier(options: ReadOptions, schema: Schema) -> ReadOptions:
@@ -358,7 +374,14 @@ def _has_characters(schema: Schema) -> bool:
 
 
 def resolved(options: ReadOptions, source: Dataset) -> ReadOptions:
-    """With the label type that the source turned out to have."""
+    """With the label type that the source turned out to have, and any database's layout."""
+    if source.database is not None:
+        if source.database.main is None:
+            raise InputError(f"{source.name} has several tables: pass --label-column TABLE.COLUMN")
+        label = [source.label_name] if source.label_name else options.label_column
+        options = replace(
+            options, layout=source.database.layout, label_column=label, kind=source.kind
+        )
     if source.rows.numbers is not None:
         return replace(options, label_type="number")
     return replace(options, label_type="class") if options.label_type == "auto" else options
@@ -373,7 +396,10 @@ def following(options: ReadOptions, source: Dataset) -> ReadOptions:
     columns = (source.columns or {}) | (source.rows.columns or {})
     texts = [name for name, column in columns.items() if isinstance(column, pd.Categorical)]
     options = resolved(options, source)
-    return replace(options, features=list(columns), categorical=[*options.categorical, *texts])
+    if source.database is not None and source.kind is None:
+        texts = [f"{source.database.main}.{name}" for name in texts]
+    features = list(columns) or ["id"] * (source.database is not None)
+    return replace(options, features=features, categorical=[*options.categorical, *texts])
 
 
 def load_task(

@@ -63,3 +63,18 @@ def by_class(scores: dict[str, Any], name: str, what: str) -> list[Table]:
     ]
     header = ["Class", "Labels", "Recall", "AUC"]
     return [Table(name, f"By class, on {scores['scored']:,} {what}", header, rows)] if rows else []
+
+
+def tables(found: dict[str, Any]) -> list[Table]:
+    rows = [
+        [
+            name,
+            f"{own['rows']:,}",
+            " + ".join(own["key"]),
+            (own["time"] or "none") + " (its beginning)" * own.get("lasting", False),
+            ", ".join(f"{column} → {end}" for column, end in own["links"].items()),
+        ]
+        for name, own in found.get("database", {}).get("tables", {}).items()
+    ]
+    header = ["Table", "Rows", "Key", "Time", "Refers to"]
+    return [Table("tables", "The tables, as they were understood", header, rows)] if rows else []

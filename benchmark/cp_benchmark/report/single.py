@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from cp_benchmark.names import has_numbers, score_names
 from cp_benchmark.report import curves, findings, numbers
 from cp_benchmark.report.blocks import Plot, Section, Table, literal
+from cp_benchmark.report.diagram import diagram
 from cp_benchmark.report.verdict import what_was_checked
 from cp_benchmark.runs.outputs import from_text
 from cp_plugins import storage
@@ -223,6 +224,9 @@ def run_sections(folder: Path) -> list[Section]:
             tables=_least_sure(details.get("least_sure", []), folder / "predictions.csv"),
         ),
         Section("How the model did", tables=checks + _scores(result, details, mark)),
+        Section(
+            "The tables", tables=findings.tables(result), plots=diagram(result.get("database"))
+        ),
         Section("What was assumed in reading", result["notes"]),
         Section(
             "Settings",

@@ -26,6 +26,7 @@ from cp_benchmark.data.schema import (
     is_numeric,
     is_sentence,
 )
+from cp_benchmark.data.tables import planning
 from cp_benchmark.data.target import Target
 from cp_benchmark.data.task import class_numbers
 from cp_benchmark.data.text_model import TextModel
@@ -62,6 +63,18 @@ def _with_text_model(schema: dict[str, Any], name: str) -> dict[str, Any]:
     return schema
 
 
+def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
+    """The fields are those of the labelled table, and other tables may have their names too."""
+    own = [*options.categorical]
+    if options.kind is None:
+        table = str(options.label_column[0]).partition(".")[0]
+        own = [f"{table}.{name}" for name in own]
+    categorical = [*stored.get("categorical", ()), *own]
+    return replace(
+        options, categorical=categorical, features=options.features or ["id"], edge_columns=True
+    )
+
+
 @dataclass
 class Applied(AppliedMembers):
     model: GraphAdapter
@@ -90,12 +103,14 @@ class Applied(AppliedMembers):
         elif given.dividing:
             raise ConfigError("--split is for a model that was fitted on one graph")
         if adapt:
+            self._share_labels()
             self.model = self.model.readapted(self.graph)
         self.model = self.model.with_trained(self.graph)
         if labels := self.read(answers, "known"):
             given_as = model.head_.named(np.array(list(labels.values())), model.classes_)
             handed = dict(zip(labels, given_as, strict=True))
             self.model = self.model.with_known(self.graph, handed)
+        self._share_labels()
         return self
 
     @classmethod
@@ -128,11 +143,22 @@ class Applied(AppliedMembers):
             features=[column["name"] for column in columns],
             categorical=[column["name"] for column in columns if not is_numeric(column)],
         )
+        if "tables" in schema:
+            options = _for_tables(options, stored)
         whole = load(graph, options, make_registry(model.plugins))
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
         )
         dataset = with_edge_features(dataset, plan)
+        if tables := schema.get("tables"):
+            if dataset.database is None:
+                raise InputError(
+                    f"the model was trained on several tables, and {dataset.name} is a graph"
+                )
+            tables = planning.frozen_at(tables, given.as_of, dataset)
+            none = np.full(dataset.graph.num_nodes, -1)
+            dataset = planning.with_aggregates(dataset, tables)
+            dataset = planning.with_shares(dataset, tables, none, metadata.class_names(model))
         if measure:
             schema = frozen(schema, dataset)
             model = copy.copy(model)
@@ -143,6 +169,14 @@ class Applied(AppliedMembers):
         )
         self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
         return self
+
+    def _share_labels(self) -> None:
+        """A database's features rest on the labels that the model now knows."""
+        schema = metadata.schema_of(self.model)
+        if (tables := schema.get("tables")) and tables["usual"]:
+            labels = self.model.answers_.of(self.graph)
+            self.dataset = planning.with_shares(self.dataset, tables, labels, self.classes)
+            self.graph = encode(self.dataset, schema, [])
 
     def _use_own_labels(self, stored: bool) -> None:
         """A graph that has grown has more labels. Those in a split's target still only score."""

@@ -16,6 +16,7 @@ from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction, findings_json
+from cp_benchmark.runs.suiting import suited
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.held_out import MODEL
@@ -63,24 +64,6 @@ def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any)
     return [partial(call, callback) for callback in built]
 
 
-def _with_sentences(config: Config, task: Task, registry: Registry) -> Config:
-    """Where there are a text model's vectors, ``auto`` gives them a candidate of their own."""
-    if not (task.target.is_embedded.any() and registry.get("method", config.method).pools):
-        return config
-    names = [
-        name
-        for name in str(Param("candidates", "").parse(config.params.get("candidates", ""))).split(
-            ","
-        )
-        if name
-    ]
-    if not registry.get("candidate", "sentences").takes(registry.get("head", config.head)):
-        return config
-    return replace(
-        config, params={**config.params, "candidates": [*dict.fromkeys([*names, "sentences"])]}
-    )
-
-
 def fit(
     task: Task,
     config: Config,
@@ -94,7 +77,7 @@ def fit(
 ) -> Fit:
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
-    config = _with_sentences(config, task, make_registry(plugins))
+    config = suited(config, task, make_registry(plugins))
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
     recipe = model.recipe(task.one_graph and use_target)
     if recipe.head.numeric != task.options.numeric:
@@ -247,6 +230,7 @@ def conclude(
         "source": task.names[0],
         "target": task.names[1],
         **({"one_graph": True, "validation": _validation(task, model)} if task.split else {}),
+        **({"database": task.database} if task.database else {}),
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
         **prediction.to_json(),
     }

@@ -10,8 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data import named
+from cp_benchmark.data.catalogue import DATABASES
+from cp_benchmark.data.readers import ReadOptions
+from cp_benchmark.data.tables.reading import is_database
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs.presets import with_preset
+from cp_benchmark.runs.suiting import suited
 from cp_benchmark.suites import file
 from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.suites.store import Store
@@ -24,7 +28,14 @@ from cp_plugins.errors import ConfigError, CpgdaError
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 
-_RUN_KEYS = ("use_target", "preset", "trials", "space", "text_model")  # beside those of a Config
+_RUN_KEYS = (
+    "use_target",
+    "preset",
+    "trials",
+    "space",
+    "text_model",
+    "one_table",
+)  # beside those of a Config
 _SIDES = ("source", "target")
 ORACLE_MARK = " (ORACLE)"
 
@@ -168,6 +179,11 @@ class _Planner:
             return shorter
         return run.key(hashes | further)
 
+    def _is_database(self, source: str) -> bool:
+        if named.is_named(source, self.registry):
+            return source in DATABASES
+        return is_database(source, ReadOptions())
+
     def add(self, experiment: dict[str, Any]) -> None:
         plan = self.plan
         file.check(experiment, [earlier["name"] for earlier in plan.experiments])
@@ -221,6 +237,12 @@ class _Planner:
             chosen = with_preset(config, source, target, self.registry)
         if settings.get("text_model"):
             target += f";text_model={settings['text_model']}"
+        if settings.get("one_table"):
+            target += ";edge_columns=false"
+        if self.registry.get("method", chosen.method).pools and self._is_database(source):
+            head = self.registry.get("head", chosen.head)
+            read = suite_task(source, target, self.plugins, head.items, head.numeric)
+            chosen = suited(chosen, read, self.registry)
         recipe = Recipe(chosen, self.registry, one_graph=text.graph is None)
         if recipe.head.numeric and (probe not in (None, "study") or experiment.get("metrics")):
             raise ConfigError(f"{cell.experiment}: its probe or its metrics need classes")
@@ -236,6 +258,7 @@ class _Planner:
             target,
             recipe.head.items,
             recipe.head.numeric,
+            recipe.method.pools,
             recipe.reads_direction,
             recipe.values["train_mask"],
         )

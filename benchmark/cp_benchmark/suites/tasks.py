@@ -16,7 +16,7 @@ from cp_plugins.registry import Registry, make_registry
 
 _AND = " + "  # between the sources of a run
 _SPLIT = re.compile(r"[^\[/]*[<>=].*|")  # a dataset's settings are in brackets
-_KEYS = ("head", "time", "group", "label_column", "ignore", "text_model")
+_KEYS = ("head", "time", "group", "label_column", "ignore", "text_model", "as_of", "edge_columns")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class TargetText:
         if wrong := sorted(options.keys() - {*_KEYS}):
             raise ConfigError(unknown("task option", wrong[0], _KEYS))
         head = options.pop("head", None)
+        if "edge_columns" in options:
+            options["edge_columns"] = options["edge_columns"] == "true"
         if "ignore" in options:
             options["ignore"] = options["ignore"].split(",")
         if _SPLIT.fullmatch(first):

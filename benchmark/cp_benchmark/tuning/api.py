@@ -13,6 +13,7 @@ from optuna.trial import TrialState
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, outputs, runner
+from cp_benchmark.runs.suiting import suited
 from cp_benchmark.tuning import summary
 from cp_benchmark.tuning.job import SAMPLERS, Job
 from cp_benchmark.tuning.ledger import Ledger, OtherDataError
@@ -111,6 +112,7 @@ def search(
         raise ConfigError(f"edited must be rerun or keep, not {edited!r}")
     if jobs < 1 or (trials is not None and trials < 1):
         raise ConfigError("trials and jobs must be at least 1")
+    config = suited(config, task, make_registry(plugins))
     recipe = Recipe(config, make_registry(plugins), task.one_graph)
     grid = sampler == "grid"
     check_rule(recipe, task)

@@ -29,7 +29,20 @@ def load(
     """
     options = options or ReadOptions()
     registry = registry or make_registry()
-    dataset = _load(graph, options, registry, role)
+    from cp_benchmark.data.tables import kinds, reading  # which use the readers in this folder
+
+    if not named.is_named(graph, registry) and reading.is_database(graph, options):
+        dataset = reading.read_database(
+            role if isinstance(graph, dict) else str(graph), graph, options
+        )
+    else:
+        dataset = _load(graph, options, registry, role)
+    if dataset.database is None and (kind := kinds.labelled_kind(dataset, options)):
+        dataset = kinds.by_kind(dataset, kind, options)
+    if dataset.database is None and (options.as_of or options.layout):
+        raise InputError(
+            f"--as-of and --schema are for several tables, and {dataset.name} is a graph"
+        )
     if dataset.items is None:
         dataset = as_asked(dataset, options)
     else:
@@ -40,9 +53,9 @@ def load(
         dataset = replace(
             dataset, items=replace(items, notes=[]), notes=dataset.notes + items.notes
         )
-    if kinds := _plugin_columns(registry):
-        own = dataset.items and replace(dataset.items, kinds=kinds)
-        dataset = replace(dataset, kinds=kinds, items=own)
+    if offered := _plugin_columns(registry):
+        own = dataset.items and replace(dataset.items, kinds=offered)
+        dataset = replace(dataset, kinds=offered, items=own)
     return dataset
 
 

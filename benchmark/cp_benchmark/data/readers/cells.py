@@ -46,6 +46,20 @@ class DecimalError(InputError):
     """The cells do not show which mark is the decimal one."""
 
 
+class MixedError(InputError):
+    """A column of numbers has a cell that is none."""
+
+    def __init__(self, column: str, cause: str) -> None:
+        super().__init__(
+            f"{cause}. Correct it, or pass --categorical {column} or --ignore {column}"
+        )
+        self.column = column
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.column, self.cause)
+
+
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
     return found.fill_null(False).to_numpy(zero_copy_only=False)
@@ -172,11 +186,8 @@ def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
     plain = rf"{_COMMA}|[+-]?\d+{_EXPONENT}" if mark == "," else _PLAIN
     for row in np.flatnonzero(given(cells) & ~matches(cells, f"{plain}|{grouped}"))[:1]:
         style = " with a decimal comma, as this file's others are" if mark == "," else ""
-        raise table.error(
-            row,
-            f"{typed[row].as_py()!r} in the numeric column {name!r} is not a number{style}. "
-            f"Correct it, or pass --categorical {name} or --ignore {name}",
-        )
+        cause = f"{typed[row].as_py()!r} in the numeric column {name!r} is not a number{style}"
+        raise MixedError(name, str(table.error(row, cause)))
     cells = pc.replace_substring(pc.replace_substring(cells, separator, ""), ",", ".")
     return _compact(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
 

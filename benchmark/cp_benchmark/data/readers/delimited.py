@@ -123,17 +123,33 @@ def _without_comments(groups: list[Rows], comments: list[int]) -> list[Rows]:
     return kept
 
 
+def _padded(rows: Rows, width: int) -> Rows:
+    blank = pa.repeat(pa.scalar("", pa.large_string()), len(rows.lines))
+    return Rows([*rows.columns, *[blank] * (width - len(rows.columns))], rows.lines)
+
+
 def rectangle(
-    text: str, delimiter: str, width: int, first_line: int, comments: list[int] | None = None
+    text: str,
+    delimiter: str,
+    width: int,
+    first_line: int,
+    comments: list[int] | None = None,
+    short: list[int] | None = None,
 ) -> Rows:
     """All rows in their order. One of another width must be blank, or end in blank cells.
 
-    With a list for ``comments``, those rows are left out, and their lines are added to it.
+    With a list for ``comments``, those rows are left out, and their lines are added to it. With
+    one for ``short``, so are those of rows that leave out their last cells, if several do so.
     """
     groups = split(mend_quotes(text, delimiter, first_line), delimiter, width, first_line)
     usual, *others = groups if comments is None else _without_comments(groups, comments)
-    faults, wider = [], []
+    faults: list[tuple[int, int]] = []
+    wider: list[Rows] = []
     for rows in others:
+        if short is not None and 1 < len(rows.columns) < width and rows.filled().sum() > 1:
+            short += rows.lines.tolist()
+            wider.append(_padded(rows, width))
+            continue
         count = len(rows.columns)
         faults += [(line, count) for line in rows.lines[rows.filled(width if count > width else 0)]]
         wider += [rows] if count > width else []

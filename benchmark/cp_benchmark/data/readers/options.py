@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cp_benchmark.data.readers.table import tidy
 from cp_plugins.errors import ConfigError, unknown
@@ -77,6 +77,12 @@ class ReadOptions:
     """``number`` for quantities, or ``auto`` to go by how the source's labels look."""
     text_model: str | None = None
     """A sentence encoder's name or folder, whose vectors then join the words of each text."""
+    layout: Any = None
+    """For a database: a schema file, or what one holds. A stored config has all that was found."""
+    as_of: str | None = None
+    """For a database: the date from which no row of it is seen."""
+    kind: str | None = None
+    """Where the nodes have a column for their kind, the kind that is labelled."""
     characters: bool = True
     """Whether short texts get character n-grams. A stored config keeps what it had."""
 
@@ -88,6 +94,11 @@ class ReadOptions:
             raise ConfigError(f"dates must be dmy or mdy, not {self.dates!r}")
         if self.items not in ITEMS:
             raise ConfigError(unknown("kind of item", self.items, ITEMS))
+        if not isinstance(self.schema, int):  # as the flag --schema has it
+            object.__setattr__(self, "layout", self.schema)
+            object.__setattr__(self, "schema", type(self).schema)
+        if self.as_of is not None:
+            object.__setattr__(self, "as_of", str(self.as_of))
         if self.label_type not in LABEL_TYPES:
             raise ConfigError(unknown("label type", self.label_type, LABEL_TYPES))
         if self.budget is not None:

@@ -118,7 +118,7 @@ def _text(table: Table) -> str:
 
 
 def _read_delimited(
-    table: Table, is_header: IsHeader | None, wanted: str
+    table: Table, is_header: IsHeader | None, wanted: str, ragged: bool
 ) -> tuple[list[str], list]:
     text = _text(table)
     if not text.strip():
@@ -145,16 +145,27 @@ def _read_delimited(
     last = table.header_line + "".join(names).count("\n")
     text = "".join(text.split("\n", last)[last:])
     comments: list[int] = []
+    short: list[int] = []
     try:
         marked = "\n#" in text or "\n%" in text or text.startswith(("#", "%"))
         rows = delimited.rectangle(
-            text, table.delimiter, len(names), last + 1, comments if marked else None
+            text,
+            table.delimiter,
+            len(names),
+            last + 1,
+            comments if marked else None,
+            short if ragged else None,
         )
     except InputError as error:
         raise InputError(f"{table.path}, {error}") from None
     if comments:
         table.notes.append(
             f"{table.path.name}: skipped {len(comments):,} comments, first on line {min(comments)}"
+        )
+    if short:
+        table.notes.append(
+            f"{table.path.name}: {len(short):,} rows end early, first on line {min(short)}. Their "
+            "last cells count as empty"
         )
     table.kept = rows.lines
     return names, rows.columns
@@ -169,12 +180,16 @@ def _trimmed(cells: pa.Array) -> pa.Array:
 
 
 def read_table(
-    path: Path, is_header: IsHeader | None, wanted: str, frame: pd.DataFrame | None = None
+    path: Path,
+    is_header: IsHeader | None,
+    wanted: str,
+    frame: pd.DataFrame | None = None,
+    ragged: bool = False,
 ) -> Table:
     """``is_header`` recognises the header by its tidy names, and ``wanted`` describes it.
 
     With a ``frame``, that is read, and ``path`` is only its name in messages. Without
-    ``is_header``, the columns are named 1, 2, ...
+    ``is_header``, the columns are named 1, 2, ... In a ``ragged`` table, rows may end early.
     """
     table = Table(path)
     if frame is not None or ".parquet" in (path.suffix.lower(), parts(path)[0].suffix.lower()):
@@ -187,7 +202,7 @@ def read_table(
         ]
         table.kept = np.arange(len(columns[0])) + 1
     else:
-        names, columns = _read_delimited(table, is_header, wanted)
+        names, columns = _read_delimited(table, is_header, wanted, ragged)
     filled = np.zeros(len(columns[0]), bool)
     for number, spelt in enumerate(names):
         cells, name = _trimmed(columns[number]), tidy(spelt)

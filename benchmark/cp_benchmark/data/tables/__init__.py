@@ -1,0 +1,1 @@
+"""Several tables that keys join: how they are read, understood, and summed up for one of them."""

@@ -1,0 +1,181 @@
+"""Chooses a database's features once, as a plan that a model keeps, and makes them by that plan."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.known import are_numbers
+from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.tables import aggregates, measures, relations, shares
+from cp_benchmark.data.tables.aggregates import Feature
+from cp_benchmark.data.tables.database import Database
+from cp_benchmark.data.tables.views import View
+from cp_plugins.errors import InputError, listed
+from cp_plugins.graph.large import is_large
+from cp_plugins.heads.labels.numbers import to_values
+
+Plan = dict[str, Any]
+
+_MOST = 250  # features
+_MOST_IF_LARGE = 80
+_CLASSES = 8  # the commonest get shares of their own
+_FEW_LEVELS = 20  # a key with no more values is a category too
+_SHARED_CATEGORY = 5  # values, from which a category's rows share their labels as a key's do
+
+
+def _moment(text: str, database: Database) -> float:
+    times = [s.times for s in database.sheets.values() if s.times is not None]
+    if not times:
+        raise InputError("--as-of needs a table with a time, and none has one: see cpgda data")
+    are_dates = any(s.time in s.dates for s in database.sheets.values())
+    number = pd.to_numeric(str(text), errors="coerce")
+    if not are_dates and not np.isnan(number) and len(str(text)) != len("2000"):
+        return float(number)
+    try:
+        moment = pd.to_datetime(str(text), format="ISO8601", utc=True)
+    except ValueError:
+        raise InputError(f"--as-of needs a date such as 2024-01-31, not {text!r}") from None
+    return (moment - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+
+
+def frozen_at(plan: Plan, date: str | None, dataset: Dataset) -> Plan:
+    """The plan with the tables frozen at another date, if one is given, or at ``none``."""
+    if date is None or dataset.database is None:
+        return plan
+    return plan | {"as_of": None if date == "none" else _moment(date, dataset.database)}
+
+
+def _horizons(database: Database, as_of: float | None, source: Any, target: Any) -> Plan:
+    """How far the target's rows lie beyond the tables' end, and beyond the last label."""
+    if not database.is_dated:
+        return {}
+    times: Any = database.labelled.times
+    end = float(np.nanmax(times[source]))
+    last = float(np.nanmax(times[target], initial=end))
+    longest = (end - float(np.nanmin(times))) / 2  # so that most training rows still see a past
+    return {
+        "horizon": 0.0 if as_of is None else float(np.clip(last - as_of, 0, longest)),
+        "labels_end": float(np.nextafter(end, np.inf)),
+        "label_horizon": min(last - end, longest),
+    }
+
+
+def _targets(labels: np.ndarray, classes: Sequence[str], plan: Plan) -> dict[str, np.ndarray]:
+    if are_numbers(classes):
+        return {"mean label": to_values(labels)}
+    return {
+        f"share of {name}": np.where(labels < 0, np.nan, labels == classes.index(name))
+        for name in plan["classes"]
+    }
+
+
+def _view(dataset: Dataset, plan: Plan) -> View:
+    assert dataset.database is not None
+    if missing := sorted(plan["measures"].keys() - dataset.database.sheets.keys()):
+        raise InputError(f"{dataset.name} lacks the tables {listed(missing)}")
+    return View(dataset.database, plan, dataset.node_ids)
+
+
+def _of_labels(view: View, plan: Plan, labels: Any, classes: Sequence[str]) -> Iterator[Feature]:
+    if plan["usual"]:
+        targets = _targets(labels, classes, plan)
+        yield from shares.features(view, targets, plan["usual"], plan["categories"])
+
+
+def _own_columns(database: Database) -> tuple[list[str], list[str]]:
+    """The labelled table's keys, which are no features; and its categories that act as keys."""
+    main = database.labelled
+    linked = {name for link in database.up(main.name) for name in link.columns}
+    keys = [
+        name
+        for name in main.columns
+        if name in (*linked, *main.key)
+        and name != main.time
+        and (len(main.keys[name].categories) > _FEW_LEVELS or name not in linked)
+    ]
+    categories = [
+        name
+        for name, cells in main.columns.items()
+        if isinstance(cells, pd.Categorical)
+        and name not in (*linked, *main.key, *main.dates)
+        and _SHARED_CATEGORY <= len(cells.categories) <= main.size / 2
+    ]
+    return keys, categories
+
+
+def plan_for(
+    dataset: Dataset,
+    options: ReadOptions,
+    labels: np.ndarray | None = None,
+    classes: Sequence[str] = (),
+    target: np.ndarray | None = None,
+) -> Plan:
+    """With the ``labels`` that may be trained on, if the ``target`` is in the same database."""
+    database = dataset.database
+    assert database is not None
+    every = np.ones(database.labelled.size, bool)
+    as_of = None if options.as_of is None else _moment(options.as_of, database)
+    sides = (every, every) if labels is None else (labels >= 0, target)
+    keys, categories = _own_columns(database)
+    plan: Plan = {
+        "as_of": as_of,
+        **_horizons(database, as_of, *sides),
+        "measures": {name: measures.choose(database, s) for name, s in database.sheets.items()},
+        "keys": keys,
+        "categories": categories,
+        "usual": {},
+    }
+    if labels is not None:
+        if not are_numbers(classes):
+            commonest = np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")[:_CLASSES]
+            plan["classes"] = [classes[k] for k in commonest[len(classes) == 2 :]]
+        plan["usual"] = {
+            k: float(np.nanmean(v)) for k, v in _targets(labels, classes, plan).items()
+        }
+    view = _view(dataset, plan)
+    offered = [
+        *_of_labels(view, plan, labels, classes),
+        *aggregates.features(view, plan["measures"]),
+    ]
+    most = (_MOST_IF_LARGE if is_large(len(every)) else _MOST) * options.edge_columns
+    names = dict.fromkeys(feature.name for feature in sorted(offered, key=lambda f: f.rank))
+    return plan | {"features": list(names)[:most], "related": options.edge_columns}
+
+
+def _computed(offered: Iterator[Feature], plan: Plan) -> dict[str, np.ndarray]:
+    wanted = set(plan["features"])
+    return {f.name: np.asarray(f.compute(), np.float32) for f in offered if f.name in wanted}
+
+
+def with_aggregates(dataset: Dataset, plan: Plan) -> Dataset:
+    """Their names have a space, which no column of a file has once it is read."""
+    view = _view(dataset, plan)
+    linked = {name for link in view.database.up(view.main.name) for name in link.columns}
+    own = {
+        name: view.main.keys[name] if name in linked - {*view.main.dates} else cells
+        for name, cells in (dataset.columns or {}).items()
+        if name not in plan["keys"]
+    }
+    columns = own | _computed(aggregates.features(view, plan["measures"]), plan)
+    graph = relations.graph_of(view) if plan["related"] else dataset.graph
+    return replace(dataset, graph=graph, columns=columns)
+
+
+def with_shares(
+    dataset: Dataset, plan: Plan, labels: np.ndarray, classes: Sequence[str]
+) -> Dataset:
+    """The features that rest on these labels, in the place of any earlier ones."""
+    found = _computed(_of_labels(_view(dataset, plan), plan, labels, classes), plan)
+    return replace(dataset, columns={**(dataset.columns or {}), **found})
+
+
+def without_constants(dataset: Dataset, plan: Plan) -> tuple[Dataset, Plan]:
+    columns = dataset.columns or {}
+    idle = {name for name in plan["features"] if not np.ptp(columns[name])}
+    kept = {name: cells for name, cells in columns.items() if name not in idle}
+    features = [name for name in plan["features"] if name not in idle]
+    return replace(dataset, columns=kept), plan | {"features": features}

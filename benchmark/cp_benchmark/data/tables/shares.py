@@ -1,0 +1,114 @@
+"""Features from the known labels of the rows that share a key with a row, and never its own."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from cp_benchmark.data.tables.aggregates import Feature
+from cp_benchmark.data.tables.database import Link
+from cp_benchmark.data.tables.history import History, Span
+from cp_benchmark.data.tables.views import FOLDS, Events, View, role
+
+_DOUBT = 2.0  # labels of the overall mean, which are imagined beside those that are seen
+_RECENT_DOUBT = 0.1
+_MOST_VOTES = 5
+_WINDOWS = (None, 10, 3, 1)
+
+Totals = Callable[[np.ndarray, int | None], np.ndarray]
+"""From a value for each labelled row, and a window, each row's visible sum and count."""
+
+
+def _shared(
+    view: View,
+    owners: np.ndarray,
+    rows: np.ndarray,
+    since: np.ndarray | float,
+    most: float = np.inf,
+) -> Totals:
+    """Each entry joins one of the labelled ``rows`` to one of the ``owners``, from ``since`` on."""
+    size = view.main.size
+    usable = owners >= 0
+    owners, rows, since = owners[usable], rows[usable], np.broadcast_to(since, usable.shape)[usable]
+
+    @cache
+    def dated() -> tuple[History, Span]:
+        history = History(owners, np.maximum(view.times[rows] + view.main.delay, since))
+        return history, history.before(owners, view.label_cutoffs[rows])
+
+    def totals(values: np.ndarray, last: int | None) -> np.ndarray:
+        own = values[rows]
+        if view.dated:
+            history, span = dated()
+            each = history.totals(history.running(own), span, history.latest(span, last))
+        else:
+            cells = owners * FOLDS + view.folds[rows]
+            parts = np.nan_to_num(own), ~np.isnan(own)
+            each = np.column_stack(
+                [np.bincount(owners, p)[owners] - np.bincount(cells, p)[cells] for p in parts]
+            )
+        # Of several owners, none counts for more than ``most`` labels.
+        votes = np.minimum(1, most / each[:, 1:].clip(1))
+        return np.column_stack([np.bincount(rows, part, size) for part in (each * votes).T])
+
+    return totals
+
+
+def _direct(view: View, rows: np.ndarray, others: np.ndarray) -> Totals:
+    """Each entry joins one labelled row to another."""
+
+    def totals(values: np.ndarray, last: int | None) -> np.ndarray:
+        if view.dated:
+            visible = view.times[others] + view.main.delay < view.label_cutoffs[rows]
+        else:
+            visible = view.folds[others] != view.folds[rows]
+        own = np.where(visible & (others >= 0), values[others], np.nan)
+        parts = np.nan_to_num(own), ~np.isnan(own)
+        return np.column_stack([np.bincount(rows, part, view.main.size) for part in parts])
+
+    return totals
+
+
+def _across(view: View, events: Events, link: Link, seen: np.ndarray) -> Totals:
+    if link.parent == view.main.name:
+        return _direct(view, events.owners[seen], link.rows[seen])
+    return _shared(view, link.rows[seen], events.owners[seen], events.times[seen], _MOST_VOTES)
+
+
+def _ways(view: View, categories: list[str]) -> Iterator[tuple[int, str, Totals, bool]]:
+    """Each way of being near: its rank, its name, its totals, and whether windows suit it."""
+    main = view.main
+    every = np.arange(main.size)
+    for anchor in view.anchors[1:]:
+        if anchor.table == main.name:
+            yield 0, anchor.name, _direct(view, every, anchor.rows), False
+        totals = _shared(view, anchor.rows, every, -np.inf)
+        yield 2 * (anchor.depth > 1), f"{main.name} that share {anchor.name}", totals, view.dated
+    for name in categories:
+        totals = _shared(view, main.columns[name].codes.astype(int), every, -np.inf)
+        yield 1, f"{main.name} that share its {name}", totals, False
+    for events, link, seen in view.bridges():
+        other = role(link, view.database)
+        name = f"each {other}" if link.parent == main.name else f"{main.name} that share a {other}"
+        yield 0, f"{name} in {events.name}", _across(view, events, link, seen), False
+
+
+def features(
+    view: View, targets: dict[str, np.ndarray], usual: dict[str, float], categories: list[str]
+) -> Iterator[Feature]:
+    """``targets`` has a value for each labelled row, or NaN, under a name such as "mean label"."""
+
+    def mean(totals: Totals, name: str, last: int | None) -> np.ndarray:
+        sums, counts = totals(targets[name], last).T
+        doubt = _DOUBT if last is None else _RECENT_DOUBT
+        return (sums + doubt * usual[name]) / (counts + doubt)
+
+    def count(totals: Totals) -> np.ndarray:
+        return totals(next(iter(targets.values())), None)[:, 1]
+
+    for rank, way, totals, has_windows in _ways(view, categories):
+        yield Feature(rank, f"number of labels among {way}", partial(count, totals))
+        for name in targets:
+            for last in _WINDOWS if has_windows else [None]:
+                among = way if last is None else f"the last {last} {way}"
+                yield Feature(rank, f"{name} among {among}", partial(mean, totals, name, last))

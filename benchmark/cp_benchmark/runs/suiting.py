@@ -1,0 +1,49 @@
+"""What ``auto`` changes for data of a special shape: a text model's vectors, or several tables."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cp_benchmark.data.task import Task
+from cp_plugins.registry import Registry
+from cp_plugins.registry.config import AUTO, Config
+from cp_plugins.registry.pooling import NETWORK
+from cp_plugins.registry.specs import Param
+
+_FOR_TABLES = {
+    False: ["no-edges", "table-trees"],
+    True: ["ridge", "table-mean", "table-median"],
+}
+"""By whether the labels are numbers."""
+_MOST_FOR_NETWORK = 50_000  # rows; beyond that it takes longer than all the rest
+
+
+def _names(config: Config, key: str) -> list[str]:
+    listed = str(Param(key, "").parse(config.params.get(key, "")))
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def _pooling(config: Config, wanted: Sequence[str], usual: Sequence[str] = ()) -> Config:
+    """With the ``wanted`` candidates in the place of the ``usual`` ones, and the user's changes."""
+    added, without = _names(config, "candidates"), _names(config, "without")
+    added += [name for name in wanted if name not in (*added, *without, *usual)]
+    without = [name for name in without if name not in wanted or name in usual]
+    without += [name for name in usual if name not in (*wanted, *added, *without)]
+    return replace(config, params={**config.params, "candidates": added, "without": without})
+
+
+def suited(config: Config, task: Task, registry: Registry) -> Config:
+    """It changes nothing in a config that it has suited already."""
+    if not registry.get("method", config.method).pools:
+        return config
+    head = registry.get("head", config.head)
+    if task.target.is_embedded.any() and registry.get("candidate", "sentences").takes(head):
+        config = _pooling(config, ["sentences"])
+    if task.database is None:
+        return config
+    usual = head.kind.on_one_graph if task.one_graph else head.kind.candidates
+    if config.backbone == AUTO:
+        slow = task.target.num_nodes > _MOST_FOR_NETWORK
+        usual = (*usual, NETWORK) if slow else usual
+        params = {"features": "tamed", **config.params}
+        config = replace(config, backbone="relational", params=params)
+    return _pooling(config, _FOR_TABLES[head.numeric], usual)
