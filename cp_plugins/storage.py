@@ -37,7 +37,13 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         yield partial
+        with partial.open("rb+") as file:  # or a power cut could leave an empty file in its place
+            os.fsync(file.fileno())
         os.replace(partial, path)
+    except OSError as error:
+        if error.filename is None and error.errno:  # as when the disk is full
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -87,13 +93,34 @@ def read_json(path: Path) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def write_model(path: str | os.PathLike[str], header: dict[str, Any], state: dict) -> None:
-    """Store JSON text and plain tensors, which ``torch.load`` reads without running code."""
+def write_tensors(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+    """By way of memory, since torch turns a full disk into an error of its own."""
     import torch
 
+    torch.save(content, packed := io.BytesIO())
+    with atomic(path) as partial:
+        partial.write_bytes(packed.getbuffer())
+
+
+def read_tensors(path: str | os.PathLike[str]) -> Any:
+    import torch
+
+    return torch.load(_verified(path), map_location="cpu", weights_only=True)
+
+
+@contextmanager
+def whole(path: object) -> Iterator[None]:
+    """For reading a stored file's entries: one that is missing is the file's fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{path} is incomplete: it lacks {error}. Run it again") from None
+
+
+def write_model(path: str | os.PathLike[str], header: dict[str, Any], state: dict) -> None:
+    """Store JSON text and plain tensors, which ``torch.load`` reads without running code."""
     weights = {key: value.detach().cpu().clone() for key, value in state.items()}
-    with atomic(path) as partial, partial.open("wb") as file:
-        torch.save({**stamp("model"), "header": json.dumps(header), "state": weights}, file)
+    write_tensors(path, {**stamp("model"), "header": json.dumps(header), "state": weights})
 
 
 def _verified(path: str | os.PathLike[str]) -> io.BytesIO:
@@ -109,12 +136,10 @@ def _verified(path: str | os.PathLike[str]) -> io.BytesIO:
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
-    import torch
-
     if not Path(path).is_file():
         raise InputError(f"model file {path} does not exist")
     try:
-        content = torch.load(_verified(path), map_location="cpu", weights_only=True)
+        content = read_tensors(path)
     except Exception as error:
         raise InputError(
             f"{path} is not a cpgda model file, or is damaged ({type(error).__name__}). "

@@ -1,6 +1,7 @@
 """``cpgda label`` for Python: one graph or two in, a data frame of labels out."""
 
 import html
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.arrangements import ARRANGEMENTS
-from cp_benchmark.data.loading import head_for, load_any_task, options_for, suited_head
+from cp_benchmark.data.loading import head_for, load_any_task, options_for, possible, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
@@ -97,6 +98,20 @@ def _frame(
         frame["label"] = frame["label"].map(
             dict(zip(model.metadata_["classes"], values, strict=True))
         )
+    return frame
+
+
+def _read_predictions(path: Path, texts: dict[str, Any], result: dict[str, Any]) -> pd.DataFrame:
+    try:
+        frame = pd.read_csv(path, dtype=texts, keep_default_na=False)
+        with path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            ends = file.read() in (b"\n", b"\r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    rows = result.get("nodes") if result.get("items") == "nodes" else result.get("rows")
+    if not ends or "label" not in frame or len(frame) < (rows or 0):
+        raise InputError(f"{path} is incomplete: it has {len(frame):,} rows, or is cut off in one")
     return frame
 
 
@@ -207,13 +222,15 @@ class Labels:
         folders.finish(Path(folder))
         result = storage.read_json(path := Path(folder, "result.json"))
         storage.check_stamp(result, "result", path)
+        with storage.whole(path):
+            result = {key: result[key] for key in ("source", "warnings", "config")} | result
         model, texts = (
             load_model(folder, device, plugins),
             dict.fromkeys(("id", "source", "target", "label", "set"), str),
         )
         if model.recipe().head.numeric:
             del texts["label"]
-        frame = pd.read_csv(Path(folder, "predictions.csv"), dtype=texts, keep_default_na=False)
+        frame = _read_predictions(Path(folder, "predictions.csv"), texts, result)
         for name in texts.keys() & set(frame):
             frame[name] = frame[name].map(outputs.from_text)
         return cls(_frame(frame, None, model, ReadOptions()), result, model, None, Path(folder))
@@ -256,12 +273,16 @@ def label(
     sets = coverage is not None or calibration is not None or per_class
     given = [*params, *["shares"] * (shares is not None)]
     read = options_for(registry.get("head", config.head), _options(options), label_type)
-    checks.refuse_ignored(Recipe(config, registry, one_graph=target is None), given, sets)
+
+    def checked(head: str) -> Config:
+        own = replace(config, head=head)
+        checks.refuse_ignored(Recipe(own, registry, one_graph=target is None), given, sets)
+        return own
+
+    possible(config.head, read, checked)
     task = load_any_task(source, target, read, registry, known=known, calibration=calibration)
     task.notes[:0] = notes
-    if task.options.numeric:
-        config = replace(config, head=head_for(config.head, "number"))
-        checks.refuse_ignored(Recipe(config, registry), given, sets)
+    config = checked(head_for(config.head, "number") if task.options.numeric else config.head)
     if shares is not None:
         config = runner.with_shares(config, shares, task)
     outcome = runner.run(

@@ -321,7 +321,10 @@ class Predictor(BaseEstimator):
     ) -> Self:
         """Read a saved model. Plugins that it uses must be installed or given again."""
         try:
-            self = saving.restore(cls, *storage.read_model(path), device=device, plugins=plugins)
+            with storage.whole(path):
+                self = saving.restore(
+                    cls, *storage.read_model(path), device=device, plugins=plugins
+                )
         except RuntimeError as error:
             raise InputError(f"{path} does not match the installed plugins: {error}") from None
         with within_memory():

@@ -60,6 +60,7 @@ def flattened(data: Any, first: str) -> LabelledGraph:
         {k: arcs_between(own[0], own[1], sum(sizes)) for k, own in ends.items()}
     )
     graph.asked = sizes[0]
+    graph.featureless = "x" not in data[first]
     if "y" not in data[first]:
         return LabelledGraph(graph)
     y = on_host(data[first].y)

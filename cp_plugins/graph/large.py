@@ -1,12 +1,15 @@
 """Arrays with a row for each node of a large graph: made in chunks, on disk if they do not fit."""
 
 import math
+import os
 from collections.abc import Callable
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 import numpy as np
-import psutil
+
+from cp_plugins.errors import TooLargeError
+from cp_plugins.graph.limits import free_host_memory
 
 LARGE = 200_000
 """Above this many nodes, training is in batches, and whatever else is fitted sees a sample."""
@@ -20,10 +23,19 @@ def is_large(nodes: int) -> bool:
 
 def blank(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """Uninitialised. The file behind one that does not fit has no name, and goes with the array."""
-    if math.prod(shape) * np.dtype(dtype).itemsize <= _SHARE * psutil.virtual_memory().available:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= _SHARE * free_host_memory() or not size:
         return np.empty(shape, dtype)
     with TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        try:
+            if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process later
+                os.posix_fallocate(file.fileno(), 0, size)
+            return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        except OSError as error:
+            raise TooLargeError(
+                f"{size / 1e9:.2f} GB fit neither in memory nor in {gettempdir()} "
+                f"({error.strerror}). Set TMPDIR to a folder with more room"
+            ) from None
 
 
 def in_chunks(nodes: int, rows: Callable[[slice], np.ndarray]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 from cp_plugins.errors import InputError, InputWarning
 from cp_plugins.findings import Finding
@@ -114,3 +115,12 @@ def without(data: Any, name: str) -> Any:
     other = copy.copy(data)
     setattr(other, name, None)
     return other
+
+
+def as_list(data: Any) -> Any:
+    """The graphs of a ``Batch``, a ``Subset`` or a ``DataLoader``, in their dataset's order."""
+    if isinstance(data, DataLoader):
+        data = data.dataset
+    if isinstance(data, Subset | ConcatDataset):
+        return [data[k] for k in range(len(data))]
+    return data.to_data_list() if hasattr(data, "to_data_list") else data

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from cp_plugins import storage
 from cp_plugins.errors import InputError
@@ -33,13 +34,13 @@ class Checkpoint:
         self.identity = _identity(data)
         self._saved = time.monotonic()
 
-    def load(self, device: torch.device) -> dict[str, Any] | None:
+    def _read(self) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
         try:
-            content = torch.load(self.path, device, weights_only=True)
+            content = storage.read_tensors(self.path)
         except Exception:  # torch raises a dozen types for a damaged file
-            content = None
+            raise InputError(f"the checkpoint {self.path} is damaged. Delete it") from None
         storage.check_stamp(content, "checkpoint", self.path)
         if content["identity"] != self.identity:
             raise InputError(
@@ -48,11 +49,16 @@ class Checkpoint:
             )
         return content
 
+    def load(self, device: torch.device) -> dict[str, Any] | None:
+        """The first process alone has the file, and the others get what it holds."""
+        content = processes.from_first(self._read)
+        return content and tree_map_only(torch.Tensor, lambda own: own.to(device), content)
+
     @property
     def due(self) -> bool:
         return processes.rank() == 0 and time.monotonic() - self._saved >= SECONDS
 
     def save(self, **state: Any) -> None:
-        with storage.atomic(self.path) as partial:
-            torch.save({**storage.stamp("checkpoint"), "identity": self.identity, **state}, partial)
+        stamp = {**storage.stamp("checkpoint"), "identity": self.identity}
+        storage.write_tensors(self.path, stamp | state)
         self._saved = time.monotonic()

@@ -1,22 +1,40 @@
 """Choosing a device, and seeding it without disturbing the caller's random state."""
 
+import re
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import torch
 
-from cp_plugins.errors import ConfigError, TooLargeError
+from cp_plugins.errors import ConfigError, InputWarning, TooLargeError
 
+_NO_MEMORY = re.compile("allocate memory|out of memory|not enough memory|ALLOC(ATION)?_FAILED")
 _TURN = threading.RLock()  # torch's generators belong to the whole process
 _CALLERS: ContextVar[dict[torch.Generator, torch.Tensor]] = ContextVar("callers")
 
 
+@cache
+def _cuda_works() -> bool:
+    """torch calls a card available even if this build has no kernels for it."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0][:160]
+        warnings.warn(
+            f"torch cannot use the GPU, so the CPU is used: {cause}", InputWarning, stacklevel=3
+        )
+        return False
+    return True
+
+
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
-    """``auto`` is CUDA where there is one, else the CPU."""
+    """``auto`` is CUDA where there is a card that works, else the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() and _cuda_works() else "cpu"
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
@@ -77,7 +95,7 @@ def within_memory() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+        if not isinstance(error, torch.OutOfMemoryError) and not _NO_MEMORY.search(str(error)):
             raise
         raise TooLargeError(
             f"out of memory: {str(error).splitlines()[0][:160]} Lower hidden, or choose a device "

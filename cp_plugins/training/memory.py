@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-import psutil
 import torch
 
 from cp_plugins.errors import TooLargeError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.limits import free_host_memory
 from cp_plugins.methods.base import Parts
 
 _BYTES = 4
 _WEIGHT_COPIES = 5  # the weight, its gradient, Adam's two moments, and the best epoch's
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def free_memory(device: torch.device) -> int:
@@ -21,14 +19,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free = psutil.virtual_memory().available
-    for limit_file in _CGROUP_LIMITS:
-        try:
-            limit = int(Path(limit_file).read_text())
-        except (OSError, ValueError):
-            continue
-        free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
+    return free_host_memory()
 
 
 def estimate(parts: Parts, graphs: Sequence[Graph], limit: float = math.inf) -> int:

@@ -9,7 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from cp_plugins.errors import CpgdaError
 from cp_plugins.methods.base import Terms
+from cp_plugins.training.devices import resolve_device
 
 
 def count() -> int:
@@ -20,15 +22,36 @@ def rank() -> int:
     return dist.get_rank() if count() > 1 else 0
 
 
+def from_first(get: Callable[[], Any]) -> Any:
+    """What the first process gets, in every process. So is any of our errors that it meets."""
+    if count() == 1:
+        return get()
+    shared: list[Any] = [None]
+    if rank() == 0:
+        try:
+            shared = [get()]
+        except CpgdaError as error:
+            shared = [error]
+    dist.broadcast_object_list(shared, device=torch.device("cpu"))
+    if isinstance(shared[0], CpgdaError):
+        raise shared[0]
+    return shared[0]
+
+
 @contextmanager
-def joined() -> Iterator[None]:
-    """Under ``torchrun``, join the other processes, and take this one's GPU."""
+def joined(device: str = "auto") -> Iterator[None]:
+    """Under ``torchrun``, join the other processes. They take a machine's GPUs in turn."""
     if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "MASTER_ADDR" not in os.environ or count() > 1:
         yield
         return
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    backend = "gloo"
+    if resolve_device(device).type == "cuda" and ":" not in device:
+        cards = torch.cuda.device_count()
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % cards)
+        # NCCL needs a card for each process, and Windows has none of it.
+        if dist.is_nccl_available() and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= cards:
+            backend = "cpu:gloo,cuda:nccl"
+    dist.init_process_group(backend)
     try:
         yield
     finally:

@@ -82,6 +82,8 @@ class History:
     validation: str = "random"
     """How labels were held out: at ``random`` or, on one graph, by ``time``, ``group`` or
     ``resemblance`` to the target."""
+    resumed: int = 0
+    """The epochs that came from a checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,9 @@ def train(
         curve = saved["curve"]
         scores = saved["scores"]
         torch.set_rng_state(saved["random"].cpu())
+        if device.type == "cuda" and saved.get("cuda_random") is not None:
+            torch.cuda.set_rng_state(saved["cuda_random"].cpu(), device)
+    resumed = len(curve)
     steps: Iterator[list[tuple[float, Step]]] = repeat(list(step.by_source()))
     advance = processes.together(optimiser.weights) if sampled else processes.alone
     if sampled:
@@ -195,6 +200,9 @@ def train(
             best.offer(scores[epoch], epoch)
         if checkpoint and checkpoint.due:
             state = {"model": model.state_dict(), "optimiser": optimiser.state, "best": best.kept}
+            state["cuda_random"] = (
+                torch.cuda.get_rng_state(device) if device.type == "cuda" else None
+            )
             checkpoint.save(**state, curve=curve, scores=scores, random=torch.get_rng_state())
         for callback in callbacks:
             callback(Epoch(epoch, epochs, curve[-1], evidence, scores.get(epoch)))
@@ -210,6 +218,7 @@ def train(
             + ("" if len(final.held_out) else f". Perhaps it {NO_VALIDATION}")
         )
     return History(
+        resumed=resumed,
         processes=processes.count() if sampled else 1,
         sampling=sampled.batches.kind if sampled else "full",
         losses=_by_name(curve, device),

@@ -149,9 +149,9 @@ class LightGBM(Candidate):
             "num_threads": torch.get_num_threads(),
             "verbosity": -1,
         }
-        data = lightgbm.Dataset(table, labels, weight=weights / weights.mean(), params=settings)
         objectives = {1: ["l2", "l1"], 2: ["binary"]}.get(classes, ["multiclass"])
         settings |= {"objective": objectives[0], **({"metric": "l1"} if classes == 1 else {})}
+        data = lightgbm.Dataset(table, labels, weight=weights / weights.mean(), params=settings)
         rounds = min(self.rounds, _FEWEST_ROUNDS)
         if len(stopping):
             rest = np.setdiff1d(np.arange(len(labels)), stopping)

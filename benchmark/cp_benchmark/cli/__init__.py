@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
+from cp_benchmark.cli import inputs
 from cp_benchmark.cli.parser import make_parser
 from cp_plugins.errors import CpgdaError, printable, without_passwords
 from cp_plugins.storage import json_text
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.catch_warnings(),
         ):
             warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            inputs.check(args)
             if args.command in ("label", "run") and "WORLD_SIZE" in os.environ:
                 if (answer := import_module(f"{__name__}.run").under_torchrun(args)) is None:
                     return 0

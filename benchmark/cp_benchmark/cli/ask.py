@@ -3,15 +3,20 @@
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from cp_benchmark.cli import display, predict
 from cp_benchmark.runs import outputs
 
 
 def main(args: Namespace) -> dict[str, Any]:
+    outputs.check_format(args.out)
     outputs.check_writable([args.out], args.overwrite)
     applied = predict.apply(args)
     ids = applied.dataset.rows.node_ids[applied.model.ask(applied.graph, args.count)].tolist()
-    outputs.write_csv(args.out, ["id", "label"], ([node, ""] for node in ids))
+    outputs.write_columns(
+        args.out, {"id": np.array(ids, object), "label": np.full(len(ids), "", object)}
+    )
     display.notices("note", applied.notes)
     answers = (
         "numbers"

@@ -7,7 +7,7 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.data.catalogue import SYNTHETIC
-from cp_benchmark.data.loading import head_for, load_any_task, options_for, suited_head
+from cp_benchmark.data.loading import head_for, load_any_task, options_for, possible, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
@@ -38,7 +38,7 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
     for key in (stored or {}).keys() - known:
         raise ConfigError(unknown("read option", key, known))
     given = {key: value for key in known if (value := getattr(args, key, None))}
-    earlier = {"schema": 1, "edge_columns": False, "characters": False, **stored} if stored else {}
+    earlier = {"schema": 1, "edge_columns": False, "revised": False, **stored} if stored else {}
     return ReadOptions(**{**earlier, **given})
 
 
@@ -125,6 +125,8 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
     if stored.get("plugin_files") and not args.plugin:
         files = ", ".join(stored["plugin_files"])
         display.notices("note", [f"{args.config} was made with --plugin {files}: pass that again"])
+    for key, value in stored.get("sets_asked", {}).items():
+        setattr(args, key, getattr(args, key, None) or (None if tuning else value))
     registry = make_registry(args.plugin)
     source, target = _graphs(args, stored)
     known = getattr(args, "known", None) or stored.get("known_files", [])
@@ -144,20 +146,17 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         return config
 
     head = head_for(head, label_type)
-    if registry.get("method", args.method or Config().method).only_numbers:
-        head = head_for(head, "number")
-    config = configured(head)
     resolve_device(args.device)
     options = read_options(args, stored.get("read_options"))
     options = options_for(
         registry.get("head", head), options, label_type or ("class" if stored else None)
     )
+    possible(head, options, configured)
     task = load_any_task(
         source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
     )
     task.notes[:0] = notes
-    if task.options.numeric:
-        config = configured(head_for(head, "number"))
+    config = configured(head_for(head, "number") if task.options.numeric else head)
     if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
         config = with_shares(config, shares, task)
     display.notices("note", task.notes)

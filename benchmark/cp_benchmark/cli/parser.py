@@ -8,7 +8,7 @@ from cp_plugins import __version__
 from cp_plugins.errors import printable, without_passwords
 
 COLUMN_ROLES = ("id", "label", "source", "target", "weight", "graph")
-_GRAPH = "a dataset's name, or the path of a folder, edge list, .mat, .npz, .graphml, .gexf or .zip"
+_GRAPH = "a dataset's name, or the path of a folder, edge list, graph file, workbook or database"
 
 
 class _Parser(ArgumentParser):
@@ -65,6 +65,7 @@ def _add_reading(parser: ArgumentParser) -> None:
     group.add_argument(
         "--as-of", metavar="DATE", help="for several tables: see no row from then on"
     )
+    group.add_argument("--encoding", metavar="NAME", help="of text files; default: the likeliest")
     group.add_argument("--drop-unknown", action="store_true", help="drop edges to unknown nodes")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
 

@@ -17,6 +17,7 @@ def apply(args: Namespace) -> Applied:
 
 
 def main(args: Namespace) -> dict[str, Any]:
+    outputs.check_format(args.out)
     outputs.check_writable([args.out], args.overwrite)
     per_class = getattr(args, "per_class", False)
     prediction = apply(args).prediction(args.coverage, args.calibrate, per_class)

@@ -29,6 +29,8 @@ def train(args: Namespace) -> tuple[Task, runner.Outcome]:
             checkpoint=args.out.resolve() if args.out else None,
         )
     outcome.result["known_files"] = chosen.known_files
+    sets = {key: getattr(args, key, None) for key in ("coverage", "calibrate", "per_class")}
+    outcome.result["sets_asked"] = {key: value for key, value in sets.items() if value}
     return chosen.task, outcome
 
 
@@ -52,7 +54,7 @@ def main(args: Namespace) -> dict[str, Any]:
 
 def under_torchrun(args: Namespace) -> dict[str, Any] | None:
     """Every process trains, and the first alone reports and writes."""
-    with processes.joined():
+    with processes.joined(args.device):
         if processes.rank() == 0:
             return import_module(f"{__package__}.{args.command}").main(args)
         with redirect_stderr(io.StringIO()):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.dataset import Dataset, table_of
+from cp_benchmark.data.readers.classes import TRUTH
 from cp_benchmark.data.readers.matrices import FIRST_LABEL_KEPT
 from cp_plugins.errors import InputError
 from cp_plugins.findings import without_code
@@ -80,6 +81,8 @@ class Arrangement:
             return None
         classes = [normalize("NFC", name) for name in classes]
         own = [normalize("NFC", name) for name in rows.classes]
+        spelt = {name.lower(): name for name in classes if name.lower() in TRUTH}
+        own = [name if name in classes else spelt.get(name, name) for name in own]
         if not {*own} & {*classes} and {*(rows.numbered_as or ())} & {*classes}:
             own = rows.numbered_as or own
         names = [*classes, *(name for name in own if name not in classes)]

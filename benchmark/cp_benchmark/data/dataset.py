@@ -74,6 +74,8 @@ class Dataset:
     """Then, ``TABLE.COLUMN``."""
     kind: str | None = None
     """Or the kind of node, if the tables were made from a column for that."""
+    asked_pairs: np.ndarray | None = None
+    """For missing links, the pairs to score, if the user named any."""
     raw_labels: np.ndarray | None = None
     """An array's labels as numbers, until it is settled whether they are classes."""
 

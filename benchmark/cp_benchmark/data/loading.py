@@ -1,6 +1,7 @@
 """The task that a user's arguments stand for, whatever the shape of the data."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cp_benchmark.data.one_graph import load_split_task
-from cp_benchmark.data.readers import ReadOptions, folder
+from cp_benchmark.data.readers import ReadOptions, folder, workbooks
 from cp_benchmark.data.schema import fields_of, is_sentence
 from cp_benchmark.data.task import Task, load_task
 from cp_plugins.errors import ConfigError, InputError
@@ -58,6 +59,9 @@ def _lone_edge_table(graph: Any) -> Any:
     path = Path(graph).expanduser()
     if path.is_dir():
         return None if folder.find(path, "nodes") else folder.find(path, "edges")
+    if workbooks.is_workbook(path):
+        nodes, edges = folder.sheets_of(path)
+        return None if nodes else edges
     return path if path.is_file() and path.suffix.lower() in folder.TABLES else None
 
 
@@ -68,3 +72,16 @@ def suited_head(source: Any, known: Any, notes: list[str]) -> str:
         return DEFAULT_HEAD
     notes.append("there is no table of nodes, so the edges are labelled, as with --head edge")
     return "edge"
+
+
+def possible(head: str, options: ReadOptions, check: Callable[[str], object]) -> None:
+    """Before the labels are read: ``check`` must pass the head, or the one that it may become."""
+    try:
+        check(head)
+    except ConfigError as error:
+        if options.label_type != "auto":
+            raise
+        try:
+            check(head_for(head, "number"))
+        except ConfigError:
+            raise error from None

@@ -69,7 +69,7 @@ def _fit_column(a: Cells, b: Cells, options: ReadOptions) -> Field | None:
     for name, kind in (*a.dataset.kinds.items(), *KINDS.items()):
         if (declared and not kind.categorical) or not kind.recognises(a, b):
             continue
-        if name == "characters" and not options.characters:
+        if name == "characters" and not options.revised:
             continue
         if (field := kind.fit(a, b)) is not None:
             if name not in KINDS:
@@ -250,6 +250,13 @@ def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
     graph.row_ids = dataset.rows.ids
     graph.numbered = dataset.is_numbered
     return graph
+
+
+def whole_for_links(dataset: Dataset, schema: Schema) -> tuple[Graph, np.ndarray]:
+    """With none of its edges hidden, and any pairs that were asked about; and its nodes' ids."""
+    graph = encode(dataset, schema, [])
+    asked = dataset.asked_pairs
+    return graph if asked is None else graph.with_items(pairs=asked), dataset.node_ids
 
 
 def item_schema(source: Dataset, target: Dataset, notes: list[str], options: ReadOptions) -> Schema:

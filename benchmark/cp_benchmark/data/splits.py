@@ -12,7 +12,7 @@ from cp_benchmark.data.dataset import Dataset, Values, table_of
 from cp_benchmark.data.edge_columns import TIME_NAME
 from cp_benchmark.data.readers.cells import folded
 from cp_benchmark.data.readers.options import Condition
-from cp_benchmark.data.readers.table import tidy
+from cp_benchmark.data.readers.table import tidy, untyped
 from cp_plugins.errors import InputError, listed, unknown
 from cp_plugins.graph.surroundings import surroundings
 
@@ -43,7 +43,7 @@ def column(dataset: Dataset, name: str, flag: str) -> Cells:
     """One of the classified rows' columns, their ids, or their ``degree``."""
     rows = dataset.rows
     own = rows.columns or {}
-    name = tidy(name)
+    name = next((key for key in own if untyped(key) == tidy(name)), tidy(name))
     if name in own:
         return Cells(rows, name, [])
     if (values := _built_in(dataset, name)) is None:

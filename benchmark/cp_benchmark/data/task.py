@@ -27,7 +27,14 @@ from cp_benchmark.data.known import (
 )
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.folder import TABLES
-from cp_benchmark.data.schema import Schema, encode, fit_schema, is_derived, item_schema
+from cp_benchmark.data.schema import (
+    Schema,
+    encode,
+    fit_schema,
+    is_derived,
+    item_schema,
+    whole_for_links,
+)
 from cp_benchmark.data.tables import planning
 from cp_benchmark.data.target import Target
 from cp_plugins.errors import ConfigError, InputError, listed
@@ -193,7 +200,11 @@ def several_sources(source: Any, items: str) -> list[Any]:
     files = (isinstance(p, str | Path) and Path(p).suffix.lower() in TABLES for p in source)
     if any(isinstance(part, pd.DataFrame) for part in source) or all(files):
         return [source]
-    one_set = ARRANGEMENTS[items].of_sets and type(source[0]).__name__ == "Data"
+    one_set = (
+        ARRANGEMENTS[items].of_sets
+        and hasattr(source[0], "edge_index")
+        and not hasattr(source[0], "to_data_list")
+    )
     return [source] if one_set else list(source)
 
 
@@ -340,7 +351,7 @@ def make_task(
         target=encoded,
         target_ids=ids,
         keys=target.keys,
-        whole=(encode(whole, schema, []), whole.node_ids) if arrangement.hides_edges else None,
+        whole=whole_for_links(whole, schema) if arrangement.hides_edges else None,
         classes=classes,
         truth=truth,
         truth_sets=arrangement.every_label(target, classes),
@@ -365,7 +376,7 @@ def _table_plan(sources: list[Dataset], target: Dataset, options: ReadOptions) -
 def _earlier(options: ReadOptions, schema: Schema) -> ReadOptions:
     newer = "edges" in schema or _has_characters(schema)
     return replace(
-        options, edge_columns=False, characters=False, schema=options.schema if newer else 1
+        options, edge_columns=False, revised=False, schema=options.schema if newer else 1
     )
 
 

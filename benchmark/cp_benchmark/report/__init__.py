@@ -19,7 +19,8 @@ def sections_of(folder: Path) -> list[Section]:
     from cp_benchmark.report.suite import suite_sections
 
     folders.finish(folder)
-    found = run_sections(folder) if (folder / "result.json").is_file() else []
+    with storage.whole(f"{folder / 'result.json'} or {folder / 'details.json'}"):
+        found = run_sections(folder) if (folder / "result.json").is_file() else []
     found += suite_sections(Store(folder))
     if not found:
         raise InputError(f"{folder} holds no results: expected the --out of run, tune or bench")

@@ -25,6 +25,7 @@ from cp_benchmark.data.schema import (
     is_derived,
     is_numeric,
     is_sentence,
+    whole_for_links,
 )
 from cp_benchmark.data.tables import planning
 from cp_benchmark.data.target import Target
@@ -117,13 +118,18 @@ class Applied(AppliedMembers):
     def reading(
         cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
     ) -> "Applied":
-        """Options that are not ``given`` are those of training, apart from the decimal mark.
+        """Options that are not ``given`` are those of training, apart from decimals and encoding.
 
         With ``measure``, the schema is frozen on this graph instead of the target.
         """
         schema = metadata.schema_of(model)
-        stored: dict[str, Any] = {**model.metadata_.get("read_options", {}), "decimal": None}
-        stored |= {f.name: value for f in fields(given) if (value := getattr(given, f.name))}
+        stored: dict[str, Any] = {"revised": False, **model.metadata_.get("read_options", {})}
+        stored |= {"decimal": None, "encoding": None}
+        stored |= {
+            f.name: value
+            for f in fields(given)
+            if (value := getattr(given, f.name)) and value != f.default
+        }
         stored |= {} if given.split is None else {"split": given.split}
         stored["items"] = model.recipe().head.items
         stored["label_type"] = "number" if model.recipe().head.numeric else "class"
@@ -238,7 +244,7 @@ class Applied(AppliedMembers):
             calibration=drawn,
             drift=drift.check(checked, schema),
             notes=self.notes + ([] if len(known_rows) else hint),
-            whole=(encode(self.whole, schema, []), self.whole.node_ids) if self.whole else None,
+            whole=whole_for_links(self.whole, schema) if self.whole else None,
             positive=self.options.positive,
             budget=self.options.budget,
         )

@@ -1,17 +1,13 @@
 """Replaces the files of a result together, so that a kill leaves the old ones or the new.
 
-The new files are written aside. Where the system can, the folder is then exchanged for a twin that
-has them, in one step. Elsewhere they are moved in one by one, and whoever opens the folder next
-completes an interrupted move.
+The new files are written aside, and synced. One rename then marks them ready, and they are moved
+in. Whoever opens the folder next completes an interrupted move. The folder itself stays the same.
 """
 
-import ctypes
 import os
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,8 +15,6 @@ from filelock import FileLock, Timeout
 from cp_plugins.errors import InputError
 
 _LOCK, _ASIDE, _READY, _GONE = ".cpgda.lock", ".cpgda-aside", ".cpgda-ready", ".cpgda-gone"
-_MOST_LINKS = 300
-_CURRENT_FOLDER, _EXCHANGE = -100, 2  # renameat2's constants
 
 
 def finish(folder: Path) -> None:
@@ -57,36 +51,11 @@ def claimed(folder: Path) -> Iterator[None]:
                 path.rmdir()
 
 
-def _exchanged(folder: Path, aside: Path, stale: list[Path]) -> bool:
-    """The twin has hard links to the folder's other files, so they stay the very same."""
-    folder = folder.resolve()
-    crowded = any(islice(folder.rglob("*"), _MOST_LINKS, None))
-    if sys.platform != "linux" or crowded or Path.cwd().is_relative_to(folder):
-        return False
-    twin = folder.with_name(f".{folder.name}{_ASIDE}")
-    try:
-        shutil.rmtree(twin, ignore_errors=True)
-        shutil.copytree(folder, twin, True, shutil.ignore_patterns(_ASIDE), os.link)
-        new = [path.relative_to(aside) for path in aside.rglob("*") if path.is_file()]
-        if any((twin / part).is_symlink() for name in new + stale for part in name.parents):
-            return False
-        for name in new + stale:
-            (twin / name).unlink(missing_ok=True)
-        shutil.copytree(aside, twin, copy_function=os.link, dirs_exist_ok=True)
-        shutil.copymode(folder, twin)
-        both = _CURRENT_FOLDER, bytes(twin), _CURRENT_FOLDER, bytes(folder)
-        return ctypes.CDLL(None).renameat2(*both, _EXCHANGE) == 0
-    except (OSError, AttributeError):
-        return False
-    finally:
-        shutil.rmtree(twin, ignore_errors=True)
-
-
 @contextmanager
-def replacing(folder: Path, stale: Iterable[Path] = (), shared: bool = False) -> Iterator[Path]:
+def replacing(folder: Path, stale: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield where to write. If the block ends well, that replaces its namesakes and ``stale``.
 
-    The caller keeps other writers out. A ``shared`` folder has files that others hold open.
+    The caller keeps other writers out.
     """
     finish(folder)
     aside, names = folder / _ASIDE, [path.relative_to(folder) for path in stale]
@@ -94,12 +63,10 @@ def replacing(folder: Path, stale: Iterable[Path] = (), shared: bool = False) ->
     aside.mkdir(parents=True)
     try:
         yield aside
-        names = [name for name in names if not (aside / name).exists()]
-        if shared or not _exchanged(folder, aside, names):
-            for name in names:
-                (aside / name).parent.mkdir(parents=True, exist_ok=True)
-                (aside / f"{name}{_GONE}").touch()
-            os.replace(aside, folder / _READY)
-            finish(folder)
+        for name in (name for name in names if not (aside / name).exists()):
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            (aside / f"{name}{_GONE}").touch()
+        os.replace(aside, folder / _READY)
+        finish(folder)
     finally:
         shutil.rmtree(aside, ignore_errors=True)

@@ -42,14 +42,25 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
+def _delimiter(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".txt", ""):
+        raise InputError(f"cannot write {path}: its name must end in .csv, .tsv or .parquet")
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     # Text with ; or a tab is quoted, or a spreadsheet that splits there could find a formula.
     with (
         storage.atomic(path) as partial,
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        plain = csv.writer(file, lineterminator="\n")
-        quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        plain = csv.writer(file, delimiter=_delimiter(path), lineterminator="\n")
+        quoted = csv.writer(
+            file, delimiter=_delimiter(path), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
+        )
 
         def write(row: Sequence[object]) -> None:
             risky = any(isinstance(c, str) and (";" in c or "\t" in c or "\r" in c) for c in row)
@@ -95,15 +106,17 @@ def report_files(out: Path) -> list[Path]:
 def reserved(folder: Path, names: Iterable[str | Path], overwrite: bool) -> Iterator[None]:
     """The folder, for one run from its start to its end."""
     paths = [folder / name for name in names]
+    if folder / "report" in {path.parent for path in paths}:  # a report writes more than its page
+        paths += [p for part in ("tables", "plots") for p in (folder / "report" / part).glob("*.*")]
     check_writable(paths, overwrite=True)
     with folders.claimed(folder):
         check_writable(paths, overwrite)
         yield
 
 
-def renewed(folder: Path, shared: bool = False) -> AbstractContextManager[Path]:
+def renewed(folder: Path) -> AbstractContextManager[Path]:
     """Where to write a result that replaces this folder's, and with it any report on that."""
-    return folders.replacing(folder, report_files(folder / "report"), shared)
+    return folders.replacing(folder, report_files(folder / "report"))
 
 
 def _guarded(cells: pa.Array) -> pa.Array:
@@ -126,7 +139,12 @@ def _write_with_arrow(path: Path, columns: dict[str, Any], parquet: bool) -> Non
         cells = [pa.array(column[start : start + _ROWS]) for column in columns.values()]
         return pa.table(cells if parquet else list(map(_guarded, cells)), names)
 
-    make = pyarrow.parquet.ParquetWriter if parquet else pyarrow.csv.CSVWriter
+    def make(file: Any, schema: pa.Schema) -> Any:
+        if parquet:
+            return pyarrow.parquet.ParquetWriter(file, schema)
+        options = pyarrow.csv.WriteOptions(delimiter=_delimiter(path))
+        return pyarrow.csv.CSVWriter(file, schema, write_options=options)
+
     with (
         storage.atomic(path) as partial,
         partial.open("wb") as file,
@@ -137,7 +155,7 @@ def _write_with_arrow(path: Path, columns: dict[str, Any], parquet: bool) -> Non
 
 
 def write_columns(path: Path, columns: dict[str, Any]) -> None:
-    """As CSV or, by the suffix, Parquet."""
+    """As CSV or, by the suffix, TSV or Parquet."""
     if (parquet := path.suffix.lower() == ".parquet") or is_large(len(columns["label"])):
         _write_with_arrow(path, columns, parquet)
         return

@@ -178,6 +178,7 @@ class Prediction:
         model = self.model
         return {
             "nodes": self.target.domain.graph.num_nodes,
+            **({} if self.target.whole else {"rows": len(self.probabilities)}),
             "items": model.head_.noun,
             **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
             "oracle": model.oracle_,

@@ -199,6 +199,8 @@ def _training_notes(model: GraphAdapter) -> list[str]:
     if (rule := model.history_.rule) and not model.parents_:
         asked = model.config_.select
         notes.append(f"the rule {rule} chose the epoch, since {asked} cannot in this run")
+    if resumed := model.history_.resumed:
+        notes.append(f"training resumed from a checkpoint, after epoch {resumed}")
     if (sampling := model.history_.sampling) != "full":
         notes.append(f"trained in batches, on {sampling}; --set sampling=full takes whole graphs")
     return notes

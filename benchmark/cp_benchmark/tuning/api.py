@@ -210,7 +210,7 @@ def tune(
         # Workers on one machine may share the folder, so they wait for each other.
         with ledger.database.lock(), folders.claimed(out):
             _check_folder(out, overwrite, ledger)
-            with outputs.renewed(out, shared=True) as aside:
+            with outputs.renewed(out) as aside:
                 write_json(aside / "config.json", replay)
                 summary.write_summary(aside, ledger, scores)
                 outputs.write_files(aside, task, outcome)

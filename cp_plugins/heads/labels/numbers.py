@@ -56,6 +56,8 @@ def _logarithm(values: np.ndarray) -> list[float] | None:
     sizes = np.abs(values[values != origin] - origin)
     if np.quantile(sizes, 0.99) < _HEAVY * np.median(sizes):
         return None
+    if values.min() > 0:  # then it is a logarithm throughout
+        return [origin, float(values.min()) / _HEAVY]
     return [origin, float(np.quantile(sizes, 0.05 if values.min() >= 0 else 0.5))]
 
 

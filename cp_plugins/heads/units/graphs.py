@@ -81,8 +81,7 @@ class Graphs(Tabled):
 
     def graph(self, data: Any, role: str) -> Graph:
         """From a list of ``Data``, a PyG dataset or a ``Batch``."""
-        if hasattr(data, "to_data_list"):
-            data = data.to_data_list()
+        data = pyg.as_list(data)
         if not _is_one(data):
             return _joined(list(data), role)
         graph = Graph.of(data, role)
@@ -91,6 +90,7 @@ class Graphs(Tabled):
         return graph
 
     def parse(self, data: Any, role: str) -> tuple[Graph, np.ndarray, np.ndarray]:
+        data = pyg.as_list(data)
         graph = self.graph(data, role)
         if not _is_one(data):
             cells: list[Any] = [getattr(one, "y", None) for one in data]
@@ -102,7 +102,9 @@ class Graphs(Tabled):
     def several(self, source: Any) -> list[Any]:
         """A list of single graphs is one source."""
         listed = isinstance(source, list | tuple) and len(source) > 0
-        sets = listed and (not _is_one(source[0]) or isinstance(source[0], LabelledGraph))
+        sets = listed and (
+            not _is_one(pyg.as_list(source[0])) or isinstance(source[0], LabelledGraph)
+        )
         return list(source) if sets else [source]
 
     def table(self, graph: Graph) -> Any:

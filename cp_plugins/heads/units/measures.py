@@ -16,6 +16,7 @@ from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmet
 _COLUMNS = 128  # features that a table shows one by one
 _FILLED = 0.05  # of the nodes; a rarer feature is a word
 _ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
+_LOPSIDED = 100  # times as many entries in one row as in the other
 _SKETCH = 256  # random directions, which keep a cosine to within about 0.06
 ADAMIC_ADAR, COSINE = 0, 1
 """Columns of ``likeness``."""
@@ -28,8 +29,37 @@ def fullest_columns(graph: Graph) -> list[int]:
     return sorted(best[(filled[best] > _FILLED) | (graph.num_features <= _COLUMNS)].tolist())
 
 
+def _looked_up(short: sp.csr_array, long: sp.csr_array, pairs: np.ndarray) -> np.ndarray:
+    """``dots`` in a time that goes by the first matrix's rows alone."""
+    long = long.sorted_indices().tocoo()
+    keys = np.append(long.row.astype(np.int64) * long.shape[1] + long.col, np.iinfo(np.int64).max)
+    cost = np.cumsum(np.diff(short.indptr)[pairs[0]]) // _ENTRIES
+    found = []
+    for u, v in np.split(pairs, np.flatnonzero(np.diff(cost)) + 1, axis=1):
+        own = short[u].tocoo()
+        wanted = v[own.row].astype(np.int64) * long.shape[1] + own.col
+        places = np.searchsorted(keys, wanted)
+        products = own.data * np.append(long.data, 0)[places] * (keys[places] == wanted)
+        found.append(np.bincount(own.row, products, len(u)))
+    return np.concatenate(found)
+
+
 def dots(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
     """The product of row u of one matrix and row v of another, for each pair (u, v)."""
+    if not (sp.issparse(first) and sp.issparse(second)):
+        return _multiplied(first, second, pairs)
+    own, other = np.diff(first.indptr)[pairs[0]], np.diff(second.indptr)[pairs[1]]
+    at_first, at_second = own > _LOPSIDED * (other + 1), other > _LOPSIDED * (own + 1)
+    even = ~at_first & ~at_second
+    found = np.zeros(len(own), np.result_type(first.dtype, second.dtype))
+    found[even] = _multiplied(first, second, pairs[:, even])
+    if not even.all():  # or a hub's whole row would be gone through for each of its edges
+        found[at_second] = _looked_up(first, second, pairs[:, at_second])
+        found[at_first] = _looked_up(second, first, pairs[::-1, at_first])
+    return found
+
+
+def _multiplied(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
     sizes = [
         np.diff(m.indptr) if sp.issparse(m) else np.full(len(m), m.shape[1])
         for m in (first, second)

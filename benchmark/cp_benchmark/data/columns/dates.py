@@ -1,5 +1,6 @@
 """Dates and times, as a point in time and as places in the year, the week and the day."""
 
+import zoneinfo
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,18 @@ from cp_benchmark.data.columns.numbers import (
     scaled,
     usual_range,
 )
-from cp_benchmark.data.readers.cells import DATE
+from cp_benchmark.data.readers.cells import DATE, DATE_NAME, SERIAL, ZONE
 
 _DAY_AND_MONTH = r"^(\d\d?)([./-]) ?(\d\d?)[./-]"
 _NEVER = r"^(?:\d\d?[./-]\d\d?[./-])?(?:9999|000[01])\b"  # years that databases write for no date
+_SHORT_YEAR = r"^(\d\d?[./]\d\d?[./]|\d\d?[ -][A-Za-z]{3,}\.?[ -])(\d\d)\b"
+_LATEST_START = 2035  # of two-digit years; a column that would begin later is a century older
+_EXCEL_1970 = 25_569
+_ZONE = rf"(:\d\d[\d.]*(?: ?[APap][Mm])?(?: ?[+-][\d:]+|Z)?) ?\[?({ZONE})\]?$"
+_HOURS = {
+    **{"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "WEST": 1, "BST": 1, "MSK": 3, "JST": 9, "KST": 9},
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+}
 _CYCLES = {"time of year": 365.2425, "day of the week": 7.0, "time of day": 1.0}
 _CYCLE_SIZE = 0.5  # most dates matter as a point in time, and their cycles are noise
 
@@ -31,7 +40,39 @@ def _order(cells: Cells) -> str | None:
     return cells.dataset.date_order or ("dmy" if (parts[1] == ".").any() else None)
 
 
-def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
+def _in_zone(texts: pd.Series, zone: str, day_first: bool) -> pd.Series:
+    """Days since 1970. A zone whose name is not known counts as UTC."""
+    typed = texts.str.replace(r"(?<=\d\.) (?=\d+\.|\d{4})|[日일]", "", regex=True)
+    typed = typed.str.replace(r"[年月년월] ?", "-", regex=True)
+    times = pd.to_datetime(typed, errors="coerce", dayfirst=day_first, utc=True, format="mixed")
+    local = times.dt.tz_localize(None)
+    if "/" in zone and zone in zoneinfo.available_timezones():
+        there = local.dt.tz_localize(zone, np.ones(len(local), bool), "shift_forward")
+        local = there.dt.tz_convert("UTC").dt.tz_localize(None)
+    days = local.to_numpy("datetime64[us]") - np.datetime64(0, "us")
+    return pd.Series(days / np.timedelta64(1, "D") - _HOURS.get(zone, 0) / 24, texts.index)
+
+
+def _years(cells: Cells) -> tuple[pd.Series, pd.Series]:
+    """Those that are written with two digits, and with four."""
+    short = cells.texts.str.extract(_SHORT_YEAR)[1].dropna().astype(int)
+    return short, cells.texts.str.extract(r"\b([12]\d{3})\b")[0].dropna().astype(int)
+
+
+def _first_year(*sides: Cells) -> int | None:
+    """The start of the hundred years in which two-digit ones lie: around any written in full, and
+    otherwise so that they lie together, and do not begin in the future."""
+    short, whole = (np.unique(np.concatenate(own)) for own in zip(*map(_years, sides), strict=True))
+    if len(whole):
+        return int(np.clip((whole[0] + whole[-1]) // 2 - 50, whole[-1] - 99, None))
+    if not len(short):
+        return None
+    gaps = np.diff(short, prepend=short[-1] - 100)
+    first = _LATEST_START - (_LATEST_START - short[gaps.argmax()]) % 100
+    return int(first - gaps.max() // 2)
+
+
+def _days(cells: Cells, usual_order: str | None, first_year: int | None = None) -> np.ndarray:
     """Days since 1970, for each node."""
     texts, order = cells.texts[~cells.texts.str.contains(_NEVER)], _order(cells) or usual_order
     parts = texts.str.extract(_DAY_AND_MONTH)
@@ -42,36 +83,53 @@ def _days(cells: Cells, usual_order: str | None) -> np.ndarray:
     ):
         cause = "may have the day or the month first. Say which with --dates dmy or --dates mdy"
         raise cells.error(unclear.idxmax(), cause)
-    days = pd.Series(np.nan, texts.index)
-    for rows, day_first in ((numeric, order == "dmy"), (~numeric, False)):
-        typed = texts[rows].str.replace(r"(?<=\d\.) (?=\d+\.|\d{4})", "", regex=True)
-        times = pd.to_datetime(typed, errors="coerce", dayfirst=day_first, utc=True, format="mixed")
-        days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    if (bad := days.isna() | (month > 12) | ~texts.str.fullmatch(DATE)).any():
+    serial = texts.str.fullmatch(SERIAL)
+    valid = serial | texts.str.fullmatch(DATE)
+    if first_year is not None:
+        texts = texts.str.replace(
+            _SHORT_YEAR,
+            lambda m: f"{m[1]}{first_year + (int(m[2]) - first_year) % 100}",
+            regex=True,
+        )
+    zones = texts.str.extract(_ZONE)[1].fillna("")
+    zones = zones.where(
+        ~texts.str.contains(r":\d\d[\d.]* ?(?:Z|[+-]\d\d)"), ""
+    )  # an offset decides
+    texts = texts.str.replace(_ZONE, r"\1", regex=True)
+    days = pd.to_numeric(texts.where(serial)) - _EXCEL_1970
+    for (zone, day_first), own in texts[~serial].groupby([zones, numeric & (order == "dmy")]):
+        days[own.index] = _in_zone(own, zone, bool(day_first))
+    if (bad := days.isna() | (month > 12) | ~valid).any():
         raise cells.error(bad.idxmax(), "is not a date as the others are. Correct it")
-    return cells.spread(days.reindex(cells.texts.index).to_numpy())
+    return cells.spread(days.reindex(cells.texts.index).to_numpy(float))
 
 
 def days_in(cells: Cells) -> np.ndarray | None:
     """Days since 1970 for each row, if the column holds dates."""
-    return _days(cells, None) if Dates().recognises(cells, cells) else None
+    return _days(cells, None, _first_year(cells)) if Dates().recognises(cells, cells) else None
 
 
 def _field_days(field: Field, cells: Cells) -> np.ndarray:
-    return _days(cells, field.get("frozen", {}).get("order", field["order"]))
+    return _days(
+        cells, field.get("frozen", {}).get("order", field["order"]), field.get("first_year")
+    )
 
 
 class Dates(Column):
     name = "date"
 
     def recognises(self, source: Cells, target: Cells) -> bool:
-        return not source.numeric and source.share(source.texts.str.fullmatch(DATE)) >= 0.5
+        forms = f"{DATE}|{SERIAL}" if DATE_NAME.fullmatch(source.name) else DATE
+        return not source.numeric and source.share(source.texts.str.fullmatch(forms)) >= 0.5
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         if not self.recognises(source, target):
             return None
         order = _order(source) or _order(target)
-        a, b = _days(source, order), _days(target, order)
+        first_year = _first_year(source, target)
+        for cells in (cells for cells in (source, target) if first_year and len(_years(cells)[0])):
+            cells.note(f"two-digit years in {cells.name!r} are taken to be from {first_year} on")
+        a, b = _days(source, order, first_year), _days(target, order, first_year)
         known = filled(a)
         cycles = [
             name
@@ -85,7 +143,8 @@ class Dates(Column):
                 "counted back from its own latest"
             )
             a, b = a - range_of(a)["high"], b - range_of(b)["high"]
-        return fit_scale(a, b) | {"order": order, "cycles": cycles, "relative": relative}
+        reading = {"order": order, "first_year": first_year}
+        return fit_scale(a, b) | reading | {"cycles": cycles, "relative": relative}
 
     def measure(self, field: Field, cells: Cells) -> dict[str, Any]:
         """The order of day and month too, which a part of the graph may not show."""

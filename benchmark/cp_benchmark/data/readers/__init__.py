@@ -1,20 +1,40 @@
 """Reads a graph by name or from any supported path. Nothing here unpickles a file."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cp_benchmark.data import named
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.readers import folder, matrices, objects, published, tu
+from cp_benchmark.data.readers import (
+    folder,
+    graph_files,
+    matrices,
+    objects,
+    published,
+    tu,
+    workbooks,
+)
 from cp_benchmark.data.readers.classes import settled
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.quantities import as_asked
-from cp_plugins.errors import InputError, unknown
+from cp_plugins.errors import InputError, InputWarning, unknown
 from cp_plugins.registry import Registry, make_registry
 
 __all__ = ["ReadOptions", "load"]
+_FOR_TABLES = (
+    "id_column",
+    "label_column",
+    "source_column",
+    "target_column",
+    "weight_column",
+    "categorical",
+    "merge",
+    "decimal",
+    "encoding",
+)
 
 
 def load(
@@ -37,6 +57,8 @@ def load(
         )
     else:
         dataset = _load(graph, options, registry, role)
+        if dataset.quiet or dataset.columns is None:
+            dataset = _late_options(dataset, options)
     if dataset.database is None and (kind := kinds.labelled_kind(dataset, options)):
         dataset = kinds.by_kind(dataset, kind, options)
     if dataset.database is None and (options.as_of or options.layout):
@@ -56,6 +78,26 @@ def load(
     if offered := _plugin_columns(registry):
         own = dataset.items and replace(dataset.items, kinds=offered)
         dataset = replace(dataset, kinds=offered, items=own)
+    return dataset
+
+
+def _late_options(dataset: Dataset, options: ReadOptions) -> Dataset:
+    """A named graph or a matrix is read without them. Those that still can act, and no other is
+    passed over in silence."""
+    ignored = {name for name in dataset.columns or {} if name in options.unread}
+    if ignored:
+        dataset = replace(
+            dataset, columns={k: v for k, v in (dataset.columns or {}).items() if k not in ignored}
+        )
+    idle = [key for key in _FOR_TABLES if getattr(options, key) and not options.features]
+    idle += ["ignore"] * bool(options.unread - ignored and not options.features)
+    if idle:
+        flags = ", ".join(f"--{key.replace('_', '-')}" for key in idle)
+        warnings.warn(
+            f"{flags}: no effect on {dataset.name}, which is not read from tables",
+            InputWarning,
+            stacklevel=3,
+        )
     return dataset
 
 
@@ -90,8 +132,13 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
                 "a TU data set, or one of PyGDA's raw layouts"
             )
         return dataset
-    if path.suffix.lower() in (".graphml", ".gexf"):
-        return objects.read_xml(name, path, options)
+    if path.suffix.lower() in graph_files.KINDS:
+        return graph_files.read_graph_file(name, path, options)
+    if workbooks.is_workbook(path):
+        nodes, edges = folder.sheets_of(path)
+        if edges is None:
+            raise InputError(f"{path} has no sheet named Edges")
+        return folder.read_tables(name, nodes, edges, options)
     if path.suffix.lower() in folder.TABLES and options.items != "graphs":
         return folder.read_tables(name, None, path, options)
     if path.suffix.lower() == ".zip":
@@ -100,7 +147,7 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
     if path.suffix.lower() not in readers:
         raise InputError(
             f"{path} is not a graph: give a folder with nodes.csv and edges.csv, an edge list, "
-            "or a .mat, .npz, .graphml, .gexf or TU .zip file. Pickled formats such as .pt are "
-            "never opened"
+            "or a .mat, .npz, .graphml, .gexf, .gml, .xlsx, SQLite or TU .zip file. Pickled "
+            "formats such as .pt are never opened"
         )
     return readers[path.suffix.lower()](name, path, options.items)

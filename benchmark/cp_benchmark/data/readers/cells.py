@@ -28,14 +28,22 @@ _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 NUMBER_LIKE = (
     rf"(=?\"|['(+−-])?\p{{Sc}}?\s?[+−-]?[.,]?\d[\d.,'’\p{{Zs}}]*{_EXPONENT}\s?[%)\"\p{{Sc}}-]?"
 )
-_TIME = r"(?:[T ,]+\d\d?:\d\d[\d:.]* ?(?:[APap][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d:?\d{0,2})?)?"
+ZONE = r"[A-Z]{1,3}[TK]|UTC|[A-Z][a-z]+/[A-Za-z_/-]+"
+_TIME = r"(?:[T ,]+\d\d?:\d\d[\d:.]* ?(?:[APap][Mm])? ?(?:Z|[+-]\d\d:?\d{0,2})?"
+_TIME += rf"(?: ?\[?(?:{ZONE})\]?)?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"[12]\d{3}"
 DATE = (
-    rf"(?:{_YEAR}[./-]\d\d?[./-]\d\d?|{_YEAR}-(?:0\d|1[0-2])|\d\d?[./-] ?\d\d?[./-] ?{_YEAR}"
+    rf"(?:{_YEAR}[年년] ?\d\d?[月월] ?\d\d?[日일]"
+    rf"|{_YEAR}[./-]\d\d?[./-]\d\d?|{_YEAR}-(?:0\d|1[0-2])|\d\d?[./-] ?\d\d?[./-] ?{_YEAR}"
     rf"|\d\d\.\d\d\.\d\d|\d\d?/\d\d?/\d\d|(?:[A-Z][a-z]+,? )?"
     rf"(?:{_DAY}[ .-]+{_MONTH}[ ,-]+(?:{_YEAR}|\d\d)|{_MONTH} (?:{_DAY},? )?{_YEAR})){_TIME}"
 )
+SERIAL = r"[1-7]\d{4}(?:\.\d+)?"
+"""Excel's days since 1899-12-30, from 1927 on."""
+DATE_NAME = re.compile(r"(.*[_-])?(date|datum|dob|born|joined|created|at|on)|date[_-].*")
+_DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
+_CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
 _SERIES = rf"{_PLAIN}([\s,;|]+{_PLAIN})+"
 NUMBER_LIST = rf"[\[({{]*\s*{_SERIES}\s*[\])}}]*"
 _GAP = r"[\p{Zs}'’]"
@@ -243,6 +251,31 @@ def is_numeric(cells: pa.Array) -> bool:
     return bool(count and 2 * count >= (given(cells) & ~among(cells, MISSING)).sum())
 
 
+def _durations(cells: pa.Array) -> np.ndarray | None:
+    """In seconds, if they are written as pandas and Python write them."""
+    cells = pc.if_else(among(cells, [*MISSING, "nat"]), None, cells)
+    if not matches(cells, _DURATION).any():
+        return None
+    if (matches(cells, f"{_DURATION}|{_CLOCK}") != given(cells)).any():
+        return None
+    return _compact(pd.to_timedelta(cells.to_pandas()).dt.total_seconds().to_numpy())
+
+
+def _is_no_quantity(table: Table, name: str, options: ReadOptions) -> bool:
+    """Whether numbers are codes by their type, or Excel's dates. A model's columns stay its own."""
+    if not options.revised or name in options.features:
+        return False
+    if name in table.categorical:
+        return True
+    cells = table.columns[name]
+    if not DATE_NAME.fullmatch(name) or cells.null_count == len(cells):
+        return False
+    if (matches(as_text(cells), SERIAL) != given(cells)).any():
+        return False
+    table.notes.append(f"{table.path.name}: column {name!r} is read as Excel's dates")
+    return True
+
+
 def read_columns(
     table: Table,
     names: Sequence[str],
@@ -255,7 +288,7 @@ def read_columns(
     doubtful, numeric = [], []
     for name in names:
         cells = table.columns[name]
-        if name in categorical:
+        if name in categorical or _is_no_quantity(table, name, options or ReadOptions()):
             columns[name] = categories(cells)
         elif (values := _plain_numbers(cells)) is not None:
             columns[name] = values
@@ -263,6 +296,8 @@ def read_columns(
         elif true := _truth_words(cells, name, options or ReadOptions()):
             filled = given(cells) & ~among(cells, MISSING)
             columns[name] = np.where(filled, among(cells, true), np.nan).astype(np.float32)
+        elif (values := _durations(cells)) is not None:
+            columns[name] = values
         elif is_numeric(cells) and not _compound(_narrow(cells)):
             table.columns[name] = _ungrouped(_narrow(cells))
             doubtful.append(name)

@@ -13,6 +13,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 
 MAX_CLASSES = 1000
+TRUTH = ("false", "true")
 _MARKERS = (
     *MISSING,
     "-1",
@@ -37,6 +38,8 @@ def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
         return dataset
     notes, none = list(dataset.notes), markers(options)
     names = [normalize("NFC", name) for name in dataset.classes]
+    if {name.lower() for name in names} <= {*TRUTH}:  # as each program spells them
+        names = [name.lower() for name in names]
     classes = [name for name in dict.fromkeys(names) if name.casefold() not in none]
     if len(classes) > MAX_CLASSES:
         raise InputError(

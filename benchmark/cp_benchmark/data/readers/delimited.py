@@ -109,6 +109,9 @@ def mend_quotes(text: str, delimiter: str, first_line: int | None = None) -> str
             raise InputError(f"line {line}: a quote is stray or never closed. Is the file cut off?")
         return found[1]
 
+    if '\\"' in text and not _quotes_are_regular(text, delimiter):  # as Spark escapes them
+        doubled = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", text)
+        text = doubled if _quotes_are_regular(doubled, delimiter) else text
     quoted = rf'(?<![^{border}]) *("(?:[^"]|"")*+("(?![^{border}]))?)'
     return text if _quotes_are_regular(text, delimiter) else re.sub(quoted, mend, text)
 

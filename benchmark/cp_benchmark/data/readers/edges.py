@@ -1,5 +1,6 @@
 """A table of edges: their ends and weights."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cp_benchmark.data.dataset import Values
-from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers import cells, cytoscape
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import (
@@ -59,15 +60,18 @@ def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> 
 
     both = " and ".join(wanted(role, options) for role in _ENDS)
     try:
-        table = read_table(path, is_header, both, frame)
+        table = read_table(path, is_header, both, frame, how=options.for_files)
         return Edges(table, [column_for(r, table, table.columns, options) or "" for r in _ENDS])
     except NoHeaderError as error:
         missing = error
+    with suppress(NoHeaderError):
+        table = read_table(path, cytoscape.has_edges, both, frame, how=options.for_files)
+        return Edges(table, cytoscape.split_names(table))
     try:
-        table = read_table(path, has_default_names, both, frame)
+        table = read_table(path, has_default_names, both, frame, how=options.for_files)
     except NoHeaderError:
         try:
-            table = read_table(path, None, both, frame)
+            table = read_table(path, None, both, frame, how=options.for_files)
         except InputError as error:
             raise NoHeaderError(f"{missing}. Read without a header: {error}") from None
     names = [name for name in table.columns if name][:2]
@@ -166,6 +170,7 @@ def join(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The ends' positions among the nodes, and any weights."""
     table = edges.table
+    options = options.as_spelt(table.columns)
     if edges.no_header and len(table):
         first = [cells.first(end) for end in edges.mentioned]
         if not any(node is not None and cells.has(ids, node) for node in first):
@@ -185,6 +190,7 @@ def join(
         table.keep(np.asarray(known))
         ends = ends[:, known]
     others = [n for n in table.columns if n not in ("", *edges.ends, *options.unread)]
+    others = [name for name in others if not options.for_files.skips(name)]
     if options.items == "edges" and (label := column_for("label", table, others, options)):
         edges.labels = read_label_column(table, label, options)
         others.remove(label)

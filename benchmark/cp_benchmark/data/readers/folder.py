@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cp_benchmark.data.dataset import Dataset, EdgeRows, assemble, table_of
-from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers import cells, workbooks
 from cp_benchmark.data.readers.classes import MAX_CLASSES as MAX_CLASSES
 from cp_benchmark.data.readers.edges import join, mentioned_ids, read_edges, scope
 from cp_benchmark.data.readers.graph_sets import as_set
@@ -20,8 +20,8 @@ from cp_plugins.errors import InputError
 
 Rows: TypeAlias = Path | pd.DataFrame
 # Groups from the most to the least certain. A folder of parts may have no suffix.
-_SUFFIXES = ((".csv", ".tsv", ".parquet"), (".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ""))
-TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+_SUFFIXES = ((".csv", ".tsv", ".parquet"), (".xlsx", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ""))
+TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
 """The suffixes of a file that holds one table."""
 _OTHER_NAMES = {"nodes": ("vertices",), "edges": ("relationships", "links")}
 
@@ -35,6 +35,16 @@ def find(folder: Path, stem: str) -> Path | None:
         if found:
             return found[0]
     return None
+
+
+def sheets_of(path: Path) -> tuple[Path | None, Path | None]:
+    """A workbook's sheets of nodes and of edges. Its only sheet is an edge list."""
+    sheets = workbooks.sheets(path)
+    nodes, edges = (
+        next((s for s in sheets if s.name.strip().lower() in (stem, *_OTHER_NAMES[stem])), None)
+        for stem in ("nodes", "edges")
+    )
+    return (None, sheets[0]) if len(sheets) == 1 and nodes is None else (nodes, edges)
 
 
 def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:

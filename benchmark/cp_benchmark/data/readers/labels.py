@@ -13,7 +13,7 @@ from cp_benchmark.data.readers.folder import Rows
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.quantities import read_quantities
 from cp_benchmark.data.readers.roles import candidates, column_for, node_positions, required, wanted
-from cp_benchmark.data.readers.table import read_table
+from cp_benchmark.data.readers.table import FileOptions, read_table
 
 
 def read_labels(
@@ -28,6 +28,7 @@ def read_labels(
     An edge may also be named by its alias, unless another has that too.
     """
     path, frame = (Path("the labels"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
+    how = FileOptions(options.encoding)
     numeric = options if options.numeric else None
     none, options = (
         markers(options),
@@ -42,6 +43,7 @@ def read_labels(
         lambda names: all(candidates(r, names, options) for r in ("id", "label")),
         both,
         frame,
+        how=how,
     )
     id_name, label_name = (
         column_for(r, table, table.columns, options) or "" for r in ("id", "label")

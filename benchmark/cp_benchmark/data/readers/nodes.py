@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.dataset import WHY_UNLABELLED, Values
-from cp_benchmark.data.readers import cells
+from cp_benchmark.data.readers import cells, cytoscape, workbooks
 from cp_benchmark.data.readers.classes import MAX_CLASSES
 from cp_benchmark.data.readers.label_sets import LabelSets, flag_columns, from_flags, from_lists
 from cp_benchmark.data.readers.options import ReadOptions
@@ -164,15 +164,20 @@ def read_nodes(
 ) -> Nodes:
     """With ``scoped``, an id means something only within its graph."""
 
+    # In a workbook, a row of titles that starts with an empty cell is commoner than an index.
+    may_be_indexed = not options.id_column and not workbooks.is_workbook(path.parent)
+
     def is_header(names: list[str]) -> bool:
         indexed = (
             UNNAMED.fullmatch(names[0]) and len(names) > 1 and all(names[1:]) if names else False
         )
-        return bool(candidates("id", names, options) or (indexed and not options.id_column))
+        return bool(candidates("id", names, options) or (indexed and may_be_indexed))
 
     if frame is not None and _index_has_ids(frame, options, mentioned[0]):
         frame = frame.rename_axis(frame.index.name if options.id_column else "id").reset_index()
-    table = read_table(path, is_header, wanted("id", options), frame)
+    table = read_table(path, is_header, wanted("id", options), frame, how=options.for_files)
+    options = options.as_spelt(table.columns)
+    cytoscape.drop_bookkeeping(table)
     if not len(table):
         raise table.error(None, "there are no nodes below the header")
     id_name = column_for("id", table, table.columns, options) or ""
@@ -186,7 +191,12 @@ def read_nodes(
         table.columns[id_name] = within_graphs(table, graph_name, id_name, "id")
     refuse_stray_rows(table, [id_name], lambda node: any(cells.has(end, node) for end in mentioned))
     ids = cells.keys(required(table, id_name, "id"))
-    ignored = {id_name, graph_name, *options.unread}
+    ignored = {
+        id_name,
+        graph_name,
+        *options.unread,
+        *filter(options.for_files.skips, table.columns),
+    }
     names = [name for name in table.columns if name not in ignored and not name.endswith(":ignore")]
     reserved = {
         *options.features,

@@ -10,23 +10,34 @@ import pandas as pd
 from cp_benchmark.data.dataset import Dataset, named, table_of
 from cp_benchmark.data.readers.folder import read_tables
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.readers.table import NoHeaderError
-from cp_benchmark.data.readers.text import check_size, reading
+from cp_benchmark.data.readers.table import NoHeaderError, tidy
 from cp_plugins.errors import InputError
 from cp_plugins.graph.items import count_items
+from cp_plugins.graph.pyg import as_list
 from cp_plugins.heads.labels.numbers import to_values
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import NUMBER_HEADS
-
-_DRAWING = ("viz", "spells", "shape_type")
 
 
 def is_networkx(graph: Any) -> bool:
     return any(cls.__module__.startswith("networkx.") for cls in type(graph).__mro__)
 
 
-def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
+def _ids(name: str, nodes: pd.DataFrame, own: list[str], options: ReadOptions) -> np.ndarray:
+    """The attribute that ``id_column`` names, which then leaves the table, or else the nodes."""
+    found = [key for key in nodes if tidy(str(key)) in map(tidy, options.id_column)]
+    if not found:
+        if options.id_column and not options.features and "id" not in map(tidy, options.id_column):
+            raise InputError(f"--id-column: {name}'s nodes have no {options.id_column[0]!r}")
+        return np.array(own, object)
+    ids = nodes.pop(found[0])
+    if ids.isna().any() or ids.duplicated().any():
+        raise InputError(f"--id-column: {found[0]!r} is empty or repeated in some nodes of {name}")
+    return np.array([str(value) for value in ids.convert_dtypes()], object)
+
+
+def read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
     """Nodes may be any objects, so they are joined by position and named afterwards."""
     place = {node: number for number, node in enumerate(graph)}
     nodes = pd.DataFrame(
@@ -38,41 +49,24 @@ def _read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
         edges["weight"] = edges["weight"].fillna(1)  # as networkx has it
     edges[["<source>", "<target>"]] = pd.DataFrame(pairs, columns=["u", "v"])
     roles: dict[str, Any] = {f"{role}_column": f"<{role}>" for role in ("id", "source", "target")}
+    ids = _ids(name, nodes, [str(node) for node in graph], options)
     dataset = read_tables(name, nodes.rename_axis("<id>"), edges, replace(options, **roles))
-    dataset.ids = np.array([str(node) for node in graph], object)
+    dataset.ids = ids
     if not graph.is_directed():
         dataset.graph.forget_direction()
-    return dataset
-
-
-def read_xml(name: str, path: Path, options: ReadOptions) -> Dataset:
-    """GraphML or GEXF."""
-    import networkx as nx
-
-    check_size(path, 4 * path.stat().st_size)
-    gexf = path.suffix.lower() == ".gexf"
-    with reading(path, "GEXF" if gexf else "GraphML"):
-        graphs = [nx.read_gexf(path)] if gexf else list(nx.GraphMLReader()(path=str(path)))
-        graph = graphs[0] if graphs else nx.read_graphml(path)  # which allows a bare <graphml>
-        if len(graphs) > 1:
-            raise InputError(f"it holds {len(graphs)} graphs: save each in its own file")
-    drawing = set()
-    for _, attributes in graph.nodes(data=True):
-        attributes.update(graph.graph.get("node_default", {}) | attributes)
-        drawing |= {key for key in _DRAWING if attributes.pop(key, None) is not None}
-    for *_, attributes in graph.edges(data=True):
-        attributes.update(graph.graph.get("edge_default", {}) | attributes)
-        attributes.pop("viz", None)
-    dataset = _read_networkx(name, graph, options)
-    if drawing:
-        dataset.notes.append(f"ignored the nodes' {', '.join(sorted(drawing))}")
     return dataset
 
 
 def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
     """PyG's objects, as the built-in head for these items reads them."""
     if options.items in ("nodes", "pairs") or isinstance(data, Dataset):
-        return Dataset.from_data(name, data)
+        dataset = Dataset.from_data(name, data)
+        if options.items == "pairs" and hasattr(data, "edge_label_index"):
+            dataset.asked_pairs = (
+                make_registry().get("head", "link").build().graph(data, name).pairs
+            )
+        return dataset
+    data = as_list(data) if options.items == "graphs" else data
     kind = {"labels": "multilabel", "edges": "edge", "graphs": "graph"}[options.items]
     head = make_registry().get("head", kind).build()
     dataset = Dataset(name, head.graph(data, name), train_mask=getattr(data, "train_mask", None))
@@ -94,7 +88,7 @@ def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
 
 def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
     if is_networkx(graph):
-        return _read_networkx(name, graph, options)
+        return read_networkx(name, graph, options)
     if isinstance(graph, pd.DataFrame):
         try:
             return read_tables(name, None, graph, options)

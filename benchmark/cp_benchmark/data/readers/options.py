@@ -1,11 +1,11 @@
 """What the user can say about how tables are read."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from cp_benchmark.data.readers.table import tidy
+from cp_benchmark.data.readers.table import FileOptions, tidy, untyped
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry.specs import ITEMS, Param
 
@@ -83,8 +83,11 @@ class ReadOptions:
     """For a database: the date from which no row of it is seen."""
     kind: str | None = None
     """Where the nodes have a column for their kind, the kind that is labelled."""
-    characters: bool = True
-    """Whether short texts get character n-grams. A stored config keeps what it had."""
+    encoding: str | None = None
+    """Of text files, such as ``cp1251``. Otherwise the likeliest common one is chosen."""
+    revised: bool = True
+    """Whether the rules apply that came after release 1b45a7a: character n-grams, durations in
+    seconds, Excel's dates, and a data frame's categories. What is stored keeps what it had."""
 
     def __post_init__(self) -> None:
         for key, field in self.__dataclass_fields__.items():
@@ -97,6 +100,11 @@ class ReadOptions:
         if not isinstance(self.schema, int):  # as the flag --schema has it
             object.__setattr__(self, "layout", self.schema)
             object.__setattr__(self, "schema", type(self).schema)
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise ConfigError(f"unknown encoding {self.encoding!r}: try cp1252") from None
         if self.as_of is not None:
             object.__setattr__(self, "as_of", str(self.as_of))
         if self.label_type not in LABEL_TYPES:
@@ -119,6 +127,20 @@ class ReadOptions:
         """The columns that ``split``, ``time`` and ``group`` name. They are read if ignored too."""
         split = self.split and Condition.parse(self.split).column
         return {tidy(name) for name in (split, self.time, self.group) if name}
+
+    def as_spelt(self, columns: Collection[str]) -> "ReadOptions":
+        """With the names that a header has, where it adds a type, as in ``age:int``."""
+
+        def spelt(names: Sequence[str]) -> list[str]:
+            wanted = {untyped(tidy(name)) for name in names}
+            return [*names, *(name for name in columns if untyped(name) in wanted)]
+
+        return replace(self, ignore=spelt(self.ignore), categorical=spelt(self.categorical))
+
+    @property
+    def for_files(self) -> FileOptions:
+        keys = [*self.id_column, *self.label_column, *self.source_column, *self.target_column]
+        return FileOptions(self.encoding, frozenset(self.unread - {*map(tidy, keys)}), self.revised)
 
     @property
     def unread(self) -> set[str]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.readers.table import Table, tidy
+from cp_benchmark.data.readers.table import Table, tidy, untyped
 from cp_plugins.graph.large import is_large
 
 # Usual names, in groups from the most to the least certain. Underscores and hyphens are ignored.
@@ -24,31 +24,36 @@ _USUAL = {
     "source": (
         ("source", "src", "from", "sourceid", "fromid"),
         ("srcid", "startid", "fromnodeid", "sourcenode", "fromnode", "sourcenodeid", "startnode"),
-        ("u", "node1", "id1", "start"),
+        ("u", "node1", "vertex1", "id1", "start"),
     ),
     "target": (
         ("target", "dst", "dest", "destination", "to", "targetid", "toid"),
         ("dstid", "endid", "tonodeid", "targetnode", "tonode", "targetnodeid", "endnode"),
-        ("v", "node2", "id2", "end"),
+        ("v", "node2", "vertex2", "id2", "end"),
     ),
     "weight": (("weight", "weights", "edgeweight"), ("w",)),
     "graph": (("graph", "graphid"), ("graphindicator", "gid", "batch")),
 }
 DOUBTFUL_LABELS = _USUAL["label"][-1]
 """Names that a feature may have as well."""
+_NEO4J_NAME = re.compile(r"(?<=.):(id|start_id|end_id|label)\b.*")
 _NEO4J_ROLE = re.compile(r".*:(id|start_id|end_id|label)(\(.*\))?(\{.*\})?")
-_NEO4J_TYPE = re.compile(r":(int|long|float|double|boolean|string|short|byte|char)(\[\])?$")
 
 
 def _bare(name: str) -> str:
     """Neo4j's ``personId:ID(Person)`` is ``id``, and ``weight:float`` is ``weight``."""
-    name = role[1] if (role := _NEO4J_ROLE.fullmatch(name)) else _NEO4J_TYPE.sub("", name)
+    name = role[1] if (role := _NEO4J_ROLE.fullmatch(name)) else untyped(name)
     return name.replace("_", "").replace("-", "").removeprefix("~")
 
 
 def candidates(role: str, names: Collection[str], options: ReadOptions) -> list[str]:
     if chosen := getattr(options, f"{role}_column"):
-        return [name for name in names if {name, _NEO4J_TYPE.sub("", name)} & {*map(tidy, chosen)}]
+        wanted_names = {own for name in chosen for own in (tidy(name), untyped(tidy(name)))}
+        return [
+            name
+            for name in names
+            if {name, untyped(name), _NEO4J_NAME.sub("", name)} & wanted_names
+        ]
     for group in _USUAL[role]:
         if found := [name for name in names if _bare(name) in group]:
             return found

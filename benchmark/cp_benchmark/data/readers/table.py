@@ -11,15 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cp_benchmark.data.readers import delimited, typed
+from cp_benchmark.data.readers import delimited, typed, workbooks
 from cp_benchmark.data.readers.text import parts, read_text
 from cp_plugins.errors import InputError
 
 MAX_COLUMNS = 50_000
 _TITLE_ROWS = 30
+_SAMPLE = 1000
 _DELIMITERS = ",;\t|"
 UNNAMED = re.compile(r"|unnamed:_\d+(\.\d+)?|__index_level_\d+__")
 
+_TYPE = re.compile(r":(int|long|float|double|boolean|string|short|byte|char|date|datetime)(\[\])?$")
 _COMMENT = re.compile(r"^[#%]+\s*")
 
 IsHeader = Callable[[list[str]], bool]
@@ -34,6 +36,27 @@ def tidy(name: str) -> str:
     return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+def untyped(name: str) -> str:
+    """Neo4j's ``weight:float`` is ``weight``."""
+    return _TYPE.sub("", name)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    encoding: str | None = None
+    unread: frozenset[str] = frozenset()
+    """The columns that are ignored, and so cannot be wrong."""
+    revised: bool = True
+
+    def skips(self, name: str) -> bool:
+        """Also a part of such a column, as Parquet's records have."""
+        name = tidy(name)
+        return bool({name, untyped(name), name.partition(".")[0]} & self.unread)
+
+
+_USUAL = FileOptions()
+
+
 @dataclass
 class Table:
     path: Path
@@ -44,6 +67,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     kept: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """For each row, its line in the file or, in Parquet, its number."""
+    categorical: set[str] = field(default_factory=set)
+    """The columns whose type says that they are categories, although they hold numbers."""
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -107,20 +132,24 @@ def _numbered(text: str) -> tuple[str, tuple[str, int, list[str]]]:
     return text, (delimiter, above.count("\n"), [str(k + 1) for k in range(width)])
 
 
-def _text(table: Table) -> str:
+def _text(table: Table, encoding: str | None) -> str:
+    if workbooks.is_sheet(table.path):
+        return workbooks.as_csv(table.path)
     files = parts(table.path)
     if any(file.parent != table.path for file in files) and table.path.is_dir():
         raise InputError(f"{table.path} has folders in it: write one folder of parts, or Parquet")
     if files == [table.path]:
-        return read_text(table.path, table.notes)
+        return read_text(table.path, table.notes, encoding)
     table.notes.append(f"{table.path.name}: joined {len(files):,} parts, and counts lines through")
-    return "".join(read_text(file, table.notes).removesuffix("\n") + "\n" for file in files)
+    return "".join(
+        read_text(file, table.notes, encoding).removesuffix("\n") + "\n" for file in files
+    )
 
 
 def _read_delimited(
-    table: Table, is_header: IsHeader | None, wanted: str, ragged: bool
+    table: Table, is_header: IsHeader | None, wanted: str, ragged: bool, encoding: str | None
 ) -> tuple[list[str], list]:
-    text = _text(table)
+    text = _text(table, encoding)
     if not text.strip():
         raise InputError(f"{table.path}: the file is empty")
     head = _head(text)
@@ -172,9 +201,13 @@ def _read_delimited(
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
+    """A list that NumPy printed becomes a plain one."""
     if not pa.types.is_large_string(cells.type):
         return cells
     cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.match_substring_regex(cells[:_SAMPLE], r"^array\(\[|^\[np\.")).as_py():
+        cells = pc.replace_substring_regex(cells, r"np\.\w+\(([^)]*)\)", r"\1")
+        cells = pc.replace_substring_regex(cells, r"(?s)^array\((\[.*\])(,\s+dtype=.*)?\)$", r"\1")
     empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
@@ -185,6 +218,7 @@ def read_table(
     wanted: str,
     frame: pd.DataFrame | None = None,
     ragged: bool = False,
+    how: FileOptions = _USUAL,
 ) -> Table:
     """``is_header`` recognises the header by its tidy names, and ``wanted`` describes it.
 
@@ -197,12 +231,19 @@ def read_table(
         if is_header is not None and not is_header([tidy(name) for name in names]):
             listed = ", ".join(name for name in names if name != typed.INDEX)
             raise NoHeaderError(f"{path}: no header with {wanted}. The columns are {listed}")
+        pairs = list(zip(names, columns, strict=True))
+        if how.revised:
+            table.categorical = {tidy(name) for name, cells in pairs if typed.are_codes(cells)}
         columns = [
-            typed.plain_cells(path, name, cells) for name, cells in zip(names, columns, strict=True)
+            typed.unparsed(path, name, cells)
+            if how.skips(name)
+            else typed.plain_cells(path, name, cells, how.revised)
+            for name, cells in pairs
         ]
+        del pairs
         table.kept = np.arange(len(columns[0])) + 1
     else:
-        names, columns = _read_delimited(table, is_header, wanted, ragged)
+        names, columns = _read_delimited(table, is_header, wanted, ragged, how.encoding)
     filled = np.zeros(len(columns[0]), bool)
     for number, spelt in enumerate(names):
         cells, name = _trimmed(columns[number]), tidy(spelt)
@@ -214,7 +255,7 @@ def read_table(
             if not name and table.columns:
                 raise table.error(None, f"column {number + 1} has values but no name")
             name = ""
-        if name in table.columns:
+        if name in table.columns and not how.skips(name):
             raise table.error(None, f"two columns are named {spelt.strip()!r}, ignoring case")
         table.columns[name] = cells
     table.keep(filled)

@@ -1,7 +1,6 @@
 """Reads a text file, however it was saved."""
 
 import gzip
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +13,8 @@ from cp_plugins.training.memory import free_memory
 
 GROWTH = 8
 """Reading a file may take this many times its size in memory."""
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_LEGACY = "Windows-1252"
-# What UTF-8 looks like when it is read as Windows-1252: Ã© for é, or several foreign letters.
-_TAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
-_GARBLED = re.compile(rf"[ÂÃ][{_TAIL}]|â€|(?:[Ä-ô][{_TAIL}]+){{2}}")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_COMMON = (*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")
 
 
 def check_size(path: Path, size: int, growth: int | None = None) -> None:
@@ -41,18 +37,22 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except CpgdaError:
         raise
     except Exception as error:  # these libraries raise a dozen types for a damaged file
-        raise InputError(f"{path}: not a readable {kind} file, or cut off ({error})") from None
+        raise InputError(f"{path}: not a readable {kind} file ({error})") from None
 
 
 def _damaged(path: Path, raw: bytes, position: int, cause: str) -> InputError:
     line = raw.count(b"\n", 0, position) + 1
-    return InputError(f"{path}, line {line}: {cause}. Save it again as UTF-8")
+    return InputError(f"{path}, line {line}: {cause}. Save it again as UTF-8, or pass --encoding")
 
 
 def parts(path: Path) -> list[Path]:
     """A file itself, or the parts in a folder such as Spark writes."""
     if not path.is_dir():
         return [path]
+    if (path / "_delta_log").is_dir():
+        raise InputError(
+            f"{path} is a Delta table, whose folder keeps deleted rows too. Export it as Parquet"
+        )
     files = sorted(
         file
         for file in path.rglob("*")
@@ -76,25 +76,29 @@ def _bytes(path: Path) -> bytes:
         return file.read()
 
 
-def read_text(path: Path, notes: list[str] | None = None) -> str:
+def read_text(path: Path, notes: list[str] | None = None, encoding: str | None = None) -> str:
     """The file's text, with plain line feeds."""
     raw = _bytes(path).removesuffix(b"\x1a")
-    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        control = re.search(rb"[\0-\x08\x0e-\x1f]|$", raw)
-        raise _damaged(path, raw, control.start(), "the file is damaged, or is not text")  # type: ignore[union-attr]
+    chosen = (
+        encoding
+        or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_COMMON)["encoding"]
+    )
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(chosen or "utf-8")
     except UnicodeDecodeError as error:
-        raise _damaged(path, raw, error.start, "the file is cut off, or mixes encodings") from None
+        raise _damaged(path, raw, error.start, f"a byte is not valid in {error.encoding}") from None
     if "\0" in text:
         raise _damaged(path, raw, raw.index(0), "a NUL byte. The file is damaged, or is not text")
-    if encoding == _LEGACY and not raw.isascii():
-        if garbled := _GARBLED.search(text):
-            cause = f"the file mixes encodings: {garbled[0]!r} is UTF-8, and other text is not"
-            raise _damaged(path, raw, garbled.start(), cause)
-        if notes is not None:
-            notes.append(f"{path.name} is not UTF-8, and was read as {_LEGACY}")
+    if (
+        notes is not None
+        and not encoding
+        and chosen
+        and chosen.lower() not in _UNICODE
+        and not raw.isascii()
+    ):
+        notes.append(
+            f"{path.name} is not UTF-8, and was read as {chosen}. If that is wrong, pass --encoding"
+        )
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.replace("\ufeff", "").rstrip("\x1a")

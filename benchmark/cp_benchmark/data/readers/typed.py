@@ -1,7 +1,9 @@
 """Tables whose columns have types: Parquet files and folders, and data frames."""
 
+from decimal import Decimal
 from pathlib import Path
 from urllib.parse import unquote
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,8 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph.large import is_large
 
 INDEX = "__index_level_0__"
+_UUID_BYTES = 16
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
@@ -23,17 +27,56 @@ def _joined(cells: pa.Array) -> pa.Array:
     return pc.binary_join(texts, pa.scalar("; ", pa.large_string()))
 
 
-def plain_cells(path: Path, name: str, cells: pa.Array) -> pa.Array:
-    """A typed column as numbers or text."""
+def _plain(number: Decimal) -> str:
+    text = format(number, "f")
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def are_codes(cells: pa.Array) -> bool:
+    return pa.types.is_dictionary(cells.type) and pa.types.is_integer(cells.type.value_type)
+
+
+def _as_pandas_writes(cells: pa.Array) -> pa.Array:
+    """UUIDs, intervals and periods."""
+    if cells.type in (pa.binary(_UUID_BYTES), getattr(pa, "uuid", pa.null)()):
+        values = getattr(cells, "storage", cells).to_pylist()
+        return pa.array([own and str(UUID(bytes=own)) for own in values], pa.large_string())
+    series = cells.to_pandas()
+    return pa.array(series.astype(object).map(str, na_action="ignore"), pa.large_string())
+
+
+def unparsed(path: Path, name: str, cells: pa.Array) -> pa.Array:
+    """An ignored column, which must refuse nothing. It may still be a key."""
+    try:
+        return plain_cells(path, name, cells)
+    except InputError:
+        return pa.nulls(len(cells), pa.large_string())
+
+
+def plain_cells(path: Path, name: str, cells: pa.Array, in_seconds: bool = True) -> pa.Array:
+    """A typed column as numbers or text, as its CSV file would have it."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    extension = getattr(cells.type, "extension_name", "")
+    if extension.startswith(("pandas.", "arrow.uuid")) or cells.type == pa.binary(_UUID_BYTES):
+        return _as_pandas_writes(cells)
+    cells = getattr(cells, "storage", cells)
+    if pa.types.is_float16(cells.type):
+        cells = pa.array(cells.to_numpy(zero_copy_only=False).astype(np.float32))
+    if pa.types.is_decimal(cells.type):
+        return pa.array(
+            [own if own is None else _plain(own) for own in cells.to_pylist()], pa.large_string()
+        )
     if pa.types.is_floating(cells.type):
         gaps = pc.is_nan(cells)
         return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
     if pa.types.is_integer(cells.type):
         return cells
     if pa.types.is_duration(cells.type):
-        return cells.cast(pa.int64())
+        ticks = cells.cast(pa.int64())
+        if not in_seconds:
+            return ticks
+        return pc.divide(ticks.cast(pa.float64(), safe=False), _PER_SECOND[cells.type.unit])
     try:
         return (
             _joined(cells) if hasattr(cells.type, "value_type") else cells.cast(pa.large_string())
@@ -66,6 +109,18 @@ def _with_index(table: pa.Table) -> pa.Table:
     return table
 
 
+def _with_categories(table: pa.Table) -> pa.Table:
+    """Parquet keeps only in pandas' notes that a column of whole numbers was a category."""
+    for column in (table.schema.pandas_metadata or {}).get("columns", []):
+        place = table.schema.get_field_index(str(column["field_name"]))
+        is_plain = place >= 0 and pa.types.is_integer(table.schema[place].type)
+        if is_plain and column["pandas_type"] == "categorical":
+            table = table.set_column(
+                place, table.schema[place].name, table[place].combine_chunks().dictionary_encode()
+            )
+    return table
+
+
 def _metadata(file: Path) -> pyarrow.parquet.FileMetaData:
     with file.open("rb") as stream:  # Arrow cannot open a name that is not UTF-8
         return pyarrow.parquet.read_metadata(stream)
@@ -88,7 +143,9 @@ def _open_parquet(path: Path) -> pa.Table:
     tables = []
     for file in files:
         with file.open("rb") as stream:
-            table = _with_index(_by_column(pyarrow.parquet.ParquetFile(stream)))
+            # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
+            opened = pyarrow.parquet.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+            table = _with_categories(_with_index(_by_column(opened)))
         folders = (name.partition("=") for name in file.relative_to(path).parts[:-1])
         for key, _, value in (folder for folder in folders if folder[1]):  # a partition's column
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -101,7 +158,7 @@ def read_parquet(path: Path) -> tuple[list[str], list]:
     try:
         table = _open_parquet(path)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path}: not a complete Parquet file ({error})") from None
+        raise InputError(f"{path}: not a readable Parquet file ({error})") from None
     for number, field in enumerate(table.schema):
         if pa.types.is_struct(field.type) and [part.name for part in field.type] == _SPARK_VECTOR:
             sizes = pc.struct_field(table[number], "size")
@@ -116,9 +173,15 @@ def read_parquet(path: Path) -> tuple[list[str], list]:
 def read_frame(frame: pd.DataFrame) -> tuple[list[str], list]:
     columns = []
     for _, series in frame.items():
+        if isinstance(series.dtype, pd.SparseDtype):
+            series = series.sparse.to_dense()
         try:
             cells = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # mixed types, or objects such as UUIDs
+        except (
+            pa.ArrowException,
+            OverflowError,
+            TypeError,
+        ):  # mixed types, or objects such as UUIDs
             cells = pa.array(series.map(str, na_action="ignore"), from_pandas=True)
         columns.append(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
     return [str(name) for name in frame.columns], columns

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from cp_benchmark.data.columns.base import Cells
 from cp_benchmark.data.dataset import Dataset, table_of
 from cp_benchmark.data.edge_columns import TIME_NAME
-from cp_benchmark.data.readers import cells, folder
+from cp_benchmark.data.readers import cells, folder, workbooks
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table, read_table, tidy
@@ -27,7 +27,7 @@ from cp_benchmark.data.tables.keys import find_links
 from cp_plugins.errors import InputError, listed, unknown
 
 SQLITE = (".sqlite", ".sqlite3", ".db")
-_ENDINGS = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
+_ENDINGS = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz", ".xlsx")
 _NULLS = ["\\n", "null", "nan", "<na>"]  # what a database's export has in an empty cell
 Sources = dict[str, tuple[Path, pd.DataFrame | None]]
 
@@ -44,6 +44,8 @@ def is_database(graph: Any, options: ReadOptions) -> bool:
     if isinstance(graph, Mapping) or not isinstance(graph, str | os.PathLike):
         return isinstance(graph, dict)
     path = Path(graph).expanduser()
+    if workbooks.is_workbook(path):
+        return folder.sheets_of(path) == (None, None)
     if not path.is_dir():
         return path.is_file() and path.suffix.lower() in SQLITE
     stems = {tidy(file.name.partition(".")[0]) for file in _files(path)}
@@ -95,6 +97,8 @@ def _sources(name: str, given: Any) -> tuple[Sources, dict[str, dict[str, Any]]]
         ]
     elif (path := Path(given).expanduser()).is_dir():
         pairs = [(f.name[: -len(_ending(f) or "")], (f, None)) for f in _files(path)]
+    elif workbooks.is_workbook(path):
+        pairs = [(sheet.name, (sheet, None)) for sheet in workbooks.sheets(path)]
     else:
         sources, declared = _from_sqlite(path)
         pairs = list(sources.items())
@@ -106,20 +110,21 @@ def _sources(name: str, given: Any) -> tuple[Sources, dict[str, dict[str, Any]]]
     return dict(sorted((tidy(own), source) for own, source in pairs)), declared
 
 
-def _read(path: Path, frame: pd.DataFrame | None) -> Table:
-    if frame is not None and any(frame.index.names):
-        frame = frame.reset_index(drop=bool({*frame.index.names} & {*frame}))
-    table = read_table(path, any, "column names", frame, ragged=True)
-    table.columns.pop("", None)  # the index that pandas and R write
-    for name, column in table.columns.items():
-        if pa.types.is_large_string(column.type):
-            table.columns[name] = pc.if_else(cells.among(column, _NULLS), None, column)
-    return table
-
-
 def _meant(names: Any, table: str) -> set[str]:
     """The columns of this table among names that may start with a table's."""
     return {tidy(name).removeprefix(f"{table}.") for name in names}
+
+
+def _read(name: str, path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> Table:
+    if frame is not None and any(frame.index.names):
+        frame = frame.reset_index(drop=bool({*frame.index.names} & {*frame}))
+    how = replace(options.for_files, unread=frozenset(_meant(options.unread, name)))
+    table = read_table(path, any, "column names", frame, ragged=True, how=how)
+    table.columns.pop("", None)  # the index that pandas and R write
+    for own, column in table.columns.items():
+        if pa.types.is_large_string(column.type):
+            table.columns[own] = pc.if_else(cells.among(column, _NULLS), None, column)
+    return table
 
 
 def _values(
@@ -229,7 +234,7 @@ def read_database(name: str, given: Any, options: ReadOptions) -> Dataset:
     if options.items != "nodes":
         raise InputError(f"{name} is a database, whose rows take one class or one number each")
     sources, declared = _sources(name, given)
-    tables = {own: _read(*source) for own, source in sources.items()}
+    tables = {own: _read(own, *source, options) for own, source in sources.items()}
     every = [n for own, table in tables.items() for c in table.columns for n in (c, f"{own}.{c}")]
     if wrong := [n for n in map(tidy, options.ignore) if n not in every and not options.features]:
         raise InputError(f"--ignore: {name} has an {unknown('column', wrong[0], every)}")
