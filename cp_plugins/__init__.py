@@ -25,7 +25,13 @@ if TYPE_CHECKING:
     from cp_plugins.adapter import GraphAdapter as GraphAdapter
     from cp_plugins.alignments.base import Alignment as Alignment
     from cp_plugins.alignments.base import Context as Context
+    from cp_plugins.alignments.mmd import MMD as MMD
+    from cp_plugins.backbones.appnp import APPNP as APPNP
     from cp_plugins.backbones.base import Backbone as Backbone
+    from cp_plugins.backbones.base import FromPyG as FromPyG
+    from cp_plugins.backbones.cascade import Cascade as Cascade
+    from cp_plugins.backbones.elastic import Elastic as Elastic
+    from cp_plugins.backbones.gprgnn import GPRGNN as GPRGNN
     from cp_plugins.candidates.base import Candidate as Candidate
     from cp_plugins.encodings.base import Encoding as Encoding
     from cp_plugins.errors import AdaptationWarning as AdaptationWarning
@@ -74,7 +80,12 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "adapter": ["GraphAdapter"],
     "alignments.base": ["Alignment", "Context"],
-    "backbones.base": ["Backbone"],
+    "alignments.mmd": ["MMD"],
+    "backbones.appnp": ["APPNP"],
+    "backbones.base": ["Backbone", "FromPyG"],
+    "backbones.cascade": ["Cascade"],
+    "backbones.elastic": ["Elastic"],
+    "backbones.gprgnn": ["GPRGNN"],
     "candidates.base": ["Candidate"],
     "encodings.base": ["Encoding"],
     "errors": [

@@ -23,14 +23,17 @@ from cp_plugins.backbones.base import Backbone
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.rows import Rows
+from cp_plugins.graph.split import Split
 from cp_plugins.graph.synthetic import generate, pair_for
 from cp_plugins.registry import make_registry
-from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.registry.pooling import find_candidate
 from cp_plugins.registry.specs import Spec
 from cp_plugins.training.devices import seeded
 
-_WIDTH, _CLASSES = 3, 2
+_WIDTH = 8  # which the usual numbers of attention heads divide
+_CLASSES = 2
+_CRITIC_STEPS = 60
 _CPU = torch.device("cpu")
 
 
@@ -60,6 +63,20 @@ def _check_energy(backbone: Backbone, graph: Graph) -> None:
     _require(isinstance(value, Tensor) and value.ndim == 0, "energy must return a scalar")
     _require(value != backbone.energy(other, anchor, graph), "its energy does not depend on h")
     _require(value != backbone.energy(h, other, graph), "its energy ignores the anchor")
+
+
+def _check_descent(backbone: Backbone) -> None:
+    """Shrinking lowers the energy of noise too, so the noise lies on a signal that is smooth."""
+    ring = np.arange(12)
+    graph = Graph(np.ones((12, 1)), np.stack([ring, np.roll(ring, 1)])).to(_CPU, torch.float64)
+    x = 10 + _random(12, _WIDTH)
+    h, anchor = backbone.solve(x, graph)
+    before, after = (backbone.energy(own, anchor, graph).item() for own in (anchor, h))
+    _require(torch.allclose(h, backbone(x, graph)), "solve and forward give different outputs")
+    _require(
+        after < before,
+        f"forward does not descend its energy: it goes from {before:.4g} to {after:.4g}",
+    )
 
 
 def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
@@ -96,6 +113,7 @@ def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
         )
     if unfolded:
         _check_energy(backbone, first)
+        _check_descent(backbone)
         for graph in (first, second):
             before, after = (
                 model.energy(*model.solve(x, graph), graph)
@@ -105,7 +123,7 @@ def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
 
 
 def check_backbone(backbone: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
-    """Shapes, gradients, no state carried between graphs, and an objective that CP lowers."""
+    """Shapes, gradients, no state carried between graphs, and an objective that it and CP lower."""
     spec = _spec("backbone", backbone, plugins)
     with seeded(0, _CPU):
         _check_propagation(lambda: spec.build(offered={"width": _WIDTH}, **params), spec.unfolded)
@@ -120,8 +138,32 @@ def check_transform(transform: str | Spec, plugins: Sequence[object] = (), **par
         )
 
 
+def _context(source: Tensor, target: Tensor, head: Tensor) -> Context:
+    labels = torch.arange(len(source), device=_CPU) % (_CLASSES + 1) - 1
+    rows = (Rows(_graph(len(h), 0)) for h in (source, target))
+    return Context(0.5, source @ head, target @ head, labels, *rows)
+
+
+def _check_meeting(loss: Any) -> None:
+    """A loss with a critic need not be a distance. Once trained, its slope must close the gap."""
+    source = _random(60, _WIDTH).detach()
+    far = (2 * source + 1).requires_grad_()
+    context = _context(source, source, _random(_WIDTH, _CLASSES).detach())
+    if not (weights := [weight for weight in loss.parameters() if weight.requires_grad]):
+        apart, near = (loss(source, target, context).item() for target in (far, source + 0.01))
+        _require(near <= apart, f"it rises as the domains meet, from {apart:.4g} to {near:.4g}")
+        return
+    optimiser = torch.optim.Adam(weights, 0.01)
+    for _ in range(_CRITIC_STEPS):
+        optimiser.zero_grad()
+        loss(source, far.detach().requires_grad_(), context).backward()
+        optimiser.step()
+    (slope,) = torch.autograd.grad(loss(source, far, context), far, materialize_grads=True)
+    _require((slope * (far - source)).sum() >= 0, "its gradient drives the domains apart")
+
+
 def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **params: Any) -> None:
-    """A finite scalar on unequal and on constant samples, with gradients for both sides."""
+    """A finite scalar on unequal and on constant samples, which falls as the domains meet."""
     spec = _spec("alignment", alignment, plugins)
     with seeded(0, _CPU):
         loss = spec.build(offered={"width": _WIDTH, "classes": _CLASSES}, **params).double()
@@ -132,8 +174,7 @@ def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **par
                 _random(_WIDTH, _CLASSES),
             )
             s, t = (0 * source, 0 * target) if constant else (source, 2 * target + 1)
-            labels = torch.arange(30, device=_CPU) % (_CLASSES + 1) - 1
-            value = loss(s, t, Context(0.5, s @ head, t @ head, labels))
+            value = loss(s, t, _context(s, t, head))
             _require(value.ndim == 0 and value.isfinite(), "it must return a finite scalar")
             _require(value.requires_grad, "it has no gradient")
             value.backward()
@@ -142,10 +183,11 @@ def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **par
             _require(
                 constant or (target.grad is not None and target.grad.any()), "it ignores the target"
             )
-    for name, parameter in loss.named_parameters():
-        _require(
-            not parameter.requires_grad or parameter.grad is not None, f"no gradient for {name}"
-        )
+        for name, parameter in loss.named_parameters():
+            _require(
+                not parameter.requires_grad or parameter.grad is not None, f"no gradient for {name}"
+            )
+        _check_meeting(loss)
 
 
 def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
@@ -157,9 +199,10 @@ def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
         (model.items(target).num_nodes, len(model.classes_)),
     )
     _require(expected.shape == shape, "it must score each item and class")
-    _require(((expected >= 0) & (expected <= 1)).all(), "its probabilities are not from 0 to 1")
+    in_range = ((expected >= 0) & (expected <= 1)).all()
+    _require(in_range or model.recipe().head.numeric, "its probabilities are not from 0 to 1")
     _require(
-        not ITEM_KINDS[items].exclusive or np.allclose(expected.sum(1), 1, atol=1e-5),
+        not model.recipe().head.exclusive or np.allclose(expected.sum(1), 1, atol=1e-5),
         "its probabilities do not sum to 1",
     )
     _require(np.array_equal(expected, model.predict_proba(target)), "two predictions differ")
@@ -171,6 +214,17 @@ def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
         loaded = GraphAdapter.load(f"{folder}/model.pt", "cpu", model.plugins)
     _require(np.array_equal(expected, loaded.predict_proba(target)), "it changes when reloaded")
     return model
+
+
+def _check_split(model: GraphAdapter) -> None:
+    """For what goes by the labels around a row."""
+    data = generate(120, 6, 3, homophily=0.95)
+    split = Split(np.arange(120) >= 90)
+    other = LabelledGraph(data.graph, np.where(split.rows, (data.labels + 1) % 3, data.labels))
+    first, second = (
+        clone(model).fit(own, split).predict_proba(data.graph) for own in (data, other)
+    )
+    _require(np.array_equal(first, second), "a second fit with the same seed differs")
 
 
 def _check_sparse(model: GraphAdapter, items: str) -> None:
@@ -268,11 +322,14 @@ def check_candidate(candidate: str | Spec, plugins: Sequence[object] = (), **par
     registry = make_registry(plugins)
     heads = [registry.get("head", own) for own in registry.names("head")]
     head = next(head for head in heads if find_candidate(name, head, registry).takes(head))
-    if head.kind.on_nodes:
-        spec = find_candidate(name, head, registry)
+    spec = find_candidate(name, head, registry)
+    if head.kind.on_nodes and head.exclusive and not spec.needs_labels:
         _check_learning(lambda: spec.build(offered={"seed": 0, "on_nodes": True}, **params))
     settings = {f"{name}.{key}": value for key, value in params.items()}
     settings |= {"epochs": 4, "hidden": 8, "candidates": name}
     model = GraphAdapter("auto", params=settings, device="cpu", plugins=plugins, head=head.name)
+    if spec.needs_labels:
+        _check_split(model)
+        return
     _check_fit(model, head.items)
     _check_sparse(model, head.items)

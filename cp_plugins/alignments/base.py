@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from cp_plugins.graph.rows import Rows
+
 
 @dataclass(frozen=True)
 class Context:
@@ -16,6 +18,9 @@ class Context:
     target_logits: Tensor
     source_labels: Tensor
     """Training labels, with -1 for held-out and unlabelled nodes."""
+    source_rows: Rows | None = None
+    """Their ``indices`` in their own graph, and the ``edge_index`` among them. A fit gives both."""
+    target_rows: Rows | None = None
 
 
 class Alignment(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from cp_plugins.alignments.base import Alignment, Context
-from cp_plugins.kernels.runtime import in_reference
+from cp_plugins.kernels.runtime import in_reference, reference
 from cp_plugins.registry.builtin import cp_alignments, defaults
 
 _DEFAULT = defaults(cp_alignments(), "mmd")
@@ -117,6 +117,14 @@ class MMD(Alignment):
         return h.index_select(0, rows).chunk(self.draws)
 
     def forward(self, source: Tensor, target: Tensor, context: Context | None = None) -> Tensor:
+        """Outside a fit, which gives a context, it is plain torch, with gradients of any order."""
+        if context is not None:
+            return self._mean(source, target)
+        dtype = torch.promote_types(source.dtype, torch.float32)
+        with reference(), torch.autocast(source.device.type, enabled=False):
+            return self._mean(source.to(dtype), target.to(dtype))
+
+    def _mean(self, source: Tensor, target: Tensor) -> Tensor:
         values = [
             fourier_mmd(s, t, self.frequencies) if self.estimator == "fourier" else exact_mmd(s, t)
             for s, t in zip(self._draws(source), self._draws(target), strict=True)

@@ -1,8 +1,16 @@
 """The contract of a backbone."""
 
+import inspect
+import warnings
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
+from cp_plugins.backbones.listed import ListedGraph
+from cp_plugins.errors import InputWarning
 from cp_plugins.graph import Graph
+from cp_plugins.kernels.runtime import reference
 
 
 class Backbone(nn.Module):
@@ -10,6 +18,17 @@ class Backbone(nn.Module):
 
     linear = False
     """Set if the output is a fixed matrix times ``x``. Evaluation then applies the head first."""
+
+    def __call__(
+        self, x: Tensor, graph: Any = None, edge_weight: Any = None, edge_index: Any = None
+    ) -> Tensor:
+        """It takes a ``Graph`` or, as PyG's layers do, ``edge_index`` and any ``edge_weight``."""
+        graph = edge_index if graph is None else graph
+        if not isinstance(graph, Tensor):
+            return super().__call__(x, graph)
+        dtype = torch.promote_types(x.dtype, torch.float32)
+        with reference():
+            return super().__call__(x, ListedGraph(graph, edge_weight, len(x), dtype))
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         raise NotImplementedError
@@ -26,6 +45,24 @@ class Backbone(nn.Module):
         """Numbers that one call keeps for the backward pass, and numbers it needs briefly."""
         size = graph.num_nodes * width
         return getattr(self, "steps", 8) * size, 3 * size
+
+
+class FromPyG(Backbone):
+    """A layer or a model that takes ``(x, edge_index)``, and perhaps ``edge_weight``."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+        self.weighted = "edge_weight" in inspect.signature(layer.forward).parameters
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        if graph.edge_weight is None:
+            return self.layer(x, graph.edge_index)
+        if self.weighted:
+            return self.layer(x, graph.edge_index, edge_weight=graph.edge_weight)
+        message = f"{type(self.layer).__name__} takes no edge_weight, so the weights are not used"
+        warnings.warn(message, InputWarning, stacklevel=2)
+        return self.layer(x, graph.edge_index)
 
 
 def smoothness(h: Tensor, graph: Graph) -> Tensor:

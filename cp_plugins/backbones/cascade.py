@@ -1,8 +1,8 @@
 """Cascaded propagation: solve the lower-level problem again, anchored at its own solution."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from cp_plugins.backbones.base import Backbone
+from cp_plugins.backbones.base import Backbone, FromPyG
 from cp_plugins.graph import Graph
 from cp_plugins.registry.builtin import cp_transforms, defaults
 
@@ -12,8 +12,10 @@ _DEFAULT = defaults(cp_transforms(), "cascade")
 class Cascade(Backbone):
     """Eq. 8 for any backbone, which gives Eqs. 12, 13 and 16. All passes share its parameters."""
 
-    def __init__(self, inner: Backbone, passes: int = _DEFAULT.passes) -> None:
+    def __init__(self, inner: nn.Module, passes: int = _DEFAULT.passes) -> None:
+        """``inner`` may also be one of PyG's layers."""
         super().__init__()
+        inner = inner if isinstance(inner, Backbone) else FromPyG(inner)
         self.inner, self.passes, self.linear = inner, passes, inner.linear
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:

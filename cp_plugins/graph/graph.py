@@ -221,6 +221,16 @@ class Graph:
         return self.cached("edge-index", build)
 
     @property
+    def edge_weight(self) -> Tensor | None:
+        """In the order of ``edge_index``. As in PyG, it is None if all are 1."""
+
+        def build() -> Tensor | None:
+            weights = self.links.data[self.links.data != 0]
+            return None if (weights == 1).all() else self.place(weights)
+
+        return self.cached("edge-weight", build)
+
+    @property
     def arcs(self) -> sp.csr_array:
         """1 for each edge from row to column, on the host. An undirected edge goes both ways."""
 

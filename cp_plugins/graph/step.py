@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.domain import Domain, Role
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.split import InPlay, in_play
 
 KNOWN_WEIGHT = 5.0
@@ -50,6 +51,18 @@ class Step:
     times: np.ndarray | None = None
     """Of all that graph's rows, for ``domains``."""
     groups: np.ndarray | None = None
+    source_batch: Rows | None = None
+    """In a batch, the rows of the whole graph that the source's outputs are for."""
+    target_batch: Rows | None = None
+
+    def rows(self, role: Role) -> Rows:
+        """Those that ``of_source`` or ``of_target`` gives."""
+        graph, batch, in_play = {
+            "source": (self.source, self.source_batch, self.source_rows),
+            "target": (self.target or self.source, self.target_batch, self.target_rows),
+        }[role]
+        rows = batch or Rows(graph)
+        return rows if in_play is None else rows.among(np.flatnonzero(in_play.mask))
 
     def of_source(self, values: Tensor) -> Tensor:
         """From a row for each of its graph's, the source's own."""
@@ -59,14 +72,17 @@ class Step:
         return in_play(self.target_rows, values)
 
     def by_source(self) -> Iterator[tuple[float, "Step"]]:
-        """Each source's weight, and the step as if that were the only one."""
+        """Each source's weight, and the step as if that were the only one.
+
+        Without a target, the next source stands in for one, so that a loss aligns the sources.
+        """
         if not self.sources:
             yield 1.0, self
-        for source in self.sources:
+        for source, after in zip(self.sources, self.sources[1:] + self.sources[:1], strict=True):
             labels = self.labels[source.rows]
             nodes = None if self.node_labels is None else self.node_labels[source.nodes]
             alone = replace(self, source=source.graph, labels=labels, node_labels=nodes, sources=())
-            yield source.weight, alone
+            yield source.weight, replace(alone, target=self.target or after.graph)
 
     def domains(self) -> list[Domain]:
         """The source and any target, on the host, with the plainest features that they have."""

@@ -102,7 +102,10 @@ class Alignments(nn.Module):
 
     def forward(self, source: Output, target: Output, step: Step) -> Terms:
         logits = step.of_source(source.logits), step.of_target(target.logits)
-        context = Context(step.progress, *logits, step.of_source(step.labels))
+        if not any(self.weights.values()):
+            return {}
+        rows = step.rows("source"), step.rows("target")
+        context = Context(step.progress, *logits, step.of_source(step.labels), *rows)
         pair = step.of_source(source.compared), step.of_target(target.compared)
         return {
             name: weight * step.ramp * loss(*pair, context)

@@ -22,6 +22,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import trust
 from cp_plugins.graph.labels import class_counts, prior_of
 from cp_plugins.graph.mixing import Depth, safe_repeats
+from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import (
     HeldOutPredictions,
@@ -187,5 +188,6 @@ class Plus(PlusMembers, Method):
             source = Output(
                 source.embedding.index_select(0, rows), source.logits.index_select(0, rows)
             )
-            step = replace(step, labels=step.labels[rows], source_rows=None)
+            batch = (step.source_batch or Rows(step.source)).among(rows)
+            step = replace(step, labels=step.labels[rows], source_rows=None, source_batch=batch)
         return super().terms(source, target, step) | {"classification": weighted}

@@ -13,7 +13,7 @@ import pluggy
 
 from cp_plugins.errors import BrokenPluginError, ConfigError, unknown
 from cp_plugins.registry import builtin, hooks
-from cp_plugins.registry.files import OWN, import_file, source_hash
+from cp_plugins.registry.files import OWN, file_hash, import_file, source_files, source_hash
 from cp_plugins.registry.specs import Spec
 
 _NAME = re.compile(r"\w[\w:+-]*")
@@ -86,6 +86,12 @@ class Registry:
                     "source": source_hash(plugin, spec),
                 }
         return found
+
+    def file_hashes(self, names: Iterable[str]) -> dict[str, str]:
+        """By path, for the plugins with these keys in ``records``."""
+        specs = (self.get(kind, name) for kind, _, name in (key.partition(" ") for key in names))
+        paths = (path for spec in specs for path in source_files(self._outside[id(spec)][1], spec))
+        return {str(path.resolve()): file_hash(path) for path in paths}
 
     def _collect(self, plugin: object) -> list[tuple[str, Spec]]:
         if isinstance(plugin, Spec):

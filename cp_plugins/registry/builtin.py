@@ -342,6 +342,35 @@ def cp_alignments() -> list[AlignmentSpec]:
             weight=0.5,
             exclusive=True,
         ),
+        AlignmentSpec(
+            "edge-mmd",
+            f"{home}.structure:EdgeMMD",
+            "MMD between the pairs of representations across edges",
+            (_samples(500),),
+            reads_edges=True,
+        ),
+        AlignmentSpec(
+            "sinkhorn",
+            f"{home}.sinkhorn:Sinkhorn",
+            "Sinkhorn divergence: entropic optimal transport, without its bias",
+            (
+                Param("blur", 0.2, "weight of the entropy, in mean squared distances", low=1e-3),
+                Param("iterations", 8, "of Sinkhorn's algorithm", low=1),
+                _samples(300),
+            ),
+        ),
+        AlignmentSpec(
+            "adalign",
+            f"{home}.characteristic:ADAlign",
+            "Gap between characteristic functions, at frequencies that a network seeks",
+            (
+                Param("amplitude", 0.5, "share of the amplitude term", low=0, high=1),
+                Param("frequencies", 128, "drawn in each step", low=2),
+                Param("rate", 1e-3, "learning rate of their network", low=0),
+                _samples(2000),
+            ),
+            weight=0.4,
+        ),
         AlignmentSpec("coral", f"{home}.moments:CORAL", "Distance between covariances", weight=100),
         AlignmentSpec(
             "cmd",

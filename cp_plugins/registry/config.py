@@ -81,6 +81,8 @@ class Recipe:
         ]
         if self.transforms and self.backbone is None:
             raise ConfigError(f"a transform wraps a backbone, and {config.method} has none")
+        if any(spec.name == "cascade" for spec in self.transforms):
+            self._choose_cascade(replace(config, cascade=1))  # which refuses it as it does CP
         self.alignments = self._choose_alignments(config)
         self.rule: RuleSpec = registry.get("rule", config.select)
         self._check_exclusive("selection rule", self.rule)

@@ -1,10 +1,12 @@
 """The code behind outside plugins: importing it, pickling it, and noticing an edit."""
 
+import ast
 import hashlib
 import importlib.util
 import inspect
 import os
 import sys
+import sysconfig
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -57,11 +59,13 @@ class Portable:
         return _revived, ([_home(plugin) for plugin in ([self.plugins] if one else self.plugins)],)
 
 
-def _files(module: str) -> set[Path]:
+def _files(module: str, only_users: bool = False) -> set[Path]:
     """A module's file, or those of its whole package. Nothing is imported."""
     top = module.partition(".")[0]
     with suppress(ImportError, ValueError):
         if top not in (*OWN, "__main__") and (found := importlib.util.find_spec(top)):
+            if only_users and not _is_users(Path(found.origin or "")):
+                return set()
             folders = found.submodule_search_locations
             if folders is not None:
                 return {path for folder in folders for path in Path(folder).rglob("*.py")}
@@ -69,17 +73,53 @@ def _files(module: str) -> set[Path]:
     return set()
 
 
-def source_hash(plugin: object, spec: Spec) -> str:
-    """Of the plugin's and the factory's modules. In a script, of the factory alone."""
-    factory, texts = spec.factory, []
+def _is_users(path: Path) -> bool:
+    """Whether it is no part of Python, of an installed package, or of this one."""
+    installed = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    in_library = any(map(path.is_relative_to, installed)) or "site-packages" in path.parts
+    return path.suffix == ".py" and not in_library
+
+
+def _with_imported(paths: set[Path]) -> set[Path]:
+    """With the user's own modules that these files import, however indirectly."""
+    found = set(paths)
+    waiting = [path for path in paths if path.is_file() and _is_users(path)]
+    while waiting:
+        names = set()
+        with suppress(SyntaxError):
+            for node in ast.walk(ast.parse(waiting.pop().read_bytes())):
+                if isinstance(node, ast.Import):
+                    names |= {alias.name for alias in node.names}
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    names.add(node.module)
+        new = {path for name in names for path in _files(name, only_users=True)} - found
+        found |= new
+        waiting += new
+    return found
+
+
+def source_files(plugin: object, spec: Spec) -> list[Path]:
+    """Of the plugin's and the factory's modules, and what they import of the user's."""
+    factory = spec.factory
     home = factory if isinstance(factory, str) else getattr(factory, "__module__", "__main__")
     paths = _files(home.partition(":")[0])
     if isinstance(plugin, ModuleType) and plugin.__name__ != "__main__":
         paths |= _files(plugin.__name__) | {Path(getattr(plugin, "__file__", None) or "")}
-    elif not isinstance(factory, str):
+    return sorted(filter(Path.is_file, _with_imported(paths)))
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+def source_hash(plugin: object, spec: Spec) -> str:
+    """Of its ``source_files``. In a script, of the factory alone."""
+    texts = []
+    is_module = isinstance(plugin, ModuleType) and plugin.__name__ != "__main__"
+    if not is_module and not isinstance(spec.factory, str):
         with suppress(OSError, TypeError):
-            texts.append(inspect.getsource(factory).encode())
-    texts += sorted(path.read_bytes().replace(b"\r\n", b"\n") for path in paths if path.is_file())
+            texts.append(inspect.getsource(spec.factory).encode())
+    texts += sorted(p.read_bytes().replace(b"\r\n", b"\n") for p in source_files(plugin, spec))
     return hashlib.sha256(b"\0".join(texts)).hexdigest()[:16]
 
 

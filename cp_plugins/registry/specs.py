@@ -134,6 +134,8 @@ class AlignmentSpec(Spec):
     """Default of ``NAME.weight``, which multiplies ``xi`` for this loss."""
     exclusive: bool = False
     """Whether it needs classes that exclude each other."""
+    reads_edges: bool = False
+    """Set if it needs the edges among its rows. Batches are then subgraphs, which have many."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.items import induced
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
+from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
@@ -42,6 +43,7 @@ class Batches:
         walks = (
             values["sampling"] != SUBGRAPHS
             and backbone is not None
+            and not any(spec.reads_edges for spec in parts.recipe.alignments)
             and is_polynomial(backbone, like)
         )
         self.kind, self.seed = WALKS if walks else SUBGRAPHS, parts.seed
@@ -75,8 +77,23 @@ class Batches:
     def _of_source(self, step: Step, rows: np.ndarray, rng: np.random.Generator) -> Step:
         graph, labels, nodes = self._drawn(step.source, rows, step.labels, rng)
         return replace(
-            step, source=graph, labels=labels, source_rows=_among(step.source_rows, nodes)
+            step,
+            source=graph,
+            labels=labels,
+            source_rows=_among(step.source_rows, nodes),
+            source_batch=Rows(step.source, nodes),
         )
+
+    def _of_target(
+        self, step: Step, among: Any, known: Any, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        assert step.target is not None
+        graph, labels, nodes = self._drawn(step.target, among, step.known, rng, known)
+        rows = {
+            "target_rows": _among(step.target_rows, nodes),
+            "target_batch": Rows(step.target, nodes),
+        }
+        return {"target": graph, "known": labels, **rows}
 
     def epochs(self, step: Step, first: int) -> Iterator[list[tuple[float, Step]]]:
         """For each epoch from ``first``, each source's weight and step."""
@@ -85,15 +102,13 @@ class Batches:
         among = _target_nodes(step)
         for epoch in range(first, 2**62):
             rng = np.random.default_rng([self.seed, epoch, processes.rank()])
-            other: dict[str, Any] = {}
-            if step.target is not None:
-                graph, labels, nodes = self._drawn(step.target, among, step.known, rng, known)
-                other = {"target": graph, "known": labels}
-                other["target_rows"] = _among(step.target_rows, nodes)
-            yield [
-                (weight, self._of_source(replace(own, **other), rows, rng))
-                for weight, own, rows in sources
-            ]
+            shared = {} if step.target is None else self._of_target(step, among, known, rng)
+            steps = []
+            for weight, own, rows in sources:
+                peer = own.target if step.target is None else None
+                other = shared if peer is None else self._of_target(own, peer.num_nodes, (), rng)
+                steps.append((weight, self._of_source(replace(own, **other), rows, rng)))
+            yield steps
 
     def evidence(
         self, step: Step, held: np.ndarray

@@ -16,6 +16,7 @@ from cp_plugins.encodings.wrappers import OfItems, Remembering
 from cp_plugins.ensemble.folds import Folds
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE
 from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, pyg
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.identity import shared_rows
@@ -286,6 +287,10 @@ def prepare(
     trained = None
     if other is not None and recipe.head.kind.rows_are_given:
         sources, known, trained = _share_rows(sources, other, known)
+    if trained is not None and labelled(trained).all():  # or nothing would be left to predict
+        text = "every row of the target was trained on, so a score says only how well they fit"
+        findings.append(Finding(text, "target-is-source"))
+        trained = None
 
     remembered = sources if recipe.head.kind.takes_classes else []
 
@@ -305,7 +310,7 @@ def prepare(
     graphs = [head.items(graph.to(device)) for graph in (whole.graph, other) if graph is not None]
     held = _held_out(head, whole.on(graphs[0]), recipe.values["validation"], seed)
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
-    parts = parts_of(recipe, features, classes, target is not None, seed, head)
+    parts = parts_of(recipe, features, classes, target is not None or len(sources) > 1, seed, head)
     encoding, encoded = encode(parts, graphs)
     return TrainingData(
         parts=parts,

@@ -12,6 +12,7 @@ from torch import Tensor
 from cp_baselines.common.ppmi import host_step_ppmi, step_operator
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator, inverse, normalise_rows
+from cp_plugins.graph.rows import Rows
 from cp_plugins.kernels.sparse import submatrix
 from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.layers import Linear, mlp
@@ -129,6 +130,9 @@ class ACDNE(Method):
         seen = replace(
             step, labels=step.labels[indices[0]], known=known, source_rows=None, target_rows=None
         )
+        wholes = zip((step.source_batch, step.target_batch), graphs, batches, strict=False)
+        own = [(whole or Rows(graph)).among(rows) for whole, graph, rows in wholes]
+        seen = replace(seen, source_batch=own[0], target_batch=own[-1])
         pairs = torch.stack(list(map(pair_loss, (o.embedding for o in outputs), batches, graphs)))
         target = outputs[1] if len(outputs) > 1 else None
         return self.terms(outputs[0], target, seen) | {"pairs": self.pair_weight * pairs.sum()}

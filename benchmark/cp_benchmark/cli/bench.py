@@ -65,7 +65,9 @@ def _stale(store: Store, chosen: dict[str, Run], args: Namespace) -> list[str]:
         if "plugins" in (record := store.run(key) or {}):
             now = execute.plugin_records(run, registry)
             if (changed := edited(record["plugins"], now)) and args.edited == "keep":
-                store.save_run(key, record | {"plugins": now})
+                store.save_run(
+                    key, record | {"plugins": now, "plugin_files": registry.file_hashes(now)}
+                )
             elif changed:
                 keys.append(key)
                 names.update(changed)

@@ -15,6 +15,7 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph, identity
+from cp_plugins.graph.items import count_items
 from cp_plugins.graph.labels import labelled
 from cp_plugins.heads.labels.numbers import VALUE, to_codes
 from cp_plugins.registry.items import ITEM_KINDS
@@ -135,7 +136,7 @@ def shared_with_sources(
         trained.append(there[labelled(np.asarray(source.y))[here]])
         if not len(there) and not identity.are_numbered(target):
             namesakes += np.isin(identity.row_keys(target), identity.row_keys(source.graph)).sum()
-    if len(rows := np.unique(np.concatenate(trained))):
+    if 0 < len(rows := np.unique(np.concatenate(trained))) < count_items(target):
         notes.append(
             f"{len(rows):,} of the target's rows are labelled in the source too, by their ids. A "
             "label that is trained on counts as known"

@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from cp_benchmark.runs.scoring import summarise
 from cp_benchmark.suites.plan import ORACLE_MARK
 from cp_benchmark.suites.store import Store
 from cp_benchmark.suites.tasks import TargetText
+from cp_plugins.registry.files import file_hash
 
 PUBLISHED = json.loads((files(__package__) / "published.json").read_bytes())
 TITLES = {
@@ -27,6 +29,7 @@ TITLES = {
 ERRORS = ("mae", "rmse")
 """The metrics for which less is better."""
 OF_NUMBERS = (*ERRORS, "estimated_mae", "coverage", "calibrated_coverage")
+STALE = " (STALE: its plugin has been edited)"
 _RANKING = ("roc_auc", "average_precision", "auc", "ap")
 _SHORT = {"acmv9": "A", "citationv1": "C", "dblpv7": "D", "twitch-de": "DE", "twitch-en": "EN"}
 _SHORT |= {"airport-usa": "USA", "airport-europe": "Europe", "airport-brazil": "Brazil"}
@@ -88,6 +91,15 @@ class Runs:
         """The number of runs that predicted one class, unless the metric is only of their order."""
         return (metric not in _RANKING) * sum(bool(record.get("collapsed")) for record in self.done)
 
+    @property
+    def stale(self) -> int:
+        """The number of runs whose plugins' files are here, and have been edited since."""
+        files = (record.get("plugin_files", {}).items() for record in self.done)
+        return sum(
+            any(Path(p).is_file() and file_hash(Path(p)) != then for p, then in own)
+            for own in files
+        )
+
     def describe(self, text: str | None, metric: str = "") -> str:
         """The text, with whatever is missing from the cell said beside it."""
         if not self.done:
@@ -95,6 +107,7 @@ class Runs:
         text = text or "no labels"
         if self.collapsed(metric):
             text += f" (collapsed in {self.collapsed(metric)} of {len(self.done)})"
+        text += STALE * bool(self.stale)
         if len(self.done) < len(self.records):
             failures = f", {len(self.failed)} failed" if self.failed else ""
             text += f" ({len(self.done)} of {len(self.records)} seeds{failures})"

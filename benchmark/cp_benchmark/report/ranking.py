@@ -7,12 +7,12 @@ import numpy as np
 from scipy import stats
 
 from cp_benchmark.report.blocks import Table
-from cp_benchmark.report.experiment import ERRORS, Experiment, spread
+from cp_benchmark.report.experiment import ERRORS, STALE, Experiment, spread
 
 LEVEL = 0.05
 _WORSE = (
     f"† Worse than the best, which is bold, at the {LEVEL:.0%} level: two-sided t-tests paired by "
-    "seed, with Holm's correction within a column."
+    "seed, with Holm's correction within a column. The mean is tested across the tasks."
 )
 Scores = dict[int, float]
 
@@ -36,12 +36,12 @@ def _over_tasks(scores: list[Scores]) -> Scores:
     return {seed: mean(own[seed] for own in scores) for seed in seeds}
 
 
-def _judged(column: dict[str, Scores]) -> tuple[list[str], list[str]]:
+def _judged(column: dict[str, Scores], paired: dict[str, Scores]) -> tuple[list[str], list[str]]:
     """The labels that tie for the best, and those that are significantly worse."""
     means = {label: round(mean(own.values()), 2) for label, own in column.items() if own}
     best = [label for label, value in means.items() if value == max(means.values())]
     others = [label for label in means if label not in best]
-    corrected = holm([paired_p(column[best[0]], column[label]) for label in others])
+    corrected = holm([paired_p(paired[best[0]], paired[label]) for label in others])
     return best, [label for label, p in zip(others, corrected, strict=True) if p < LEVEL]
 
 
@@ -68,7 +68,12 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
                 if not experiment.is_oracle(k)
             }
         )
-        best, worse = _judged(rivals[-1])
+        # More seeds say nothing of other tasks, so a mean's pairs are the tasks themselves.
+        by_task = {
+            k: {n: mean(own[k].values()) for n, own in enumerate(rivals[:-1])} if scores else {}
+            for k, scores in rivals[-1].items()
+        }
+        best, worse = _judged(rivals[-1], by_task if group[1:] else rivals[-1])
         bold |= {(labels.index(label), place) for label in best}
         for row, label in zip(rows, labels, strict=True):
             scores, planned = column[label], max(len(runs.records) for runs in cells[label])
@@ -76,6 +81,7 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
             text += "†" * (label in worse) + "‡" * any(
                 runs.collapsed(metric) for runs in cells[label]
             )
+            text += STALE * any(runs.stale for runs in cells[label])
             row.append(text + f" ({len(scores)} of {planned})" * (0 < len(scores) < planned))
     title = experiment.title_of(metric)
     header = [title, *map(experiment.task_name, tasks)]

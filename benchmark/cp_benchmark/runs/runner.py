@@ -22,7 +22,7 @@ from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.held_out import MODEL
 from cp_plugins.analysis.sets import Sets, check_coverage
 from cp_plugins.ensemble.stated import stated_shares
-from cp_plugins.errors import AdaptationWarning, ConfigError
+from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError
 from cp_plugins.findings import Finding
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import Config
@@ -186,12 +186,29 @@ def run(
     if coverage is not None:
         check_coverage(coverage)
     checks.refuse_ranking(task)
-    first = fit(task, config, seeds[0], device, plugins, callbacks, True, progress, checkpoint)
-    runs = [_with_ranking(task, first)]
-    for seed in seeds[1:]:
-        other = fit(task, config, seed, device, plugins, callbacks, True, progress, checkpoint)
-        runs.append(_with_ranking(task, other))
-    return conclude(task, first, runs, coverage, per_class)
+    first = None
+    runs: list[dict[str, Any]] = []
+    failures: dict[int, DivergedError] = {}
+    for seed in seeds:
+        try:
+            fitted = fit(task, config, seed, device, plugins, callbacks, True, progress, checkpoint)
+        except DivergedError as error:
+            failures[seed] = error
+        else:
+            first = first or fitted
+            runs.append(_with_ranking(task, fitted))
+    if first is None:
+        raise failures[seeds[0]]
+    outcome = conclude(task, first, runs, coverage, per_class)
+    if failures:
+        lost = [
+            Finding(f"seed {k} is left out: {error}", "diverged") for k, error in failures.items()
+        ]
+        result = outcome.result
+        result |= findings_json([*lost, *result["warnings"]], result["notes"]) | {
+            "seeds": list(seeds)
+        }
+    return outcome
 
 
 def _training_notes(model: GraphAdapter) -> list[str]:

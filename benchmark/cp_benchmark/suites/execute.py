@@ -114,7 +114,9 @@ def execute(
             "seconds": round(time.perf_counter() - start, 2),
             "majority": scoring.baseline(task, task.truth),
         }
-        scores |= {"plugins": outside} if outside else {}
+        scores |= (
+            {"plugins": outside, "plugin_files": registry.file_hashes(outside)} if outside else {}
+        )
         scores |= {"further_hashes": further} if further else {}
         return _record(run, "done", **scores, **environment(resolve_device(device)))
     except Exception as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cp_benchmark.data.readers.text import read_text
 from cp_benchmark.suites.probes import PROBES
-from cp_benchmark.suites.tasks import is_task
+from cp_benchmark.suites.tasks import expanded, is_task
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 
@@ -111,7 +111,7 @@ def _check_options(name: str, experiment: Mapping[str, Any]) -> None:
         raise ConfigError(
             f"{name}: ablation has an {unknown('label', whole, experiment['configs'])}"
         )
-    tasks = experiment["tasks"]
+    tasks = list(expanded(experiment["tasks"]))
     named = {*tasks, *(graph for task in tasks for graph in re.split("[:+]", task))}
     if wrong := sorted(experiment.get("aliases", {}).keys() - named):
         raise ConfigError(f"{name}: aliases has an {unknown('task or graph', wrong[0], named)}")

@@ -19,7 +19,7 @@ from cp_benchmark.runs.suiting import suited
 from cp_benchmark.suites import file
 from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.suites.store import Store
-from cp_benchmark.suites.tasks import TargetText, located
+from cp_benchmark.suites.tasks import TargetText, expanded, located
 from cp_benchmark.suites.tasks import suite_task as suite_task
 from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
@@ -198,7 +198,9 @@ class _Planner:
                 f"{name}: a study runs once and has no scores. For seeds and compare, replace "
                 'probe = "study" by trials = N'
             )
-        for task, (label, settings) in product(experiment["tasks"], experiment["configs"].items()):
+        for task, (label, settings) in product(
+            expanded(experiment["tasks"]), experiment["configs"].items()
+        ):
             ends = located(task, self.folder, self.registry)
             for x, config, graphs in _variants(experiment, settings, ends, self.registry):
                 cell = Cell(name, label, task, x, {})

@@ -1,6 +1,7 @@
 """A suite's tasks: ``SOURCE:TARGET`` or ``GRAPH:SPLIT``, and then any ``;KEY=VALUE``."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -48,6 +49,20 @@ def is_task(text: object) -> bool:
     source, colon, rest = str(text).partition(":")
     first = rest.partition(";")[0]
     return bool(source and colon and (":" not in first or _SPLIT.fullmatch(first)))
+
+
+def expanded(tasks: list[str]) -> Iterator[str]:
+    """``A+B+C:*`` leaves out each in turn, as the target of the others."""
+    for task in tasks:
+        source, _, rest = task.partition(":")
+        if rest.partition(";")[0] != "*":
+            yield task
+            continue
+        graphs = [graph.strip() for graph in source.split("+")]
+        if len(graphs) < 2:
+            raise ConfigError(f"{task}: leaving one out needs several graphs, as in A+B+C:*")
+        for graph in graphs:
+            yield f"{'+'.join(own for own in graphs if own != graph)}:{graph}{rest[1:]}"
 
 
 def _locate(graph: str, folder: Path, registry: Registry) -> str:

@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from cp_plugins.ensemble.offsets import offsets
+from cp_plugins.errors import ConfigError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.labels import class_counts, class_shares
+from cp_plugins.graph.rows import Rows
 from cp_plugins.methods.base import Output, Parts, Role, Step, Terms
 from cp_plugins.methods.free.base import SourceFree
 from cp_plugins.methods.plus import safe_cascades
@@ -106,6 +108,12 @@ class Correction(SourceFree):
 
     def ready(self, step: Step) -> None:
         graph = step.source
+        if not self.backbone.linear and any(True for _ in self.backbone.parameters()):
+            raise ConfigError(
+                "without a source, nothing can train this backbone's weights, which would scramble "
+                "the scores. Choose one that only smooths, such as appnp"
+            )
+        self.backbone.requires_grad_(False)  # infomax alone would train it to collapse
         before = self.unadapted(step.source)
         self._doubt = self._unsuited(graph) if self.gate else ""
         self.state.state = Suitability(active=not self._doubt)
@@ -149,16 +157,17 @@ class Correction(SourceFree):
         if not self.active:
             logits = self.unadapted(graph)
             return Output(logits, logits)
-        if any(p.requires_grad for p in self.backbone.parameters()):
-            scores, basis, *_ = self._propagated(graph)
-        else:
-            scores, basis, *_ = self._smooth(graph, lambda: self._propagated(graph))
+        scores, basis, *_ = self._smooth(graph, lambda: self._propagated(graph))
         logits = scores + basis @ self.weight + self.bias
         return Output(basis, logits, aligned=logits)
 
     def objective(self, output: Output, step: Step) -> Terms:
         logits = output.logits.index_select(0, self._rows)
-        terms = self.align(Output(logits, logits), output, replace(step, labels=self._labels))
+        terms = self.align(
+            Output(logits, logits),
+            output,
+            replace(step, labels=self._labels, source_batch=Rows(step.source, self._rows)),
+        )
         weights = 1 / class_counts(self._labels, logits.shape[1]).to(logits.dtype)
         return terms | {"surest": _SUREST * cross_entropy(logits, self._labels, weights)}
 
