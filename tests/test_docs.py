@@ -29,18 +29,29 @@ def scratch(root, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_guide_leads_from_two_folders_to_predictions(root, scratch, cli):
+def test_the_guide_leads_from_files_to_predictions(root, scratch, cli):
     for command in "".join(blocks(root, "docs/guide.md", "sh")).splitlines():
         cli(*shlex.split(command)[1:])
         if " ask " in command:
             asked = scratch / "asked.csv"
-            asked.write_text(asked.read_text().replace(",\n", ",retail\n", 2))
-    rows = list(csv.DictReader((scratch / "result" / "predictions.csv").read_text().splitlines()))
-    assert [row["id"] for row in rows] == [f"N-{k:03d}" for k in range(1, 31)]
-    assert {row["label"] for row in rows} == {"retail", "wholesale", "export"}
-    assert (scratch / "better" / "predictions.csv").read_text().count(",True") == 2
-    again = csv.DictReader((scratch / "labels.csv").read_text().splitlines())
-    assert [row["label"] for row in again] == [row["label"] for row in rows]
+            asked.write_text(asked.read_text().replace(",\n", ",basic\n", 2))
+
+    def rows(path):
+        return list(csv.DictReader((scratch / path).read_text().splitlines()))
+
+    def labels(path):
+        return {row["id"]: row["label"] for row in rows(path)}
+
+    first, better = labels("result/predictions.csv"), labels("better/predictions.csv")
+    assert first.keys() >= {k for k, v in labels("examples/members/nodes.csv").items() if not v}
+    assert set(first.values()) == {"basic", "business", "family"}
+    assert [better[key] for key, label in labels("asked.csv").items() if label] == ["basic"] * 2
+    assert labels("labels.csv") == first
+    assert list(labels("across/predictions.csv")) == [f"N-{k:03d}" for k in range(1, 31)]
+    assert all(key.startswith("O-") for key in labels("returns/predictions.csv"))
+    assert set(labels("returns/predictions.csv").values()) == {"yes", "no"}
+    for row in rows("revenue/predictions.csv"):
+        assert float(row["low"]) < float(row["label"]) < float(row["high"])
 
 
 def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, real):

@@ -237,7 +237,8 @@ def test_the_paired_interval_is_students():
     )
 
 
-@pytest.mark.parametrize("name", plan.BUILT_IN)
+# The plan of `text` hashes an encoder's vectors, whose last bits depend on the processor.
+@pytest.mark.parametrize("name", [name for name in plan.BUILT_IN if name != "text"])
 def test_stored_plans_match_the_suites_and_defaults_as_they_stand(name, root, real):
     """A changed default changes the keys, so the published figures cannot go stale unseen."""
     for graph in ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa"):
