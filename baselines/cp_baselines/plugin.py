@@ -195,6 +195,7 @@ METHODS = [
     ),
     _source_only("GAT", {"hidden": 64}, Param("heads", 8, "attention heads", low=1)),
     _source_only("GIN", {"weight_decay": 5e-4}),
+    _source_only("GPRGNN", {"epochs": 60, "hidden": 32}),
     MethodSpec(
         "udagcn",
         f"{_HOME}.udagcn:UDAGCN",
@@ -429,8 +430,8 @@ METHODS = [
         _source_free(
             "Matcha",
             "GPRGNN's hop weights, for compact classes",
-            "plain:gprgnn",
-            {"optimiser": "sgd", "momentum": 0.0, "lr": 0.1, "epochs": 50},
+            "gprgnn",
+            {"optimiser": "sgd", "momentum": 0.0, "lr": 1.0, "epochs": 50},
         ),
         unused=("hidden", "dropout", "weight_decay"),  # hop weights never decay
     ),

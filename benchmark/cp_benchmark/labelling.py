@@ -21,6 +21,7 @@ from cp_benchmark.data.task import Task
 from cp_benchmark.report import render, sections_of, write_report
 from cp_benchmark.runs import adapting, checks, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
+from cp_benchmark.runs.effort import NORMAL, with_effort
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
@@ -253,6 +254,7 @@ def label(
     candidate: str | Sequence[str] = (),
     without: str | Sequence[str] = (),
     per_class: bool = False,
+    effort: str = NORMAL,
     **options: Any,
 ) -> Labels:
     """Train ``auto`` on the source, or a list of sources, and label the target.
@@ -285,6 +287,7 @@ def label(
     config = checked(head_for(config.head, "number") if task.options.numeric else config.head)
     if shares is not None:
         config = runner.with_shares(config, shares, task)
+    config = with_effort(config, effort, task, registry)
     outcome = runner.run(
         task, config, [seed], device, plugins, coverage=coverage, per_class=per_class
     )

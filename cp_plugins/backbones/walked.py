@@ -16,6 +16,8 @@ from cp_plugins.graph.synthetic import generate
 from cp_plugins.kernels.polynomial import polynomial
 
 _POWERS = 256
+_TRIED = 2048  # nodes; with the mixtures, a correlation is then known to about 0.01
+_MIXTURES = 16
 
 
 def coefficients(backbone: Backbone, like: Graph) -> Tensor:
@@ -72,3 +74,21 @@ def propagated(backbone: Backbone, encode: Callable[[Graph], Tensor], graph: Gra
         return backbone(encode(graph), graph)
     parts = (graph.rows(slice(k, k + CHUNK)) for k in range(0, graph.num_nodes, CHUNK))
     return backbone(torch.cat([encode(part) for part in parts]), graph)
+
+
+@torch.no_grad()
+def reliability(backbone: Backbone, graph: Graph, walks: int) -> float:
+    """The share of an estimate's variance that is signal: the correlation of two estimates.
+
+    What they propagate is a few centred random mixtures of the features.
+    """
+    rng = np.random.default_rng(0)
+    nodes = np.sort(rng.choice(graph.num_nodes, min(_TRIED, graph.num_nodes), replace=False))
+    mixing = graph.place(rng.normal(size=(graph.num_features, _MIXTURES)))
+    mean = (graph.rows(nodes).x @ mixing).mean(0)
+    first, second = (
+        _estimate(backbone, lambda part: part.x @ mixing - mean, Roots(graph, nodes, walks, seed))
+        for seed in (0, 1)
+    )
+    scale = first.norm() * second.norm()
+    return float((first * second).sum() / scale) if scale else 1.0

@@ -114,6 +114,14 @@ class Ensemble(Fitted):
         shares = dict(zip(names, (weights / (weights.sum() or 1)).tolist(), strict=True))
         return {name: share for name, share in shares.items() if name not in self.without}
 
+    @property
+    def _beside_network(self) -> list[str]:
+        """The adapted candidates, unless there is no network, or nothing else to weigh."""
+        others = self.candidates.unadapted
+        if NETWORK in self.without or not others:
+            return []
+        return [name for name in self.candidates.models if name not in others]
+
     def _network_scores(self, logits: np.ndarray) -> np.ndarray:
         if NETWORK in self.without:
             return np.zeros_like(logits)
@@ -157,7 +165,9 @@ class Ensemble(Fitted):
             self.stack.fit(odds, truth, trust)
             return HeldOutScores(self.stack(odds), held)
         prior = self.candidates.prior
-        pooled = self.stack.fit(validation, members[NETWORK], source, held_out, prior, trust)
+        pooled = self.stack.fit(
+            validation, members[NETWORK], source, held_out, prior, trust, self._beside_network
+        )
         logits = pooled[held_out] + np.log(prior)
         self.calibrate(held, logits, logits.argmax(1) if judged is None else judged, truth)
         return HeldOutScores(logits, {name: s + np.log(prior) for name, s in held.items()})

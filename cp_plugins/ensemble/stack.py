@@ -66,8 +66,8 @@ class ClassWeights:
     weights: np.ndarray
     """Of the network, and then of each candidate."""
     sharpness: np.ndarray
-    """In the same order, a factor for each one's scores. A new fit calibrates only the network's,
-    whose scale depends on its depth."""
+    """In the same order, a factor for each one's scores. A new fit calibrates only those of the
+    network and of adapted candidates, whose scales depend on their depth."""
     smoothing: np.ndarray
     """The weights of a node's pooled scores, and of its neighbourhood's."""
     trust: float
@@ -92,8 +92,12 @@ class ClassStack(Fitted):
         held_out: np.ndarray,
         prior: np.ndarray,
         trust: float,
+        adapted: Collection[str] = (),
     ) -> np.ndarray:
-        """``trust`` is how far the graph suits the network. Returns the source's pooled scores."""
+        """``trust`` is how far the graph suits the network. Returns the source's pooled scores.
+
+        The ``adapted`` candidates share the network's head start, since they need it as much.
+        """
         labels = source.labels
 
         def weigh(
@@ -109,11 +113,26 @@ class ClassStack(Fitted):
         def accuracy(scores: np.ndarray) -> float:
             return ((scores[held_out] + np.log(prior)).argmax(1) == labels[held_out]).mean()
 
-        each = list(validation.scores.values())
-        count = len(each)
-        votes = weigh("weighting", each, validation.rows, [1 / count] * count, _CAUTION)
-        (sharpness,) = stack([network[held_out]], labels[held_out], prior, [1])
-        both = [sharpness * network, np.tensordot(votes, each, 1)]
+        def side(members: np.ndarray, rows: np.ndarray, caution: float) -> np.ndarray:
+            """A weight for every member, which is 0 for those of the other side."""
+            found = np.zeros(len(each))
+            start = [1 / len(members)] * len(members)
+            scores = [each[k] for k in members]
+            found[members] = weigh("weighting", scores, rows, start, caution)
+            return found
+
+        each = [network, *validation.scores.values()]
+        in_front = np.array([True, *(name in adapted for name in validation.scores)])
+        sharpness = np.ones(len(each))
+        for k in np.flatnonzero(in_front):
+            (sharpness[k],) = stack([each[k][held_out]], labels[held_out], prior, [1])
+            each[k] = sharpness[k] * each[k]
+        count = len(each) - in_front.sum()
+        front = in_front.astype(float)
+        if in_front.sum() > 1:
+            front = side(np.flatnonzero(in_front), held_out, _CAUTION + _loyalty(trust))
+        votes = side(np.flatnonzero(~in_front), validation.rows, _CAUTION)
+        both = [np.tensordot(front, each, 1), np.tensordot(votes, each, 1)]
 
         # Source labels cannot show what adaptation adds, so the network starts ahead where it acts.
         if self.without & {"head-start", NETWORK}:
@@ -126,8 +145,8 @@ class ClassStack(Fitted):
 
         steps = [pooled, _around(pooled, source.graph, prior)]
         self.state = ClassWeights(
-            weights=np.append(mix[0], mix[1] * votes),
-            sharpness=np.append(sharpness, np.ones(count)),
+            weights=mix[0] * front + mix[1] * votes,
+            sharpness=sharpness,
             smoothing=weigh("smoothing", steps, held_out, [1, 0], _LIGHT_CAUTION),
             trust=trust,
             prior=prior,

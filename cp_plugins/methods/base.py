@@ -197,6 +197,8 @@ class Method(MethodMembers, nn.Module):
     """Set if it answers by the graph's ``visible`` labels, which then need no other use."""
     estimates = False
     """Set if it defines ``estimate``. Other methods' accuracy is estimated for them."""
+    steepest: float | None = None
+    """Under SGD, whose steps grow with the gradient, a gradient's norm is clipped to this."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()

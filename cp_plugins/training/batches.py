@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cp_plugins.backbones.walked import is_polynomial
+from cp_plugins.backbones.walked import is_polynomial, reliability
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import induced
 from cp_plugins.graph.labels import UNLABELLED, labelled
@@ -23,6 +23,7 @@ from cp_plugins.training import processes
 
 WALKS, SUBGRAPHS = "walks", "subgraphs"
 _SPREAD, _ROOTS = 12, 8  # a subgraph has 12 times batch_nodes, around an eighth as many
+_RELIABLE = 0.1  # of an embedding's variance; with less signal, accuracy swings from seed to seed
 
 
 def wanted(recipe: Recipe, graphs: Sequence[Graph]) -> bool:
@@ -47,7 +48,20 @@ class Batches:
             and is_polynomial(backbone, like)
         )
         self.kind, self.seed = WALKS if walks else SUBGRAPHS, parts.seed
+        self._backbone: Any = backbone
         self.size, self.walks = values["batch_nodes"], values["batch_walks"]
+
+    def signal_if_weak(self, graph: Graph) -> float | None:
+        """On a large graph, the share of signal in what the walks estimate, if it is too small.
+
+        A backbone that fits its own depth to the graph stops before the signal is gone.
+        """
+        if self.kind != WALKS or not is_large(graph.num_nodes):
+            return None
+        if any(hasattr(module, "prepare") for module in self._backbone.modules()):
+            return None
+        share = reliability(self._backbone, graph, self.walks)
+        return max(share, 0) if share < _RELIABLE else None
 
     def _view(
         self, graph: Graph, roots: np.ndarray, rng: np.random.Generator

@@ -17,6 +17,7 @@ class Optimiser:
             recipe.values,
             model.parameter_groups(recipe.values["weight_decay"]),
         )
+        self.steepest = model.steepest if recipe.values["optimiser"] == "sgd" else None
         self.weights: list[Tensor] = [p for group in self.groups for p in group["params"]]
         self.state: list[list[Any]] = [self._blank(p) for p in self.weights]
         """For each weight: SGD's momentum, or Adam's two moments and its count of steps."""
@@ -34,6 +35,8 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """``rate`` multiplies lr."""
+        if self.steepest is not None:
+            torch.nn.utils.clip_grad_norm_(self.weights, self.steepest)
         states, momentum = dict(zip(self.weights, self.state, strict=True)), self.values["momentum"]
         for group in self.groups:
             if not (weights := [p for p in group["params"] if p.grad is not None]):

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,15 +15,17 @@ import torch
 from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
+from cp_plugins.errors import TooLargeError
 from cp_plugins.findings import Finding
+from cp_plugins.graph import Graph
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
 from cp_plugins.methods.headed import Headed
 from cp_plugins.registry.builtin import BASE
-from cp_plugins.registry.config import Recipe
+from cp_plugins.registry.config import AUTO, Recipe
 from cp_plugins.selection.rules import last_epoch
-from cp_plugins.training import batches, memory, trainer
+from cp_plugins.training import batches, memory, processes, trainer
 from cp_plugins.training.checkpoint import Checkpoint
 from cp_plugins.training.devices import paused
 from cp_plugins.training.preparing import TrainingData
@@ -74,6 +77,25 @@ def _step(data: TrainingData, hidden: np.ndarray) -> Step:
     )
 
 
+def _batches(
+    model: Method, data: TrainingData, source: Graph
+) -> tuple[batches.Batches | None, list[str]]:
+    """None for whole graphs, which ``auto`` also takes where walks are too noisy; and warnings."""
+    recipe = data.parts.recipe
+    if not batches.wanted(recipe, data.graphs):
+        return None, []
+    drawing = batches.Batches(model, data.parts, source)
+    if (signal := drawing.signal_if_weak(source)) is None:
+        return drawing, []
+    cause = f"this backbone smooths so much here that only {signal:.0%} of a batch is signal"
+    advice = "Raise alpha or use cp-plus"
+    if recipe.values["sampling"] == AUTO and processes.count() == 1:
+        with suppress(TooLargeError):
+            memory.check_fits(data.parts, data.graphs)
+            return None, [f"{cause}, so it trains on whole graphs, which is slow. {advice}"]
+    return drawing, [f"{cause}, so its accuracy is erratic. {advice}, or set sampling=full"]
+
+
 def train(
     model: Method,
     data: TrainingData,
@@ -105,8 +127,8 @@ def train(
     validation = on_device(held), on_device(labels[held])
     truth = data.truth
     sampled = None
-    if batches.wanted(recipe, data.graphs):
-        drawing = batches.Batches(model, data.parts, whole.source)
+    drawing, noise = _batches(model, data, whole.source)
+    if drawing:
         memory.check_prediction(data.parts, data.graphs, chunked=drawing.kind == batches.WALKS)
         graphs, some, places, others = drawing.evidence(step, held)
         validation = on_device(places), on_device(labels[some])
@@ -138,7 +160,7 @@ def train(
     # On one graph, the checks of any prediction see more: they know which rows are open.
     kind = recipe.head.kind
     doubts = [] if data.folds or kind.numeric else review(model, step, kind.takes_classes)
-    findings = [*data.findings, *map(Finding.of, doubts)]
+    findings = [*data.findings, *map(Finding.of, [*noise, *doubts])]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
     history = replace(
         history,

@@ -18,7 +18,7 @@ from cp_baselines.methods.asn import reconstruction
 from cp_baselines.methods.dgsda import Bernstein
 from cp_baselines.methods.source_only import GraphAttention
 from cp_baselines.methods.specreg import spectral_basis
-from cp_plugins import Graph, GraphAdapter, Step
+from cp_plugins import Graph, GraphAdapter, LabelledGraph, Step
 from cp_plugins.graph.synthetic import generate, shifted_pair
 
 DATA = generate(30, 4, degree=3)
@@ -200,3 +200,11 @@ def test_the_depth_on_a_graph_that_mixes_fast(method, steps):
     source, target = shifted_pair()
     model = GraphAdapter(method, params={"epochs": 1}).fit(source, target.graph)
     assert model.model_.effective == {"target_steps": steps}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_acdnes_steps_stay_bounded_on_dense_unscaled_features(seed, pair):
+    source, target = (side.graph.with_features(30 * side.graph.matrix) for side in pair)
+    model = GraphAdapter("acdne", params={"hidden": 16, "embedding": 16}, seed=seed)
+    model.fit(LabelledGraph(source, pair[0].y), target)
+    assert all(weight.abs().max() < 20 for weight in model.model_.parameters())

@@ -12,6 +12,7 @@ from cp_baselines.methods.graphcta import within_budget
 from cp_baselines.methods.matcha import scatter_ratio
 from cp_baselines.methods.pair_align import message_weights, ratios
 from cp_baselines.methods.soga import contrast
+from cp_plugins import GraphAdapter
 from cp_plugins.graph.synthetic import generate
 
 
@@ -74,3 +75,11 @@ def test_a_banks_nearest_rows_are_those_of_the_dense_search():
     z = normal(20, 5)
     alike = torch.cosine_similarity(z[:, None], z[None], dim=2).fill_diagonal_(-2)
     assert Bank(z, normal(20, 2)).nearest(z, 3).tolist() == alike.topk(3).indices.tolist()
+
+
+def test_matchas_base_gives_the_same_labels_at_any_scale_of_its_hop_weights(pair):
+    fitted = GraphAdapter("gprgnn", params={"epochs": 10}).fit(pair[0])
+    network, graph = fitted.model_.eval(), fitted.model_input(pair[1].graph)
+    before = network.logits(graph, "target").detach()
+    network.filter.gamma.data *= 0.01
+    torch.testing.assert_close(100 * network.logits(graph, "target").detach(), before)

@@ -67,6 +67,7 @@ class ACDNE(Method):
     """
 
     own_steps = True
+    steepest = 5.0  # citation graphs stay under it; on small dense tables a spike ends in NaN
 
     def __init__(self, parts: Parts, embedding: int, batch: int, pair_weight: float) -> None:
         super().__init__(parts)

@@ -26,7 +26,7 @@ class Matcha(SourceFree):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         fits = len(self.parents) == 1 and bool(_filters(self.parents[0].model))
-        refuse_unless(parts, fits, "one model with the backbone gprgnn")
+        refuse_unless(parts, fits, "one model of the method or the backbone gprgnn")
         self.network = copy.deepcopy(self.parents[0].model).cpu().requires_grad_(False)
         for module in _filters(self.network):
             module.requires_grad_(True).lr_scale = 1

@@ -1,4 +1,4 @@
-"""Two-layer GCN, GAT and GIN. As published they never see the target; a loss can be added."""
+"""GCN, GAT, GIN and GPRGNN. As published they never see the target; a loss can be added."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu
 
 from cp_baselines.common.layers import Convolution
+from cp_plugins.backbones import gprgnn
 from cp_plugins.graph import Graph
 from cp_plugins.graph.operators import Operator
 from cp_plugins.methods.base import Method, Output, Parts, Role
@@ -110,3 +111,24 @@ class GIN(Method):
     def forward(self, graph: Graph, domain: Role) -> Output:
         h = self.second(self.drop(self.first(self.drop(self.inputs(graph)), graph)), graph)
         return Output(h, self.head(self.drop(h)))
+
+
+class GPRGNN(Method):
+    """Chien et al. 2021, as Matcha adapts it: batch norm, one pass, a head without a bias.
+
+    So scaling the hop weights changes no label, and Matcha's loss is blind to that scale.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.drop = Dropout(parts.dropout)
+        self.encoder = Linear(parts.features, parts.hidden)
+        self.norm = nn.BatchNorm1d(parts.hidden)
+        self.filter = gprgnn.GPRGNN()
+        self.head = Linear(parts.hidden, parts.classes, bias=False)
+        self.align = parts.alignments(parts.hidden)
+
+    def forward(self, graph: Graph, domain: Role) -> Output:
+        own = self.norm(self.encoder(self.inputs(graph))).relu()
+        h = self.filter(self.drop(own), graph)
+        return Output(h, self.head(h))

@@ -12,6 +12,7 @@ from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
 from cp_benchmark.runs.checks import refuse_ignored
+from cp_benchmark.runs.effort import NORMAL, with_effort
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.runs.runner import with_shares
 from cp_plugins import storage
@@ -159,6 +160,7 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
     config = configured(head_for(head, "number") if task.options.numeric else head)
     if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
         config = with_shares(config, shares, task)
+    config = with_effort(config, getattr(args, "effort", NORMAL), task, registry)
     display.notices("note", task.notes)
     if not (args.source or args.target):
         changed = [k for k, v in stored.get("data_hashes", {}).items() if task.hashes.get(k) != v]

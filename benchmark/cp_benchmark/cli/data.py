@@ -18,6 +18,8 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
 
+_OF_ROWS = ("classes", "class_counts", "numeric_label", "unlabelled", "empty_cells")
+"""The facts that hold for a database's labelled table, which has no edges of its own."""
 _SHIFTS = {
     "features": "gap between the means, over the spread",
     "degrees": "Kolmogorov-Smirnov statistic, 0 to 1",
@@ -64,6 +66,8 @@ def main(args: Namespace) -> dict[str, Any]:
         datasets.append(load(args.other, following(options, datasets[0]), registry))
     facts = [describe(dataset) for dataset in datasets]
     keys = [key for key in facts[0] if key not in ("name", "notes", "database")]
+    if database:
+        keys = [key for key in keys if key in _OF_ROWS]
     rows = [[key.replace("_", " "), *(_cell(fact.get(key)) for fact in facts)] for key in keys]
     display.table("What was read", ["", *(fact["name"] for fact in facts)], rows)
     display.notices("note", (f"{fact['name']}: {note}" for fact in facts for note in fact["notes"]))

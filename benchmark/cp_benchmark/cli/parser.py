@@ -200,6 +200,8 @@ def make_parser() -> ArgumentParser:
     add("--overwrite", action="store_true", help="replace earlier results in --out")
     add("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1, and keep the first")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
+    what = "quick trains less; best adds adapted models, and takes longer"
+    add("--effort", choices=("quick", "normal", "best"), default="normal", help=what)
     for extend in (_add_head, _add_known, _add_shares, _add_sets, _add_device, _add_reading):
         extend(label)
     for extend in (_add_split, _add_ranking, _add_pooling):

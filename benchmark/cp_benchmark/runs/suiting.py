@@ -22,7 +22,7 @@ def _names(config: Config, key: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
 
 
-def _pooling(config: Config, wanted: Sequence[str], usual: Sequence[str] = ()) -> Config:
+def with_candidates(config: Config, wanted: Sequence[str], usual: Sequence[str] = ()) -> Config:
     """With the ``wanted`` candidates in the place of the ``usual`` ones, and the user's changes."""
     added, without = _names(config, "candidates"), _names(config, "without")
     added += [name for name in wanted if name not in (*added, *without, *usual)]
@@ -37,7 +37,7 @@ def suited(config: Config, task: Task, registry: Registry) -> Config:
         return config
     head = registry.get("head", config.head)
     if task.target.is_embedded.any() and registry.get("candidate", "sentences").takes(head):
-        config = _pooling(config, ["sentences"])
+        config = with_candidates(config, ["sentences"])
     if task.database is None:
         return config
     usual = head.kind.on_one_graph if task.one_graph else head.kind.candidates
@@ -46,4 +46,4 @@ def suited(config: Config, task: Task, registry: Registry) -> Config:
         usual = (*usual, NETWORK) if slow else usual
         params = {"features": "tamed", **config.params}
         config = replace(config, backbone="relational", params=params)
-    return _pooling(config, _FOR_TABLES[head.numeric], usual)
+    return with_candidates(config, _FOR_TABLES[head.numeric], usual)

@@ -86,6 +86,13 @@ def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
     return load(name, registry=make_registry(plugins))
 
 
+@lru_cache(maxsize=2)
+def _named_task(
+    sources: tuple[str, ...], target: str | None, options: ReadOptions, plugins: tuple[str, ...]
+) -> Task:
+    return load_any_task(list(sources), target, options, make_registry(plugins))
+
+
 def suite_task(
     source: str, target: str, plugins: tuple[str, ...], items: str = "nodes", numeric: bool = False
 ) -> Task:
@@ -102,4 +109,6 @@ def suite_task(
     ):
         *read, last = (_named(name, plugins) for name in graphs)
         return make_task(read, last, options)
+    if all(named.is_named(g, registry) for g in filter(None, graphs)):
+        return _named_task(tuple(sources), text.graph, options, plugins)
     return load_any_task(sources, text.graph, options, registry)

@@ -8,7 +8,7 @@ from statistics import median
 import torch
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing import large
+from cp_benchmark.timing import large, shapes
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
@@ -147,5 +147,6 @@ def _beside_pyg(device: str) -> list[Row]:
 
 PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale, "start": start}
 PARTS |= {"million": large.million, "batches": large.batches, "accuracy": large.accuracy}
+PARTS |= {"one-graph": shapes.one_graph, "databases": shapes.databases}
 ON_REQUEST = {"ten-million": large.ten_million, "pyg": _beside_pyg}
 """These need a large machine, or PyG's compiled samplers."""

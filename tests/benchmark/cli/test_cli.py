@@ -101,7 +101,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     ("args", "message"),
     [
         (["run", "--source", "acm", "--target", "dblpv7"], "acmv9"),
-        (["run", "--source", "acmv9"], "both --source and --target"),
+        (["run", "--source", "acmv9"], "name them with --split, or give a second graph"),
+        (["run", "--target", "acmv9"], "both --source and --target"),
         (["run", "--set", "epoch=3"], "Did you mean 'epochs'"),
         (["run", "--device", "tpu"], "Valid: auto"),
         (["run", "--config", "absent.json"], "cannot read absent.json"),
@@ -118,7 +119,7 @@ def test_mistakes_get_one_message(cli, args, message):
 def test_list_and_run_with_a_plugin_file(cli, heat, task):
     listing = cli.json("list", "--plugin", heat)
     names = [backbone["name"] for backbone in listing["backbones"]]
-    assert names == ["appnp", "gprgnn", "elastic", "adaptive", "heat"]
+    assert names == ["appnp", "gprgnn", "elastic", "relational", "adaptive", "heat"]
     result = cli.json(
         "run", *task, *QUICK, "--plugin", heat, "--backbone", "heat", "--set", "time=2"
     )

@@ -12,7 +12,7 @@ from cp_benchmark.data.schema import encode, feature_names
 from cp_benchmark.data.task import load_task
 from cp_plugins import InputError, TooLargeError
 from cp_plugins.encodings.tamed import dense
-from cp_plugins.training import memory
+from cp_plugins.graph import limits
 
 NO_EDGES = pd.DataFrame({"source": [], "target": []})
 
@@ -177,10 +177,10 @@ def test_a_groups_features_by_hand():
 
 
 def test_reading_respects_a_containers_memory_limit(tmp_path, monkeypatch):
-    (tmp_path / "limit").write_text("1000")
-    monkeypatch.setattr(memory, "_CGROUP_LIMITS", [tmp_path / "limit"])
+    (tmp_path / "memory.max").write_text("1000")
+    monkeypatch.setattr(limits, "GROUPS", tmp_path)
     with pytest.raises(TooLargeError):
-        text.read_text(tmp_path / "limit")
+        text.read_text(tmp_path / "memory.max")
 
 
 @pytest.mark.parametrize("never", ["9999-12-31", "0000-00-00 00:00:00", "31.12.9999"])

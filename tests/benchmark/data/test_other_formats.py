@@ -60,7 +60,7 @@ def test_a_truncated_archive(name, pair, tmp_path):
     save_npz(tmp_path / "g.npz", pair[0])
     scipy.io.savemat(tmp_path / "g.mat", {"network": pair[0].graph.links.toarray()})
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:900])
-    with pytest.raises(InputError, match=f"{name}.*cut off"):
+    with pytest.raises(InputError, match=f"{name}: not a readable"):
         load(tmp_path / name)
 
 

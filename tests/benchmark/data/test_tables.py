@@ -194,8 +194,10 @@ def test_numbers(cells, options, expected, tmp_path):
         ({"nodes": NODES + "5,tea,1,5,red\n"}, "line 7: 5 cells"),
         ({"nodes": NODES + ",tea,1,red\n"}, "line 7: the id is empty"),
         ({"nodes": NODES + "Total,,3,\n"}, "line 7.*totals"),
-        ({"nodes": NODES.encode("utf-16")[:-1]}, "nodes.csv, line 6.*cut off"),
-        ({"nodes": NODES.encode() + "5,café,1,red\n".encode("cp1252")}, "line 2.*mixes encodings"),
+        (
+            {"nodes": NODES.encode("utf-16")[:-1]},
+            "line 6: a byte is not valid in utf-16",
+        ),
         ({"nodes": NODES.replace("colour", "Size")}, "line 1: two columns are named"),
         ({"nodes": NODES.replace("colour", "labels")}, "line 1: both.*--label-column"),
         ({"nodes": 'id,v\n1,"1,234"\n'}, "line 2: '1,234'.*--decimal"),

@@ -12,7 +12,7 @@ from helpers import QUICK
 from cp_benchmark.runs import folders
 
 NAMES = ("result.json", "model.pt", "report/report.html")
-STEPS = ("os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir", "open", "ctypes.dlsym")
+STEPS = ("os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir", "open")
 
 
 def contents(folder):
@@ -26,23 +26,22 @@ def write(folder, names, text):
         (folder / name).write_text(text)
 
 
-def killed_at(step, folder, shared):
+def killed_at(step, folder):
     """Whether a process that replaces the result dies at that call to the file system."""
     if pid := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
         count = itertools.count()
         sys.addaudithook(lambda event, _: event in STEPS and next(count) == step and os._exit(9))
-        with folders.replacing(folder, [folder / "report/old.csv"], shared) as aside:
+        with folders.replacing(folder, [folder / "report/old.csv"]) as aside:
             write(aside, NAMES, "new")
         os._exit(0)
     finally:
         os._exit(1)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it forks, and exchanges folders")
-@pytest.mark.parametrize("shared", [False, True])
-def test_a_kill_at_each_step_leaves_the_old_result_or_the_new(shared, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_kill_at_each_step_leaves_the_old_result_or_the_new(tmp_path):
     folder, seen = tmp_path / "out", []
     old = dict.fromkeys((*NAMES, "report/old.csv", "notes.txt"), "old")
     new = dict.fromkeys(NAMES, "new") | {"notes.txt": "old"}
@@ -50,9 +49,8 @@ def test_a_kill_at_each_step_leaves_the_old_result_or_the_new(shared, tmp_path):
         for left in tmp_path.iterdir():
             shutil.rmtree(left)
         write(folder, old, "old")
-        code = killed_at(step, folder, shared)
-        if shared:
-            folders.finish(folder)
+        code = killed_at(step, folder)
+        folders.finish(folder)
         seen.append([old, new].index(contents(folder)))
         if code != 9:
             break

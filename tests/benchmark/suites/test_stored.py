@@ -35,5 +35,7 @@ def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, r
     now = execute.execute(key, run, "cpu", ())
     assert now["status"] == "done", now["error"]
     assert now["confidence"] == pytest.approx(then["confidence"], abs=0.002)
-    for score in ("micro_f1", "macro_f1", "source_validation"):
+    for score in ("micro_f1", "macro_f1"):
         assert now[score] == pytest.approx(then[score], abs=0.3)
+    one_row = 1.0 if experiment == "graphs" else 0.3  # it holds out only 111 graphs
+    assert now["source_validation"] == pytest.approx(then["source_validation"], abs=one_row)

@@ -12,11 +12,11 @@ from fits import METHODS, SPECS, TINY, tiny
 from helpers import build, dense_operators, normal
 from tables import customers, save
 
-from cp_plugins import ConfigError, GraphAdapter, InputError
+from cp_plugins import AdaptationWarning, ConfigError, GraphAdapter, InputError
 from cp_plugins.backbones.appnp import APPNP, pagerank_weights
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.gprgnn import GPRGNN
-from cp_plugins.backbones.walked import coefficients, is_polynomial, propagated
+from cp_plugins.backbones.walked import coefficients, is_polynomial, propagated, reliability
 from cp_plugins.graph import inputs, large
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.synthetic import generate, shifted_pair
@@ -199,3 +199,24 @@ def test_two_processes_reach_ones_accuracy(cli, tmp_path):
     two, one = json.loads(done.stdout), cli.json(*run)
     assert two["runs"][0]["processes"] == 2
     assert two["micro_f1"] > one["micro_f1"] - 3 > 85
+
+
+def test_reliability_is_the_share_of_an_estimates_variance_that_is_exact():
+    graph, backbone = generate(600, 16, 2, degree=10, signal=0).graph, APPNP(4, 0.3)
+    graph = graph.with_features(graph.matrix - graph.matrix.mean(0))
+    estimate = propagated(backbone, lambda part: part.x, Roots(graph, np.arange(600), 4, seed=7))
+    share = backbone(graph.x, graph).square().sum() / estimate.square().sum()
+    assert reliability(backbone, graph, 4) == pytest.approx(float(share), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("params", "sampling", "words"),
+    [({}, "full", "whole graphs"), ({"sampling": "batches"}, "walks", "erratic")],
+)
+def test_noisy_walks_give_way_to_whole_graphs_or_are_named(params, sampling, words, all_is_large):
+    source, target = (generate(1500, 16, 2, degree=20, signal=0.1, seed=k) for k in (0, 1))
+    all_is_large()
+    with pytest.warns(AdaptationWarning) as caught:
+        model = GraphAdapter(params={"epochs": 2, "hidden": 4, **params}).fit(source, target.graph)
+    assert model.history_.sampling == sampling
+    assert any(words in str(warning.message) for warning in caught)

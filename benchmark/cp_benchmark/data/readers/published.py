@@ -145,15 +145,20 @@ def read_twitch(name: str, edges: Path, features: Path, target: Path) -> Dataset
     return dataset
 
 
-def read_pygda(name: str, root: Path) -> Dataset | None:
-    """The one graph in ``root`` or ``root/raw``; None if no layout matches."""
+def pygda_files(root: Path) -> list[Path]:
+    """The file that marks each of PyGDA's layouts in ``root`` or ``root/raw``."""
     folder = root / "raw" if (root / "raw").is_dir() else root
     patterns = ("*_edgelist.txt", "musae_*_edges.csv", "*.mat")
-    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+
+
+def read_pygda(name: str, root: Path) -> Dataset | None:
+    """The one graph in ``root`` or ``root/raw``; None if no layout matches."""
+    if not (found := pygda_files(root)):
+        return None
+    folder = found[0].parent
     if len(found) > 1:
         raise InputError(f"{folder} holds several graphs: {', '.join(p.name for p in found)}")
-    if not found:
-        return None
     if found[0].suffix == ".mat":
         return read_mat(name, found[0])
     stem = found[0].name.rsplit("_", 1)[0]

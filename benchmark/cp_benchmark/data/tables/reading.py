@@ -19,6 +19,7 @@ from cp_benchmark.data.edge_columns import TIME_NAME
 from cp_benchmark.data.readers import cells, folder, workbooks
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
+from cp_benchmark.data.readers.published import pygda_files
 from cp_benchmark.data.readers.table import Table, read_table, tidy
 from cp_benchmark.data.splits import as_days
 from cp_benchmark.data.tables import layout, times
@@ -52,7 +53,9 @@ def is_database(graph: Any, options: ReadOptions) -> bool:
     if folder.find(path, "nodes") or folder.find(path, "edges"):
         named = {tidy(name).partition(".")[0] for name in options.label_column if "." in name}
         return bool(named & stems - {"nodes", "edges"})
-    return len(stems) > 1 or (bool(stems) and any("." in name for name in options.label_column))
+    if any("." in name for name in options.label_column):
+        return bool(stems)
+    return len(stems) > 1 and not pygda_files(path)
 
 
 def _from_sqlite(path: Path) -> tuple[Sources, dict[str, dict[str, Any]]]:
