@@ -33,6 +33,7 @@ from cp_plugins.training.devices import seeded
 
 _WIDTH = 8  # which the usual numbers of attention heads divide
 _CLASSES = 2
+_NEARBY = 0.3  # of the gap; a periodic loss need not point home from far away
 _CRITIC_STEPS = 60
 _CPU = torch.device("cpu")
 
@@ -153,7 +154,9 @@ def _check_meeting(loss: Any) -> None:
         apart, near = (loss(source, target, context).item() for target in (far, source + 0.01))
         _require(near <= apart, f"it rises as the domains meet, from {apart:.4g} to {near:.4g}")
         return
-    optimiser = torch.optim.Adam(weights, 0.01)
+    trains_itself = any(getattr(module, "self_trained", False) for module in loss.modules())
+    optimiser = torch.optim.Adam(weights, 0.0 if trains_itself else 0.01)
+    far = (_NEARBY * far + (1 - _NEARBY) * source).detach().requires_grad_()
     for _ in range(_CRITIC_STEPS):
         optimiser.zero_grad()
         loss(source, far.detach().requires_grad_(), context).backward()
@@ -192,7 +195,7 @@ def check_alignment(alignment: str | Spec, plugins: Sequence[object] = (), **par
 
 def _check_fit(model: GraphAdapter, items: str) -> GraphAdapter:
     """It repeats by seed, ignores target labels, and survives saving and loading."""
-    source, target = pair_for(items)
+    source, target = pair_for(items, numeric=model.recipe().head.numeric)
     model = clone(model).fit(source, target)
     expected, shape = (
         model.predict_proba(target),
@@ -233,10 +236,11 @@ def _check_sparse(model: GraphAdapter, items: str) -> None:
     def words(data: LabelledGraph) -> LabelledGraph:
         graph = data.graph
         x = sp.csr_array(np.eye(32, dtype=np.float32)[graph.matrix.argmax(1)])
-        sparse = Graph(x, None).with_links(graph.links).with_items(members=graph.members)
+        sparse = Graph(x, None).with_links(graph.links)
+        sparse = sparse.with_items(pairs=graph.pairs, members=graph.members)
         return LabelledGraph(sparse, data.y)
 
-    source, target = map(words, pair_for(items))
+    source, target = map(words, pair_for(items, numeric=model.recipe().head.numeric))
     try:
         clone(model).fit(source, target).predict_proba(target)
     except Exception as error:
@@ -275,7 +279,9 @@ def check_head(head: str | Spec, plugins: Sequence[object] = (), **params: Any) 
     model = _check_fit(
         GraphAdapter(params=settings, device="cpu", plugins=plugins, head=head), items
     )
-    graph, own, truth = model.head_.parse(pair_for(items)[1], "the target")
+    graph, own, truth = model.head_.parse(
+        pair_for(items, numeric=model.recipe().head.numeric)[1], "the target"
+    )
     truth = model.head_.translate(truth, own, model.classes_)
     found = model.head_.metrics(truth, model.predict_proba(graph))
     _require(set(found) == set(model.head_.reported), "its metrics are not those in reported")

@@ -4,8 +4,9 @@ from cp_plugins import GraphAdapter, make_registry
 from cp_plugins.graph.synthetic import shifted_pair
 
 REGISTRY = make_registry()
+NODE = REGISTRY.get("head", "node")
 SPECS = {n: REGISTRY.get("method", n) for n in REGISTRY.names("method") if "pygda:" not in n}
-METHODS = [name for name, spec in SPECS.items() if not spec.items and not spec.source_free]
+METHODS = [name for name, spec in SPECS.items() if spec.takes(NODE) and not spec.source_free]
 SOURCE_FREE = [name for name, spec in SPECS.items() if spec.source_free]
 TINY = shifted_pair(40, 6, 2)
 
@@ -23,7 +24,7 @@ def tiny(
         "vectors": 10,
         "pairs": 50,
     }
-    if backbone == "gprgnn":
+    if backbone in ("gprgnn", "relational"):
         small["source_steps"] = 1
     recipe = model.recipe()
     declared = recipe.declared.keys() - recipe.unused

@@ -126,7 +126,7 @@ def use(model):
 
 
 def use_in_setting(model, copies=1):
-    source, target = pair_for(model.recipe().head.items, 120)
+    source, target = pair_for(model.recipe().head.items, 120, model.recipe().head.numeric)
     model.set_params(device="sim").fit([source] * copies, target)
     with TemporaryDirectory() as folder:
         model.save(f"{folder}/model.pt")

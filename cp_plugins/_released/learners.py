@@ -14,6 +14,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.step import Step
+from cp_plugins.heads.base import Head
 from cp_plugins.methods.single import Single
 
 
@@ -113,5 +114,10 @@ def regression(rounds: int, counts: str) -> Subtrees:
 
 
 class Simple(Single):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "task"):
+            self.task = Head()
+
     def prepare(self, step: Step) -> None:
         self.learner.fit(sides_of(step), self.classes)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.items import distinct_edges
 from cp_plugins.registry.items import ITEM_KINDS
 
 
@@ -66,7 +67,15 @@ def graph_set(count: int = 40, seed: int = 0) -> LabelledGraph:
     return LabelledGraph(graph.with_items(members=members), y)
 
 
-def pair_for(items: str, nodes: int = 80) -> tuple[LabelledGraph, LabelledGraph]:
+def _with_edge_numbers(data: LabelledGraph) -> LabelledGraph:
+    """Each edge's number is the sum of its ends' first features."""
+    pairs = distinct_edges(data.graph)
+    return LabelledGraph(data.graph.with_items(pairs=pairs), data.graph.matrix[pairs, 0].sum(0))
+
+
+def pair_for(
+    items: str, nodes: int = 80, numeric: bool = False
+) -> tuple[LabelledGraph, LabelledGraph]:
     """A small source and target with the labels that a head for these items needs."""
     if items == "graphs":
         return graph_set(nodes // 2), graph_set(nodes // 2, seed=1)
@@ -77,4 +86,6 @@ def pair_for(items: str, nodes: int = 80) -> tuple[LabelledGraph, LabelledGraph]
         return LabelledGraph(data.graph, y.astype(int))
 
     source, target = shifted_pair(nodes, 8, 3)
+    if numeric and items == "edges":
+        return _with_edge_numbers(source), _with_edge_numbers(target)
     return (source, target) if ITEM_KINDS[items].exclusive else (several(source), several(target))

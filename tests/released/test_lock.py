@@ -3,14 +3,12 @@
 import json
 import pickle
 import pkgutil
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from surface import flags, signature
 
-from cp_benchmark.suites import plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import Graph, GraphAdapter
 
@@ -38,8 +36,14 @@ WITHDRAWN = {
     "86f3ae2d95edc1c4",
     "729959547cb9501e",
 }
+# Matcha on a model with CP and a bias in its head, whose figures were an artefact.
+WITHDRAWN |= set(
+    """22adaac3f91ec52c 4144ec0fc81c6086 d83bbca70513d0d5 c40b8b1b43fdfb81 b60f8ae328a09649
+    b0965ab9251eb135 220ae2dc60cc3777 8870bcbc46c13d68 1d1a264d5107b489 fb5cc307e4677086
+    063e04a53b4ff774 3004c8c3f8be34f6 89024ddd4e928a31 dc94513dfa780c5a 8c19d460c16c0675
+    88a2f2efe526ef0b 67bd009849d39176 2569fc9bceb8a58c""".split()  # noqa: SIM905
+)
 DIVERGED = {"bf6413750f023370"}  # an oracle run of ACDNE, which is stored as failed
-GRAPHS = ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa")
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -82,14 +86,10 @@ def test_saved_and_pickled_models_predict_as_they_did(path):
     assert model.predict(graph).tolist() == (2 * expected.argmax(1) + 1).tolist()
 
 
-planned = cache(plan.make_plan)
-
-
 @pytest.mark.parametrize(("suite", "keys"), recorded("keys"))
-def test_stored_runs_keep_their_keys(suite, keys, real, root):
-    for graph in GRAPHS:
-        real(graph)
+def test_stored_runs_keep_their_keys(suite, keys, root):
+    """The suites' own tests show that the stored plans are those that the code makes."""
     kept = set(keys) - WITHDRAWN
-    assert kept <= {key for cell in planned(suite).cells for key in cell.runs}
     store = Store(root / "benchmark" / "results")
+    assert kept <= {key for cell in store.plans()[suite]["cells"] for key in cell[-1]}
     assert {key for key in kept if not store.is_done(key)} <= DIVERGED

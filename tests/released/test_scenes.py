@@ -31,7 +31,9 @@ def test_a_model_predicts_and_estimates_as_it_did_and_can_be_saved_again(name, f
         np.testing.assert_allclose(again.predict_proba(graph), found, atol=1e-6)
         estimate = model.assess(graph)["estimate"]
         assert estimate["accuracy"] == pytest.approx(estimates[key]["accuracy"], abs=0.2)
-        assert estimate["shares"] == pytest.approx(estimates[key]["shares"], abs=2e-3)
+        loose = name == "auto-graph"  # so few graphs that its optimum moves with the processor
+        expected_shares = pytest.approx(estimates[key]["shares"], abs=0.02 if loose else 2e-3)
+        assert estimate["shares"] == expected_shares
 
 
 @pytest.mark.parametrize("method", ["plain", "auto"])

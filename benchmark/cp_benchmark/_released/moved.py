@@ -22,6 +22,7 @@ REPLACED = {
     "data.columns.base": {"Kind": "_released.columns:Kind"},
     "data.dataset": {"Column": "data.dataset:Values"},
     "data.drift": {"Finding": "data.columns.comparing:Comparison"},
+    "data.readers.objects": {"read_xml": "data.readers.graph_files:read_graph_file"},
     "data.items": {
         "LINKS": "data.arrangements:LINKS",
         "label_sets": "data.arrangements:label_sets",

@@ -52,10 +52,11 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(folder: Path, stale: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(folder: Path, stale: Iterable[Path] = (), shared: bool = False) -> Iterator[Path]:
     """Yield where to write. If the block ends well, that replaces its namesakes and ``stale``.
 
-    The caller keeps other writers out.
+    The caller keeps other writers out. ``shared`` is accepted for released callers: every folder
+    may now hold other files.
     """
     finish(folder)
     aside, names = folder / _ASIDE, [path.relative_to(folder) for path in stale]

@@ -114,9 +114,9 @@ def reserved(folder: Path, names: Iterable[str | Path], overwrite: bool) -> Iter
         yield
 
 
-def renewed(folder: Path) -> AbstractContextManager[Path]:
+def renewed(folder: Path, shared: bool = False) -> AbstractContextManager[Path]:
     """Where to write a result that replaces this folder's, and with it any report on that."""
-    return folders.replacing(folder, report_files(folder / "report"))
+    return folders.replacing(folder, report_files(folder / "report"), shared)
 
 
 def _guarded(cells: pa.Array) -> pa.Array:

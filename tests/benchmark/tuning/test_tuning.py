@@ -198,6 +198,7 @@ def test_two_workers_cover_the_grid_exactly_though_one_is_killed(tmp_path, url):
 def test_workers_spread_over_the_gpus(monkeypatch):
     for name, value in (("is_available", True), ("device_count", 2), ("current_device", 0)):
         monkeypatch.setattr(f"torch.cuda.{name}", lambda value=value: value)
+    monkeypatch.setattr("cp_plugins.training.devices._cuda_works", lambda: True)
     assert [worker_device("auto", k) for k in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
     assert worker_device("cpu", 1) == "cpu"
 

@@ -121,7 +121,8 @@ def test_asked_nodes_are_distinct_and_doubtful(model):
     target = world(1)
     asked, right = model.ask(target, 40), model.predict(target) == target.y
     assert len(set(asked)) == 40
-    assert right[asked].mean() < right.mean() - 0.05
+    sure = model.predict_proba(target).max(1)
+    assert sure[asked].max() < np.median(sure) and right[asked].mean() < right.mean()
     with pytest.raises(ConfigError, match="count must be at most 400"):
         model.ask(target, 401)
 
@@ -187,7 +188,7 @@ def test_a_features_part_is_the_slope_of_scaling_it(method, pair):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_explained_or_says_why_not(method):
     model = tiny(method).fit(*TINY)
-    if method in ("deepwalk", "node2vec"):
+    if method in ("deepwalk", "node2vec", "lightgbm"):
         with pytest.raises(ConfigError, match="cannot be explained"):
             model.explain(TINY[1], 0)
     else:

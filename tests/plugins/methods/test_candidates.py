@@ -18,7 +18,10 @@ def centroids(root):
     return [root / "examples" / "centroids.py"]
 
 
-@pytest.mark.parametrize("name", [*REGISTRY.names("candidate"), "centroids"])
+# `sentences` needs a text model's vectors, and is tested with those.
+@pytest.mark.parametrize(
+    "name", sorted({*REGISTRY.names("candidate"), "centroids"} - {"sentences"})
+)
 def test_every_candidate_conforms(name, centroids):
     testing.check_candidate(name, centroids)
 

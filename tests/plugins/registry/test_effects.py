@@ -27,13 +27,15 @@ OTHER_VALUES = {
     "batch": 5,
     "batch_nodes": 9,
     "rank": 2,
+    "rounds": 1,
+    "leaves": 2,
     "lr": 0.07,
     "budget": 0.0,
     "candidates": "cp-plus",
 }
 """Where doubling a number, or taking the next choice, would be wrong or too little."""
 NEEDS = {
-    "frequencies": {"mmd.estimator": "fourier"},
+    "mmd.frequencies": {"mmd.estimator": "fourier"},
     "batch_nodes": {"sampling": "batches"},
     "batch_walks": {"sampling": "batches"},
     "balance": {"gate": 50.0},
@@ -97,7 +99,7 @@ def without_effect(keys, method, head="node", words=False, align="auto", backbon
     usual, idle = outcome({}), set()
     for key in keys:
         param = recipe.declared[key]
-        needs = NEEDS.get(param.name, {})
+        needs = NEEDS.get(key) or NEEDS.get(param.name, {})
         before = outcome(needs) if needs else usual
         if outcome(needs | {key: other_value(param, recipe.values[key])}) == before:
             idle.add(key)

@@ -70,7 +70,7 @@ class Bending(APPNP):
         (Caching, "carries state"),
         (Narrowing, "shape"),
         (Detaching, "gradient"),
-        (Roughening, "CP raises"),
+        (Roughening, "does not descend"),
         (Bending, "linear"),
     ],
 )

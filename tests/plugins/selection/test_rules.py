@@ -18,6 +18,8 @@ def evidence(logits=None, target=None, source=None, **more):
         logits=lambda domain: logits,
         embedding={"source": source, "target": target}.get,
         graph=lambda domain: SimpleNamespace(num_nodes=len(logits)),
+        of_target=lambda values: values,
+        target_rows=None,
         **more,
     )
 

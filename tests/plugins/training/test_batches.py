@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -157,7 +158,7 @@ def test_a_killed_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
         fit(kill, lr=0.1)
     resumed = fit(lambda epoch: seen.append(epoch.number))
     assert seen == [6, 7, 8]
-    assert resumed.history_ == whole.history_
+    assert resumed.history_ == replace(whole.history_, resumed=5)
     np.testing.assert_array_equal(resumed.predict_proba(TINY[1]), whole.predict_proba(TINY[1]))
     assert not (tmp_path / "state").exists()
 
