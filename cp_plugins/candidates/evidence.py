@@ -42,6 +42,13 @@ def _propagated(domain: Domain, values: np.ndarray) -> np.ndarray:
     return surroundings(domain.graph).solve(values, values[:, -1] > 0, ALPHA, STEPS)
 
 
+def _from_all_labels(domain: Domain, classes: int) -> np.ndarray:
+    def build() -> np.ndarray:
+        return _propagated(domain, _with_count(domain, domain.labelled, classes))
+
+    return domain.remembered(("propagated labels", classes), build)
+
+
 def _contrast(sums: np.ndarray, prior: np.ndarray, doubt: float) -> np.ndarray:
     if len(prior) == 1:
         return sums[:, :1] / (sums[:, 1:].clip(0) + doubt)
@@ -51,8 +58,7 @@ def _contrast(sums: np.ndarray, prior: np.ndarray, doubt: float) -> np.ndarray:
 
 def propagated_shares(domain: Domain, prior: np.ndarray) -> np.ndarray:
     """Label propagation. Far from any label, the shares are the ``prior``'s."""
-    values = _with_count(domain, domain.labelled, len(prior))
-    return _shares(_propagated(domain, values), prior, _FAINT)
+    return _shares(_from_all_labels(domain, len(prior)), prior, _FAINT)
 
 
 def propagated_numbers(domain: Domain) -> np.ndarray:
@@ -71,7 +77,9 @@ def evidence(
     """
     values = _with_count(domain, visible, len(prior))
     blocks = [(sums, _DOUBT) for sums in surroundings(domain.graph).sums(values, rows, directed)]
-    blocks.append((_propagated(domain, values)[rows], _FAINT))
+    whole = visible is domain.labelled
+    spread = _from_all_labels(domain, len(prior)) if whole else _propagated(domain, values)
+    blocks.append((spread[rows], _FAINT))
     columns = []
     for sums, doubt in blocks:
         columns += [_contrast(sums, prior, doubt), np.log1p(sums[:, -1:].clip(0) / doubt)]

@@ -15,12 +15,13 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.items import behind
 from cp_plugins.graph.labels import prior_of
-from cp_plugins.graph.large import CHUNK
+from cp_plugins.graph.large import CHUNK, is_large
 from cp_plugins.graph.neighbours import standing
 
 _INVERSE_PENALTY = 0.1  # on standardised evidence, whose blocks say much the same
 _ROWS_PER_LEAF = 400
 _LEAVES = (6, 24)
+_FEW_ROUNDS = (30, 0.25)  # with their rate, for a large graph, where scoring takes most of the time
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ class LabelTrees(Trees):
         rows, evidence = training_evidence(source, target, prior, directed, self.seed)
         table = np.hstack([*self._own(source.graph, inputs, rows), evidence])
         self.leaves = int(np.clip(len(rows) // _ROWS_PER_LEAF, *_LEAVES))
+        if is_large(len(source.labelled)):
+            self.rounds, self.learning_rate = _FEW_ROUNDS
         model = self.boosted(table, source.labels[rows], source.weights[rows])
         self.state = LabelForest(**vars(exported(model, inputs, classes)), prior=prior)
 

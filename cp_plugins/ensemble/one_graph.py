@@ -123,11 +123,8 @@ class OneGraphEnsemble(Fitted):
         shares = zip([NETWORK, *self.models], weights / (weights.sum() or 1), strict=True)
         return {name: float(share) for name, share in shares if name not in self.without}
 
-    def _scores(self, domain: Domain, prior: np.ndarray) -> Scores:
-        return {
-            name: centred(checked_score(name, model, domain), prior).astype(np.float32)
-            for name, model in self.models.items()
-        }
+    def _score(self, name: str, domain: Domain, prior: np.ndarray) -> np.ndarray:
+        return centred(checked_score(name, self.models[name], domain), prior).astype(np.float32)
 
     def _network_scores(self, logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
         return np.zeros_like(logits) if NETWORK in self.without else centred(logits, prior)
@@ -149,7 +146,8 @@ class OneGraphEnsemble(Fitted):
                 model.fit([training, target] if model.adapts else [training], classes)
                 tick(number * len(self.models) + done, len(trainings) * len(self.models))
             if number < len(kept):
-                found.append(self._scores(replace(training, role="target"), prior))
+                seen = replace(training, role="target")
+                found.append({name: self._score(name, seen, prior) for name in self.models})
         return found
 
     def fit(
@@ -210,10 +208,9 @@ class OneGraphEnsemble(Fitted):
         """Log probabilities, which mean nothing for the rows whose labels the domain has."""
         state = self.state
         pooled = state.weights[0] * self._network_scores(network, state.prior) + state.bias
-        for weight, scores in zip(
-            state.weights[1:], self._scores(domain, state.prior).values(), strict=True
-        ):
-            pooled += weight * scores
+        for weight, name in zip(state.weights[1:], self.models, strict=True):
+            if weight:
+                pooled += weight * self._score(name, domain, state.prior)
         own, near = state.smoothing
         scores = own * pooled + (near * settled(pooled, domain, state.prior) if near else 0)
         return log_softmax(scores + state.last_bias + np.log(state.prior), axis=1)

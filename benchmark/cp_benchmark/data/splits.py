@@ -58,8 +58,9 @@ def times_in(cells: Cells) -> np.ndarray | None:
 
 def _units_per_day(times: np.ndarray) -> float | None:
     """If these numbers count seconds, or thousandths of them and so on, since 1970."""
+    middle = np.nanmedian(times)
     for factor in (1, 1e3, 1e6, 1e9):
-        if _EPOCH_SECONDS[0] < np.nanmedian(times) / factor < _EPOCH_SECONDS[1]:
+        if _EPOCH_SECONDS[0] < middle / factor < _EPOCH_SECONDS[1]:
             return _DAY * factor
     return None
 

@@ -32,7 +32,9 @@ def sides(data, **others):
     return source, Domain(data.graph, LATE, data.y, np.zeros(300, bool), **others)
 
 
-def test_labels_held_fixed_solve_the_linear_system(data):
+@pytest.mark.parametrize("largest", [100, 1000])
+def test_labels_held_fixed_solve_the_linear_system(largest, data, monkeypatch):
+    monkeypatch.setattr("cp_plugins.graph.large.LARGE", largest)
     a = data.graph.links.toarray()
     mean = np.where(a.any(1, keepdims=True), a / a.sum(1, keepdims=True).clip(1), np.eye(300))
     anchor = np.eye(3, dtype=np.float32)[data.y] * ~LATE[:, None]
