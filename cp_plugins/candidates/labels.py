@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.evidence import open_evidence, propagated_shares, training_evidence
@@ -17,6 +16,7 @@ from cp_plugins.graph.items import behind
 from cp_plugins.graph.labels import prior_of
 from cp_plugins.graph.large import CHUNK, is_large
 from cp_plugins.graph.neighbours import standing
+from cp_plugins.nn.regression import logistic_regression
 
 _INVERSE_PENALTY = 0.1  # on standardised evidence, whose blocks say much the same
 _ROWS_PER_LEAF = 400
@@ -66,7 +66,7 @@ class LabelRegression(Candidate):
         rows, table = training_evidence(source, target, prior, directed, self.seed)
         centre = table.mean(0)
         spread = table.std(0).clip(0.1)
-        model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=50)
+        model = logistic_regression(_INVERSE_PENALTY, max_iter=50)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit((table - centre) / spread, source.labels[rows])

@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph.domain import SAMPLED, Domain
 from cp_plugins.graph.surroundings import surroundings
+from cp_plugins.nn.regression import logistic_regression
 
 Scheme = Literal["time", "group", "resemblance"]
 
@@ -81,7 +81,7 @@ def resemblance(source: Domain, target: Domain, rng: np.random.Generator) -> np.
 
     table = np.hstack([place[compared], dense(graph.matrix[compared][:, columns])])
     scaler = StandardScaler().fit(table)
-    model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=50)
+    model = logistic_regression(_INVERSE_PENALTY, class_weight="balanced", max_iter=50)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(scaler.transform(table), np.repeat([0, 1], list(map(len, sides))))

@@ -15,6 +15,7 @@ from torch import Tensor
 from cp_plugins.graph.homophily import mixing
 from cp_plugins.graph.labels import UNLABELLED
 from cp_plugins.nn.information import information
+from cp_plugins.nn.regression import logistic_regression
 from cp_plugins.selection import Evidence
 
 _ROWS = 3000  # rows that k-means and the domain classifier are fitted on
@@ -99,7 +100,6 @@ def weighted_validation(evidence: Evidence) -> float:
     A logistic regression on the embeddings gives the odds, which are kept within 1/20 and 20.
     """
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
@@ -107,7 +107,7 @@ def weighted_validation(evidence: Evidence) -> float:
     target = evidence.of_target(evidence.embedding("target"))
     sides = [_rows(h, _subset(len(h))) for h in (source, target)]
     domains = np.repeat([0, 1], [len(side) for side in sides])
-    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=30)
+    regression = logistic_regression(0.01, class_weight="balanced", max_iter=30)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model = make_pipeline(StandardScaler(), regression).fit(np.vstack(sides), domains)

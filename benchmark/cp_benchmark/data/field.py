@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import scipy.io
 import scipy.sparse as sp
 
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.download import fetch
 from cp_benchmark.data.readers.folder import read_tables
+from cp_benchmark.data.readers.matrices import load_mat
 from cp_benchmark.data.readers.options import ReadOptions
 
 Tables = tuple[pd.DataFrame, pd.DataFrame]
@@ -30,7 +30,7 @@ def _edges(pairs: np.ndarray) -> pd.DataFrame:
 
 def facebook(file: str, label: str) -> Tables:
     """The profile's codes stay whole numbers, and 0 becomes an empty cell."""
-    content = scipy.io.loadmat(*fetch([f"facebook/{file}.mat"]))
+    content = load_mat(*fetch([f"facebook/{file}.mat"]))
     nodes = pd.DataFrame(content["local_info"].astype(int), columns=_PROFILE).replace(0, np.nan)
     nodes["label"] = nodes.pop(label).where(lambda codes: codes.isin(_CLASSES[label]))
     return nodes, _edges(np.column_stack(sp.triu(content["A"]).nonzero()))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import log_softmax, softmax
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from cp_plugins import ConfigError, Graph, GraphAdapter, LabelledGraph
@@ -19,6 +18,7 @@ from cp_plugins.ensemble.stated import completed, stated_shares
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import hold_out
 from cp_plugins.graph.synthetic import generate
+from cp_plugins.nn.regression import logistic_regression
 
 FAST = {"epochs": 20}
 
@@ -30,7 +30,7 @@ def test_logistic_regression_is_scikit_learns_on_the_dense_table():
     table = np.hstack([x, links @ x / links.sum(1, keepdims=True), degree - degree.mean()])
     model = Logistic(steps=500)
     model.fit([Domain.of(Graph(x, np.nonzero(links)), data.y)], 3)
-    expected = LogisticRegression(C=10 / (2 * x.var(0).sum()), tol=1e-8).fit(table, data.y)
+    expected = logistic_regression(10 / (2 * x.var(0).sum()), tol=1e-8).fit(table, data.y)
     found = softmax(model.score(Domain.of(Graph(x, np.nonzero(links)))), axis=1)
     np.testing.assert_allclose(found, expected.predict_proba(table), atol=0.01)
 

@@ -1,5 +1,6 @@
 """Graphs stored as arrays: MATLAB files and NumPy archives."""
 
+import inspect
 import math
 import zipfile
 from collections.abc import Callable, Iterable
@@ -222,12 +223,18 @@ def _read(name: str, arrays: _Arrays) -> Dataset:
     return dataset
 
 
+def load_mat(path: Path) -> dict[str, Any]:
+    """SciPy asks, from version 1.15, which kind of sparse container is wanted."""
+    asks = "spmatrix" in inspect.signature(scipy.io.loadmat).parameters
+    return scipy.io.loadmat(path, **({"spmatrix": True} if asks else {}))
+
+
 def read_mat(name: str, path: Path, items: str = "nodes") -> Dataset:
     with reading(path, "MATLAB (up to v7.2)"):
         listed = scipy.io.whosmat(path)
         sizes = (math.prod(shape) for _, shape, kind in listed if kind not in ("sparse", "logical"))
         check_size(path, max(path.stat().st_size, sum(sizes)))
-        content = {k: v for k, v in scipy.io.loadmat(path).items() if not k.startswith("__")}
+        content = {k: v for k, v in load_mat(path).items() if not k.startswith("__")}
         for key, value in list(content.items()):  # a struct's fields count as variables
             if value.dtype.names and value.size == 1:
                 content = {field: value[field].item() for field in value.dtype.names} | content

@@ -1,0 +1,11 @@
+"""scikit-learn's logistic regression, whose penalty has another name from version 1.10."""
+
+from typing import Any
+
+
+def logistic_regression(inverse_penalty: float, **settings: Any) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    if "alpha" in LogisticRegression().get_params():
+        return LogisticRegression(alpha=1 / inverse_penalty, **settings)
+    return LogisticRegression(C=inverse_penalty, **settings)
