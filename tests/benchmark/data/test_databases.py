@@ -303,3 +303,15 @@ def test_formula_1_has_relbenchs_rows(real, task, rows, test):
         real(f"f1-{task}").database.labelled.times >= (pd.Timestamp("2010") - pd.Timestamp(0)).days
     )
     assert ((~later).sum(), later.sum()) == (rows, test)
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "words"),
+    [("", "Total,,21\n", "line 8.*totals"), (",,EUR\n", "", "line 2.*units")],
+)
+def test_a_row_of_totals_or_units_is_named(above, below, words, tmp_path):
+    rows = "".join(f"{k},{k % 2},{k}\n" for k in range(1, 7))
+    (tmp_path / "orders.csv").write_text(f"id,shop_id,amount\n{above}{rows}{below}")
+    (tmp_path / "shops.csv").write_text("id,size\n0,5\n1,7\n")
+    with pytest.raises(InputError, match=f"orders.csv, {words}"):
+        load(tmp_path)

@@ -20,6 +20,7 @@ from cp_benchmark.data.readers import cells, folder, workbooks
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.published import pygda_files
+from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import Table, read_table, tidy
 from cp_benchmark.data.splits import as_days
 from cp_benchmark.data.tables import layout, times
@@ -127,6 +128,8 @@ def _read(name: str, path: Path, frame: pd.DataFrame | None, options: ReadOption
     for own, column in table.columns.items():
         if pa.types.is_large_string(column.type):
             table.columns[own] = pc.if_else(cells.among(column, _NULLS), None, column)
+    if frame is None and _ending(path) != ".parquet":
+        refuse_stray_rows(table, list(table.columns)[:1], str.isdigit)
     return table
 
 
