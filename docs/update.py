@@ -55,9 +55,8 @@ def means() -> Table:
             for e in map(found.__getitem__, names)
             for label in e.axis(0)
         }
-        best = max(
-            (k for k in scores if k not in ours.values() and "+CP" not in k), key=scores.__getitem__
-        )
+        rivals = (k for k in scores if k.partition(",")[0] not in ours.values() and "+CP" not in k)
+        best = max(rivals, key=scores.__getitem__)
         for row, label in zip(rows, ours.values(), strict=True):
             row.append(f"{scores[label]:.1f}" if label else f"{scores[best]:.1f} ({best})")
     return Table("means", "", ["", *columns], rows)

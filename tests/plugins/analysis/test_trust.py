@@ -188,7 +188,7 @@ def test_a_features_part_is_the_slope_of_scaling_it(method, pair):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_explained_or_says_why_not(method):
     model = tiny(method).fit(*TINY)
-    if method in ("deepwalk", "node2vec", "lightgbm"):
+    if method in ("deepwalk", "node2vec", "lightgbm", "label-propagation"):
         with pytest.raises(ConfigError, match="cannot be explained"):
             model.explain(TINY[1], 0)
     else:
