@@ -122,7 +122,7 @@ class GPRGNN(Method):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.drop = Dropout(parts.dropout)
-        self.encoder = Linear(parts.features, parts.hidden)
+        self.encoder = Linear(parts.features, parts.hidden, bias=False)  # the norm has one
         self.norm = nn.BatchNorm1d(parts.hidden)
         self.filter = gprgnn.GPRGNN()
         self.head = Linear(parts.hidden, parts.classes, bias=False)
