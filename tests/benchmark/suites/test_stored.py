@@ -23,6 +23,8 @@ from cp_benchmark.suites.store import Store
         ("graphs", "auto", "proteins-dense:proteins-sparse"),
         ("multilabel", "APPNP", "acmv9:dblpv7"),
         ("source-free", "cp-free", "citationv1:dblpv7"),
+        ("growing-held-out", "auto", "facebook-caltech-gender:year>=2008"),
+        ("tables-classes", "auto", "f1-top3:date>=2010-01-01"),
     ],
 )
 def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, root):
@@ -32,7 +34,8 @@ def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, r
     key = next(cell[-1][0] for cell in cells if cell[:3] == [experiment, label, task])
     then = store.run(key)
     for graph in task.split(":"):
-        real(graph)
+        if "=" not in graph:
+            real(graph)
     run = plan.Run(*task.split(":"), then["config"], then["seed"], then["use_target"])
     now = execute.execute(key, run, "cpu", ())
     assert now["status"] == "done", now["error"]

@@ -238,7 +238,8 @@ def test_the_paired_interval_is_students():
 
 
 # The plan of `text` hashes an encoder's vectors, whose last bits depend on the processor.
-@pytest.mark.parametrize("name", [name for name in plan.BUILT_IN if name != "text"])
+# That of `tables` takes minutes, so one of its stored runs is repeated instead.
+@pytest.mark.parametrize("name", [name for name in plan.BUILT_IN if name not in ("text", "tables")])
 def test_stored_plans_match_the_suites_and_defaults_as_they_stand(name, root, real):
     """A changed default changes the keys, so the published figures cannot go stale unseen."""
     for graph in ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa"):

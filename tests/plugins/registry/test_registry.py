@@ -154,7 +154,7 @@ def test_bad_choices_list_the_valid_ones(config, message):
 @pytest.mark.parametrize("name", REGISTRY.names("method"))
 def test_a_methods_defaults_name_real_parameters_and_resolve_stably(name):
     spec = REGISTRY.get("method", name)
-    head = {("graphs",): "graph", ("pairs",): "link"}.get(spec.items, "node")
+    head = next(n for n in REGISTRY.names("head") if spec.takes(REGISTRY.get("head", n)))
     for align, defaults in {"auto": {}, **spec.align_defaults}.items():
         recipe = Recipe(Config(name, align=align, head=head), REGISTRY)
         assert {*spec.defaults, *defaults, *spec.backbone_defaults} <= recipe.declared.keys()
