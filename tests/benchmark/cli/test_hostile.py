@@ -15,6 +15,7 @@ from cp_benchmark.suites.execute import places_on_hosts
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse these names")
+@pytest.mark.slow
 def test_a_study_under_cp1252_with_odd_names_beside_a_random_py(tmp_path):
     (tmp_path / "random.py").write_text("raise SystemExit('the wrong random')")
     source, out = os.fsdecode(b"caf\xe9"), os.fsdecode(b"why?100%#\xe9")

@@ -138,6 +138,7 @@ def export_pygda(dataset, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_the_citation_graphs_survive_export_to_csv(real, tmp_path):
     originals, rng = [real("dblpv7"), real("acmv9")], np.random.default_rng(0)
     task = load_task(*(export_csv(d, tmp_path / d.name, rng) for d in originals))

@@ -96,6 +96,7 @@ def test_a_new_shared_parameter_changes_a_key_only_when_it_is_set(cli, suite, mo
     assert cli.json(*suite(SUITE.replace("hidden = 8", "hidden = 8, novel = 1")))["ran"] == 4
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_suite_and_its_workers(suite, tmp_path):
     method, stalled = stalling(tmp_path)
     text = SUITE + 'slow = { method = "stalling", params = { epochs = 2, xi = 2 } }'
@@ -135,6 +136,7 @@ def test_failures_oracles_and_users_text_in_the_report(cli, suite, tmp_path):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
+@pytest.mark.slow
 def test_processes_and_dask_give_the_same_results(cli, suite, tmp_path):
     distributed = pytest.importorskip("distributed")
     cli(*suite())
@@ -238,8 +240,14 @@ def test_the_paired_interval_is_students():
 
 
 # The plan of `text` hashes an encoder's vectors, whose last bits depend on the processor.
-# That of `tables` takes minutes, so one of its stored runs is repeated instead.
-@pytest.mark.parametrize("name", [name for name in plan.BUILT_IN if name not in ("text", "tables")])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ("growing", "numbers", "tables")))
+        for name in plan.BUILT_IN
+        if name != "text"
+    ],
+)
 def test_stored_plans_match_the_suites_and_defaults_as_they_stand(name, root, real):
     """A changed default changes the keys, so the published figures cannot go stale unseen."""
     for graph in ("acmv9", "citationv1", "dblpv7", "twitch-de", "twitch-en", "airport-usa"):

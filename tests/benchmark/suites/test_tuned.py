@@ -100,6 +100,7 @@ def test_a_suites_time_counts_every_run_and_study(cli, suite, tmp_path):
     assert totals.rows == [["suite", "6 of 6", "6"]]
 
 
+@pytest.mark.slow
 def test_processes_and_dask_tune_as_one_process_does(cli, suite, tmp_path):
     distributed = pytest.importorskip("distributed")
     text = TUNED + 'sampler = "random"\n' + TWO

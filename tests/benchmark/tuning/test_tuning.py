@@ -184,6 +184,7 @@ def test_the_same_command_resumes_after_a_kill(cli, tmp_path, url, how):
     assert before == trials_in(url)[: len(before)] != []
 
 
+@pytest.mark.slow
 def test_two_workers_cover_the_grid_exactly_though_one_is_killed(tmp_path, url):
     method, stalled = stalling(tmp_path)
     process = spawn("tune", *QUICK, *GRID, *PINNED, *method, "--out", tmp_path, "--jobs", 2)
@@ -228,6 +229,7 @@ def test_a_password_never_reaches_an_error(cli, tmp_path):
             assert "hunter2" not in cli.fails("tune", "--storage", address, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_for_several_jobs(tmp_path):
     (tmp_path / "script.py").write_text(
         "from cp_benchmark.data.task import load_task\n"

@@ -22,7 +22,12 @@ def combinations(method):
     spec = REGISTRY.get("method", method)
     backbones = [] if spec.no_backbone else list(product(BACKBONES, (0, 1)))
     backbones += [] if spec.backbone else [("auto", 0)]
-    return product(backbones, ["none"] if spec.no_align else ["none", *LOSSES])
+    losses = ["none"] if spec.no_align else ["none", *LOSSES]
+    if method == "plain":
+        return product(backbones, losses)
+    # For the others, each backbone meets two losses, and each loss a backbone.
+    count = max(2 * len(backbones), len(losses))
+    return [(backbones[k // 2 % len(backbones)], losses[k % len(losses)]) for k in range(count)]
 
 
 @pytest.mark.parametrize("method", METHODS)
