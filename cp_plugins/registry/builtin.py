@@ -28,6 +28,8 @@ NUMBER_HEADS = {"node": "number", "edge": "edge-number", "graph": "graph-number"
 SCALINGS = ("raw", "rows", "tfidf")
 """The encodings that learn nothing."""
 BASE = ("base", "base_epochs")
+MEAN = "mean"
+_ONLY_AVERAGES = "it only averages models that are trained already"
 _LAMBDAS = (3.0, 6.0, 9.0)
 
 SHARES = Param("shares", "source", "the target's: source, estimate or CLASS=P,...", added=True)
@@ -145,6 +147,16 @@ def cp_methods() -> list[MethodSpec]:
                 "infomax.anchor": 3.0,
                 "infomax.gate": 0.0,
             },
+        ),
+        source_free(
+            MEAN,
+            "cp_plugins.methods.free.mean:Mean",
+            "An ensemble: the mean of trained models' probabilities",
+            "cp-plus",
+            no_backbone=_ONLY_AVERAGES,
+            no_align=_ONLY_AVERAGES,
+            defaults={"epochs": 1},
+            unused=("lr", "weight_decay"),
         ),
     ]
 
@@ -531,6 +543,15 @@ def cp_rules() -> list[RuleSpec]:
             f"{home}:ensemble_agreement",
             "Agreement with the ensemble of a study's trials",
             after_study=True,
+            exclusive=True,
+        ),
+        RuleSpec(
+            "consensus",
+            f"{home}:consensus",
+            "Agreement with the mean of the half of a study's trials that guarded-ami prefers",
+            after_study=True,
+            after_rule="guarded-ami",
+            needs_validation=True,
             exclusive=True,
         ),
         RuleSpec(

@@ -310,7 +310,7 @@ class Recipe:
         if rule.needs_target and not has_target:
             raise ConfigError(f"selection rule {rule.name} needs a target graph")
         if rule.after_study:
-            rule = self.registry.get("rule", builtin.DEFAULT_RULE)
+            rule = self.registry.get("rule", rule.after_rule or builtin.DEFAULT_RULE)
         if can_validate or not rule.needs_validation:
             return rule
         if rule.fallback is None:

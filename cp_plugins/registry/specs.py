@@ -279,6 +279,8 @@ class RuleSpec(Spec):
     """Whether its scores mean the same from one fit to the next."""
     exclusive: bool = False
     """Whether it needs classes that exclude each other."""
+    after_rule: str | None = None
+    """With ``after_study``, the rule that chooses the epochs and orders the trials, best first."""
 
     def __post_init__(self) -> None:
         if self.needs_target_labels and self.name != ORACLE:

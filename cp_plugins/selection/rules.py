@@ -5,7 +5,7 @@ Only ``oracle`` is given target labels. None holds more than a few columns per n
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -121,7 +121,16 @@ def ensemble_agreement(probabilities: Iterable[np.ndarray]) -> list[float]:
 
     ``probabilities`` is gone through twice, so only one trial's need be in memory.
     """
-    vote = np.argmax(sum(p.astype(np.float64) for p in probabilities), axis=1)
+    return _agreement(probabilities, voters=probabilities)
+
+
+def consensus(probabilities: Sequence[np.ndarray]) -> list[float]:
+    """``ensemble_agreement`` where only the better half votes. The best trial comes first."""
+    return _agreement(probabilities, voters=probabilities[: math.ceil(len(probabilities) / 2)])
+
+
+def _agreement(probabilities: Iterable[np.ndarray], voters: Iterable[np.ndarray]) -> list[float]:
+    vote = np.argmax(sum(p.astype(np.float64) for p in voters), axis=1)
     return [float((p.argmax(1) == vote).mean()) for p in probabilities]
 
 

@@ -259,6 +259,12 @@ def make_parser() -> ArgumentParser:
         help="narrow or add a parameter: LOW:HIGH, LOW:HIGH:log or A,B,C",
     )
     add("--no-prune", action="store_true", help="train every trial to the end")
+    add(
+        "--ensemble",
+        type=_positive,
+        metavar="N",
+        help="also write the mean of the N best trials, to DIR/ensemble",
+    )
     add("--storage", metavar="URL", help="default: SQLite, in DIR/study.db")
     add("--study", default="cpgda", metavar="NAME")
     add("--jobs", type=_positive, default=1, metavar="N", help="worker processes")

@@ -5,7 +5,7 @@ from typing import Any
 
 from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import choose
-from cp_benchmark.tuning import tune
+from cp_benchmark.tuning import ensembles, tune
 
 
 def main(args: Namespace) -> dict[str, Any]:
@@ -30,6 +30,7 @@ def main(args: Namespace) -> dict[str, Any]:
             edited=args.edited,
             search_seed=args.search_seed,
             callbacks=args.callback,
+            ensemble=args.ensemble,
         )
     study = result["study"]
     counts = ", ".join(f"{count} {state}" for state, count in study["trials"].items())
@@ -42,6 +43,10 @@ def main(args: Namespace) -> dict[str, Any]:
     display.table(title, ["Parameter", "Value"], rows)
     display.show_scores(result)
     findings.show(result)
+    if mean := result.get("ensemble"):
+        trials = ", ".join(map(str, mean["trials"]))
+        score = "" if mean["micro_f1"] is None else f", with Micro-F1 {mean['micro_f1']:.2f},"
+        print(f"The ensemble of the trials {trials}{score} is in {args.out}/{ensembles.FOLDER}.")
     print(
         f"Wrote the study to {args.out}. Replay it with: cpgda run --config {args.out}/config.json"
     )

@@ -25,6 +25,7 @@ from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError
 from cp_plugins.findings import Finding
 from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.builtin import MEAN
 from cp_plugins.registry.config import Config
 from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
@@ -110,7 +111,7 @@ def finished(task: Task, model: GraphAdapter, start: float) -> Fit:
 
 def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
     """For a source-free method, the scores that it started from."""
-    if not model.parents_ or task.truth is None:
+    if not model.parents_ or model.config_.method == MEAN or task.truth is None:
         return {}
     adapted: Any = model.model_
     logits = adapted.unadapted(model.model_input(task.target))

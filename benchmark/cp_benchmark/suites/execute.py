@@ -16,6 +16,7 @@ from cp_benchmark.runs.workers import Workers, worker_device
 from cp_benchmark.suites import trust
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import ORACLE_PICK, PROBES
+from cp_benchmark.tuning import ensembles
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.registry import Registry, make_registry
@@ -64,11 +65,18 @@ def _fitted(
         study = setting.studies[run.study]
         if study["status"] != "done":
             raise ConfigError(f"its study failed: {study['error']}")
-        picker = study.get(ORACLE_PICK, study) if config.select == ORACLE else study
-        tuned = {"chosen": picker["chosen"]}
-        config = replace(config, params={**config.params, **picker["chosen"]})
-    watchers = runner.tagged(setting.callbacks, registry, run=key)
-    fitted = runner.fit(task, config, run.seed, device, plugins, watchers, run.use_target)
+    if run.ensemble:
+        trials = study["trials"]
+        scores = {k: trial["score"] for k, trial in enumerate(trials) if trial["score"] is not None}
+        tuned = {"members": [trials[k]["params"] for k in ensembles.best(scores, run.ensemble)]}
+        fitted = ensembles.fit(task, config, tuned["members"], run.seed, device, plugins)
+    else:
+        if run.study:
+            picker = study.get(ORACLE_PICK, study) if config.select == ORACLE else study
+            tuned = {"chosen": picker["chosen"]}
+            config = replace(config, params={**config.params, **picker["chosen"]})
+        watchers = runner.tagged(setting.callbacks, registry, run=key)
+        fitted = runner.fit(task, config, run.seed, device, plugins, watchers, run.use_target)
     metrics = {name: registry.get("metric", name) for name in run.metrics}
     scored = task.without(fitted.known(task))
     further = {

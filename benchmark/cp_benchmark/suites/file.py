@@ -20,6 +20,7 @@ _TUNING: dict[str, tuple[type, str]] = {
     "search_seed": (int, "a whole number"),
     "prune": (bool, "true or false"),
     "oracle": (bool, "true or false"),
+    "ensemble": (int, "a whole number from 2 up"),
     "space": (dict, 'a table such as { lr = "1e-3:1e-2:log" }'),
 }
 _FORMS = _TUNING | {

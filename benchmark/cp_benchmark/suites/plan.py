@@ -21,6 +21,7 @@ from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.suites.store import Store
 from cp_benchmark.suites.tasks import TargetText, expanded, located
 from cp_benchmark.suites.tasks import suite_task as suite_task
+from cp_benchmark.tuning import ensembles
 from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
@@ -56,11 +57,13 @@ class Run:
     """The key of the study that chooses its settings."""
     metrics: tuple[str, ...] = ()
     """Further scores to take. They are no part of the key."""
+    ensemble: int | None = None
+    """How many of its study's best trials it averages."""
 
     def to_json(self) -> dict[str, Any]:
         """Without the fields that only tuned runs have, so that the others keep their keys."""
-        fields = asdict(self)
-        return {k: v for k, v in fields.items() if k != "metrics" and (k, v) != ("study", None)}
+        absent = {"metrics", *(k for k in ("study", "ensemble") if getattr(self, k) is None)}
+        return {k: v for k, v in asdict(self).items() if k not in absent}
 
     def key(self, hashes: Mapping[str, Any]) -> str:
         """Names play no part: the same data under another name gives the same key."""
@@ -285,6 +288,9 @@ class _Planner:
             run = replace(run, study=next(iter(own.runs)))
         run = replace(run, metrics=tuple(experiment.get("metrics", ())))
         yield filled(run, seeds)
+        if search and "ensemble" in experiment:
+            ensembles.check(size := experiment["ensemble"], search["trials"], recipe)
+            yield filled(replace(run, ensemble=size), seeds, label=cell.label + ensembles.MARK)
         if search and search["oracle"]:
             peeking = Recipe(replace(chosen, select=ORACLE), self.registry, recipe.one_graph)
             yield filled(

@@ -120,7 +120,8 @@ def rule_pool(task: Task, config: Config, seed: int, device: str, plugins: tuple
         trials.append({"params": params, "picks": picks})
         votes.append(probabilities)
     for name in registry.names("rule"):
-        if (spec := registry.get("rule", name)).after_study:
+        # A rule that follows another is meant for a search that the other has steered.
+        if (spec := registry.get("rule", name)).after_study and not spec.after_rule:
             for trial, score in zip(trials, spec.build(votes), strict=True):
                 trial["picks"][name] = {**trial["picks"][DEFAULT_RULE], "score": float(score)}
     return {"pool": trials}

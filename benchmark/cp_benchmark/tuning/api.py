@@ -14,7 +14,7 @@ from optuna.trial import TrialState
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, outputs, runner
 from cp_benchmark.runs.suiting import suited
-from cp_benchmark.tuning import summary
+from cp_benchmark.tuning import ensembles, summary
 from cp_benchmark.tuning.job import SAMPLERS, Job
 from cp_benchmark.tuning.ledger import Ledger, OtherDataError
 from cp_benchmark.tuning.processes import supervise
@@ -66,7 +66,8 @@ def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
     marker = out / "config.json"
     stored = read_json(marker) if marker.is_file() and not overwrite else None
     ours = isinstance(stored, dict) and stored.get("study_id") == ledger.id
-    files = (*summary.FILES, *outputs.RUN_FILES)
+    files = [*summary.FILES, *outputs.RUN_FILES]
+    files += [f"{ensembles.FOLDER}/{name}" for name in outputs.RUN_FILES]
     outputs.check_writable([out / name for name in files], overwrite or ours)
 
 
@@ -78,9 +79,11 @@ def trial_scores(ledger: Ledger, recipe: Recipe) -> dict[int, float]:
         raise CpgdaError(f"no trial completed. The last failure: {(errors or ['a crash'])[-1]}")
     if not recipe.rule.after_study:
         return {trial.number: trial.values[0] for trial in complete}
+    if recipe.rule.after_rule:
+        complete = sorted(complete, key=lambda trial: -trial.values[0])
     votes = [unpack_votes(t.user_attrs["votes"], len(ledger.job.task.classes)) for t in complete]
     agreement = recipe.rule.build(votes, **recipe.params_of(recipe.rule))
-    return {trial.number: float(a) for trial, a in zip(complete, agreement, strict=True)}
+    return dict(sorted((t.number, float(a)) for t, a in zip(complete, agreement, strict=True)))
 
 
 def search(
@@ -164,14 +167,19 @@ def tune(
     device: str = "auto",
     plugins: Sequence[object] = (),
     overwrite: bool = False,
+    ensemble: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Search, refit the best settings for ``seeds``, and write all to ``out``.
 
     Parameters in ``config.params`` are pinned. ``options`` go to ``search``. Calling it again
-    resumes. Returns the content of ``result.json``.
+    resumes. With ``ensemble``, the mean of that many best trials goes to ``out/ensemble``.
+    Returns the content of ``result.json``.
     """
     out, config = Path(out), config or Config()
+    if ensemble is not None:
+        recipe = Recipe(config, make_registry(plugins), task.one_graph)
+        ensembles.check(ensemble, options.get("trials"), recipe)
     options["opened"] = partial(_check_folder, out, overwrite)
     address = storage or out / "study.db"
     options |= {"study": study, "device": device, "plugins": plugins}
@@ -202,6 +210,11 @@ def tune(
             "best_score": scores[best.number],
             "best_params": best.params,
         }
+        averaged = None
+        if ensemble:
+            members = {k: trials[k].params for k in ensembles.best(scores, ensemble)}
+            averaged = ensembles.run(task, recipe.config, members, seeds, device, plugins)
+            result["ensemble"] = ensembles.summary(averaged)
         replay = {
             **stamp("config"),
             "study_id": ledger.id,
@@ -214,4 +227,6 @@ def tune(
                 write_json(aside / "config.json", replay)
                 summary.write_summary(aside, ledger, scores)
                 outputs.write_files(aside, task, outcome)
+            if averaged:
+                outputs.write_run(out / ensembles.FOLDER, task, averaged)
     return result

@@ -204,3 +204,13 @@ def test_the_example_sweep_gives_a_plot_that_the_next_report_replaces(cli, examp
     for _ in range(2):
         cli("report", tmp_path)
     assert (tmp_path / "report/plots/shift.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_ensemble_row_is_marked_and_averages_the_best_trials(cli, suite, tmp_path):
+    cli(*suite(TUNED + "ensemble = 2\nconfigs = { a = {} }"), "--seeds", 1)
+    (study,) = records(tmp_path / "out", "study").values()
+    ranked = sorted(study["trials"], key=lambda trial: -trial["score"])
+    (mean,) = (run for run in records(tmp_path / "out").values() if "ensemble" in run)
+    assert mean["members"] == [trial["params"] for trial in ranked[:2]]
+    cli("report", tmp_path / "out")
+    assert "a (ensemble)" in (tmp_path / "out/report/tables/e-micro.md").read_text()
