@@ -8,8 +8,10 @@ import json
 import sys
 import traceback
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from fits import METHODS, REGISTRY, SOURCE_FREE, TINY, gradient_of, tiny
 from torch.overrides import TorchFunctionMode
@@ -19,7 +21,9 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from cp_plugins import GraphAdapter
 from cp_plugins.adapter import estimator, predictor
+from cp_plugins.graph.operators import Operator
 from cp_plugins.graph.synthetic import pair_for
+from cp_plugins.training import batches
 
 _setup_privateuseone_for_python_backend("sim")
 DEVICE = torch.device("sim", 0)
@@ -134,6 +138,17 @@ def use_in_setting(model, copies=1):
     np.testing.assert_allclose(here.predict_proba(target), model.predict_proba(target), atol=1e-3)
 
 
+def transpose(_):
+    matrix = sp.random(7, 9, 0.3, "csr", random_state=0)
+    flipped = Operator.from_scipy(matrix, DEVICE, torch.float64).T
+    np.testing.assert_array_equal(flipped.to_scipy().toarray(), matrix.T.toarray())
+
+
+def use_guided(model):
+    with patch.multiple(batches, _MEASURED=0, _STEADY=2):
+        use(model)
+
+
 def cases():
     names = REGISTRY.names
     yield from ((name, use, tiny(name)) for name in METHODS)
@@ -145,6 +160,8 @@ def cases():
     yield from ((name, use_in_setting, tiny(name, gate=0)) for name in SOURCE_FREE)
     yield from ((name, use_in_setting, tiny("auto", head=name)) for name in names("head"))
     yield "walks", use, tiny("auto", "gprgnn", sampling="batches")
+    yield "guided walks", use_guided, tiny("plain", sampling="batches")
+    yield "transposition", transpose, None
     yield "subgraphs", use, tiny("gcn", sampling="batches")
     yield "sources", lambda model: use_in_setting(model, 2), tiny("plain")
     yield "misplaced", lambda _: torch.ones(2, device=DEVICE) + torch.ones(2), None

@@ -1,6 +1,7 @@
 """A linear backbone, cascades included, is a polynomial in Â. So a batch needs only walks."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,13 +12,15 @@ from torch.nn.functional import embedding_bag
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.graph import Graph
 from cp_plugins.graph.large import CHUNK, is_large
-from cp_plugins.graph.sampling import Roots
+from cp_plugins.graph.sampling import Guide, Roots
 from cp_plugins.graph.synthetic import generate
 from cp_plugins.kernels.polynomial import polynomial
 
 _POWERS = 256
 _TRIED = 2048  # nodes; with the mixtures, a correlation is then known to about 0.01
 _MIXTURES = 16
+_WIDEST = 256  # columns; one exact pass then costs about as much as an epoch on whole graphs
+_COLLINEAR = 1e-4  # of the largest eigenvalue; single precision cannot tell less from nothing
 
 
 def coefficients(backbone: Backbone, like: Graph) -> Tensor:
@@ -45,6 +48,8 @@ def is_polynomial(backbone: Backbone, like: Graph) -> bool:
 def _estimate(backbone: Backbone, encode: Callable[[Graph], Tensor], roots: Roots) -> Tensor:
     """A node's own term is exact. Its walks' lengths are spaced evenly by the powers' weights."""
     weights, rng = coefficients(backbone, roots), np.random.default_rng(roots.seed)
+    if roots.guide:
+        weights = weights[: roots.guide.horizon + 1]
     chances = weights.detach().abs().cpu().numpy().astype(float)
     chances[0] = 0
     if not chances.any():
@@ -61,9 +66,52 @@ def _estimate(backbone: Backbone, encode: Callable[[Graph], Tensor], roots: Root
         for k in (places, lengths)
     )
     shares = roots.place(factors) * weights.index_select(0, powers.flatten()).view(ends.shape)
-    return embedding_bag(
-        rows, encode(roots.whole.rows(visited)), mode="sum", per_sample_weights=shares
-    )
+    part = roots.whole.rows(visited)
+    z = encode(part)
+    walked = embedding_bag(rows, z, mode="sum", per_sample_weights=shares)
+    if roots.guide is None:
+        return walked
+
+    # A control variate. With z = x A + b + r, the walks are left to estimate P r alone.
+    x: Any = part.x
+    centre = x.mean(0)
+    centred = x - centre
+    slopes = _pseudo_inverse(centred.T @ centred) @ (centred.T @ z)
+    nodes = torch.as_tensor(roots.nodes, device=roots.device)
+    ones = roots.guide.ones[nodes]
+    exact = roots.guide.features[nodes] - ones * centre
+    missed = exact - embedding_bag(rows, centred, mode="sum", per_sample_weights=shares)
+    return walked + missed @ slopes + (ones - shares.sum(1, keepdim=True)) * z.mean(0)
+
+
+def _pseudo_inverse(scatter: Tensor) -> Tensor:
+    """Taken of the correlations, so that a column's unit does not decide whether it counts."""
+    scale = scatter.diagonal().rsqrt().nan_to_num(posinf=0)
+    scales = torch.outer(scale, scale)
+    return torch.linalg.pinv(scatter * scales, rtol=_COLLINEAR, hermitian=True) * scales
+
+
+def can_guide(backbone: Backbone, graph: Graph) -> bool:
+    """The exact propagation is taken once, so it needs fixed weights and few columns."""
+    fixed = not any(weight.requires_grad for weight in backbone.parameters())
+    return fixed and not sp.issparse(graph.matrix) and graph.num_features <= _WIDEST
+
+
+@torch.no_grad()
+def guide(backbone: Backbone, graph: Graph, walks: int) -> Guide:
+    """Walks go as far as their noise stays under the spread of what they estimate."""
+    features = backbone(graph.place(graph.matrix), graph)
+    ones = backbone(graph.place(np.ones((graph.num_nodes, 1))), graph)
+    nodes = _tried(graph)
+    x = graph.place(graph.rows(nodes).matrix)
+    spread = (features[nodes] - ones[nodes] * x.mean(0)).var(0) / x.var(0)
+    noise = coefficients(backbone, graph)[1:].abs().cumsum(0).square() / walks
+    return Guide(features, ones, max(int((noise <= spread.nanmedian()).sum()), 1))
+
+
+def _tried(graph: Graph) -> np.ndarray:
+    count = min(_TRIED, graph.num_nodes)
+    return np.sort(np.random.default_rng(0).choice(graph.num_nodes, count, replace=False))
 
 
 def propagated(backbone: Backbone, encode: Callable[[Graph], Tensor], graph: Graph) -> Tensor:
@@ -82,9 +130,8 @@ def reliability(backbone: Backbone, graph: Graph, walks: int) -> float:
 
     What they propagate is a few centred random mixtures of the features.
     """
-    rng = np.random.default_rng(0)
-    nodes = np.sort(rng.choice(graph.num_nodes, min(_TRIED, graph.num_nodes), replace=False))
-    mixing = graph.place(rng.normal(size=(graph.num_features, _MIXTURES)))
+    nodes = _tried(graph)
+    mixing = graph.place(np.random.default_rng(1).normal(size=(graph.num_features, _MIXTURES)))
     mean = (graph.rows(nodes).x @ mixing).mean(0)
     first, second = (
         _estimate(backbone, lambda part: part.x @ mixing - mean, Roots(graph, nodes, walks, seed))

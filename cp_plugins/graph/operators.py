@@ -70,6 +70,11 @@ class Operator:
 
     @cached_property
     def _transposition(self) -> tuple[Tensor, Tensor, Tensor]:
+        if self.indices.device.type != "cpu":  # a sort, which needs no trip to the host
+            columns, order = self.indices.sort(stable=True)
+            bounds = torch.arange(self.shape[1] + 1, dtype=columns.dtype, device=columns.device)
+            starts = torch.searchsorted(columns, bounds)
+            return starts.to(columns.dtype), self.rows[order].to(columns.dtype), order
         indptr, indices = self.indptr.cpu().numpy(), self.indices.cpu().numpy()
         positions = np.arange(len(indices), dtype=indices.dtype)
         flipped = sp.csr_array((positions, indices, indptr), self.shape).tocsc()

@@ -1,8 +1,10 @@
 """Parts of a graph whose size does not depend on the graph's: random walks, and neighbourhoods."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import induced
@@ -38,15 +40,30 @@ def hop(graph: Graph, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray
     return result
 
 
+@dataclass(frozen=True)
+class Guide:
+    """What a backbone makes of a graph's features, exactly, which steadies its walks."""
+
+    features: Tensor
+    """P X, for the backbone's polynomial P."""
+    ones: Tensor
+    """P 1, as a column."""
+    horizon: int
+    """The most steps that a walk then takes."""
+
+
 class Roots(Graph):
     """Some nodes of ``whole``, whose propagated features are estimated from random walks.
 
     (Âᵏ z)_i = √d̃_i · E[z_j / √d̃_j], where j ends a walk of k steps from i.
     """
 
-    def __init__(self, whole: Graph, nodes: np.ndarray, walks: int, seed: Any) -> None:
+    def __init__(
+        self, whole: Graph, nodes: np.ndarray, walks: int, seed: Any, guide: Guide | None = None
+    ) -> None:
         super().__init__(whole.rows(nodes).matrix, None)
         self.whole, self.nodes, self.walks, self.seed = whole, nodes, walks, seed
+        self.guide = guide
         self.device, self.dtype = whole.device, whole.dtype
 
     def ends(self, lengths: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Steps on samples of nodes, whose cost does not grow with the graph. An epoch is then one step."""
+"""Steps on samples of nodes, whose cost does not grow with the graph."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cp_plugins.backbones.walked import is_polynomial, reliability
+from cp_plugins.backbones.walked import can_guide, guide, is_polynomial, reliability
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import induced
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.rows import Rows
-from cp_plugins.graph.sampling import Roots, neighbourhood
+from cp_plugins.graph.sampling import Guide, Roots, neighbourhood
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import Method, Parts, Role
@@ -24,6 +24,12 @@ from cp_plugins.training import processes
 WALKS, SUBGRAPHS = "walks", "subgraphs"
 _SPREAD, _ROOTS = 12, 8  # a subgraph has 12 times batch_nodes, around an eighth as many
 _RELIABLE = 0.1  # of an embedding's variance; with less signal, accuracy swings from seed to seed
+_STEADY = 0.3  # with less, a guide is worth its one exact propagation
+# Guided walks need be far fewer. The time goes to more steps, since with so faint a signal the
+# choice of nodes makes a step's gradient noisy too.
+_GUIDED_SAVING = 8
+_GUIDED_STEPS = 5
+_MEASURED = 10_000  # nodes; on fewer, steps revisit each node, so the noise averages out
 
 
 def wanted(recipe: Recipe, graphs: Sequence[Graph]) -> bool:
@@ -50,25 +56,42 @@ class Batches:
         self.kind, self.seed = WALKS if walks else SUBGRAPHS, parts.seed
         self._backbone: Any = backbone
         self.size, self.walks = values["batch_nodes"], values["batch_walks"]
+        self.guided = False
+        self.repeats = 1
+        """Steps in an epoch."""
+        self._guides: dict[int, Guide] = {}
 
-    def signal_if_weak(self, graph: Graph) -> float | None:
-        """On a large graph, the share of signal in what the walks estimate, if it is too small.
+    def steady(self, graphs: Sequence[Graph]) -> float | None:
+        """Guide the walks if they are too noisy. If that cannot be done, their share of signal.
 
         A backbone that fits its own depth to the graph stops before the signal is gone.
         """
-        if self.kind != WALKS or not is_large(graph.num_nodes):
+        if self.kind != WALKS or graphs[0].num_nodes < _MEASURED:
             return None
         if any(hasattr(module, "prepare") for module in self._backbone.modules()):
             return None
-        share = reliability(self._backbone, graph, self.walks)
-        return max(share, 0) if share < _RELIABLE else None
+        share = min(reliability(self._backbone, graph, self.walks) for graph in graphs)
+        if share < _STEADY and all(can_guide(self._backbone, graph) for graph in graphs):
+            self.guided = True
+            self.walks = -(-self.walks // _GUIDED_SAVING)
+            self.repeats = _GUIDED_STEPS
+            return None
+        return None if share >= _RELIABLE else max(share, 0)
+
+    def _guide(self, graph: Graph) -> Guide | None:
+        if not self.guided:
+            return None
+        key = id(graph.matrix)  # a step's copies of a graph share it
+        if key not in self._guides:
+            self._guides[key] = guide(self._backbone, graph, self.walks)
+        return self._guides[key]
 
     def _view(
         self, graph: Graph, roots: np.ndarray, rng: np.random.Generator
     ) -> tuple[Graph, np.ndarray, np.ndarray]:
         """A graph around the roots, its nodes, and which of them it propagates to faithfully."""
         if self.kind == WALKS:
-            view = Roots(graph, roots, self.walks, rng.integers(2**63))
+            view = Roots(graph, roots, self.walks, rng.integers(2**63), self._guide(graph))
             return view, roots, np.ones(len(roots), bool)
         nodes, inner = neighbourhood(graph, roots, _SPREAD * _ROOTS * len(roots), rng)
         return induced(graph, nodes), nodes, inner
@@ -110,12 +133,12 @@ class Batches:
         return {"target": graph, "known": labels, **rows}
 
     def epochs(self, step: Step, first: int) -> Iterator[list[tuple[float, Step]]]:
-        """For each epoch from ``first``, each source's weight and step."""
+        """For each step from the epoch ``first`` on, each source's weight and step."""
         sources = [(weight, own, _rows(own.labels)) for weight, own in step.by_source()]
         known = () if step.known is None else _rows(step.known)
         among = _target_nodes(step)
-        for epoch in range(first, 2**62):
-            rng = np.random.default_rng([self.seed, epoch, processes.rank()])
+        for number in range(first * self.repeats, 2**62):
+            rng = np.random.default_rng([self.seed, number, processes.rank()])
             shared = {} if step.target is None else self._of_target(step, among, known, rng)
             steps = []
             for weight, own, rows in sources:
@@ -130,6 +153,7 @@ class Batches:
         """A rule's fixed views, their held-out nodes, those nodes' places, and the target's."""
         rng = np.random.default_rng(self.seed)
         count = self.size * 2 if self.kind == WALKS else self.size // _ROOTS * 2
+        count *= _GUIDED_SAVING // 2 if self.guided else 1
         held = _choice(held, count, rng)
         roots = held if len(held) else _choice(step.source.num_nodes, count, rng)
         source, nodes, _ = self._view(step.source, roots, rng)

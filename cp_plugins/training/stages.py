@@ -17,7 +17,6 @@ from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import TooLargeError
 from cp_plugins.findings import Finding
-from cp_plugins.graph import Graph
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
 from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
@@ -78,14 +77,18 @@ def _step(data: TrainingData, hidden: np.ndarray) -> Step:
 
 
 def _batches(
-    model: Method, data: TrainingData, source: Graph
+    model: Method, data: TrainingData, step: Step
 ) -> tuple[batches.Batches | None, list[str]]:
     """None for whole graphs, which ``auto`` also takes where walks are too noisy; and warnings."""
     recipe = data.parts.recipe
     if not batches.wanted(recipe, data.graphs):
         return None, []
-    drawing = batches.Batches(model, data.parts, source)
-    if (signal := drawing.signal_if_weak(source)) is None:
+    drawing = batches.Batches(model, data.parts, step.source)
+    if (
+        signal := drawing.steady(
+            [step.source] if step.target is None else [step.source, step.target]
+        )
+    ) is None:
         return drawing, []
     cause = f"this backbone smooths so much here that only {signal:.0%} of a batch is signal"
     advice = "Raise alpha or use cp-plus"
@@ -127,7 +130,7 @@ def train(
     validation = on_device(held), on_device(labels[held])
     truth = data.truth
     sampled = None
-    drawing, noise = _batches(model, data, whole.source)
+    drawing, noise = _batches(model, data, whole)
     if drawing:
         memory.check_prediction(data.parts, data.graphs, chunked=drawing.kind == batches.WALKS)
         graphs, some, places, others = drawing.evidence(step, held)

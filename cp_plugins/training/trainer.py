@@ -189,8 +189,10 @@ def train(
             "progress": epoch / epochs,
             "ramp": min(1.0, epoch / max(warmup, 1)),
         }
-        now = [(weight, replace(alone, **stage)) for weight, alone in next(steps)]
-        curve.append(_run_epoch(model, optimiser, schedule((epoch - 1) / epochs), now, advance))
+        for _ in range(sampled.batches.repeats if sampled else 1):
+            now = [(weight, replace(alone, **stage)) for weight, alone in next(steps)]
+            terms = _run_epoch(model, optimiser, schedule((epoch - 1) / epochs), now, advance)
+        curve.append(terms)
         if epoch % _CHECK_EVERY == 0 or epoch == epochs:
             _check_finite(curve[-1], epoch)
         evidence = None

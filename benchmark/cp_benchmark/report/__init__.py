@@ -14,14 +14,16 @@ from cp_plugins.errors import InputError
 
 
 def sections_of(folder: Path) -> list[Section]:
-    # These import Matplotlib, which a command that draws nothing should not wait for.
+    # This imports Matplotlib, which a command that draws nothing should not wait for.
     from cp_benchmark.report.single import run_sections
-    from cp_benchmark.report.suite import suite_sections
 
     folders.finish(folder)
     with storage.whole(f"{folder / 'result.json'} or {folder / 'details.json'}"):
         found = run_sections(folder) if (folder / "result.json").is_file() else []
-    found += suite_sections(Store(folder))
+    if not (store := Store(folder)).is_empty:
+        from cp_benchmark.report.suite import suite_sections  # and this one Optuna
+
+        found += suite_sections(store)
     if not found:
         raise InputError(f"{folder} holds no results: expected the --out of run, tune or bench")
     return found

@@ -27,6 +27,10 @@ class Store:
                 found[record.pop("key")] = record
         return found
 
+    @property
+    def is_empty(self) -> bool:
+        return not any((self.folder / part).exists() for part in ("plans", "runs", "timings"))
+
     def run(self, key: str) -> dict[str, Any] | None:
         path = self.folder / "runs" / f"{key}.json"
         if not path.is_file():

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing.measure import Row, isolated, time_fit
+from cp_benchmark.timing.measure import Row, isolated, now, time_fit
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.items import distinct_edges
@@ -118,20 +118,37 @@ def _score(
     return 100 * model.score(target)
 
 
+def _both_ways(nodes: int, seed: int, device: str) -> Row:
+    source, target = side(nodes, False), side(nodes, True)
+    row: Row = {"Nodes a side": nodes, "Seed": seed}
+    for how in ("full", "batches"):
+        start = now(device)
+        model = GraphAdapter(params={"sampling": how}, seed=seed, device=device)
+        row[how.title()] = 100 * model.fit(source, target.graph).score(target)
+        row[f"{how.title()} (s)"] = now(device) - start
+    return row
+
+
+def seeds(device: str) -> list[Row]:
+    """The paper's model, seed by seed, since a mean would hide one that fails."""
+    return [_both_ways(nodes, seed, device) for nodes in (100_000, 250_000) for seed in range(3)]
+
+
 def accuracy(device: str) -> list[Row]:
     tasks = [load_task(*names) for names in CITATION]
-    groups = {
-        "100,000 nodes": [(side(100_000, False), side(100_000, True))],
-        "D→A, A→D, A→C": [(task.source, task.training_target(oracle=True)) for task in tasks],
-    }
+    citations = [(task.source, task.training_target(oracle=True)) for task in tasks]
+    cases = (
+        ("100,000 nodes", "cp-plus", [(side(100_000, False), side(100_000, True))]),
+        ("D→A, A→D, A→C", "plain", citations),
+        ("D→A, A→D, A→C", "cp-plus", citations),
+    )
     rows = []
-    for name, pairs in groups.items():
-        for method in ("plain", "cp-plus"):
-            full, batches = (
-                mean(_score(*pair, method, device, sampling=how) for pair in pairs)
-                for how in ("full", "batches")
-            )
-            rows.append({"Graphs": name, "Method": method, "Full": full, "Batches": batches})
+    for name, method, pairs in cases:
+        full, batches = (
+            mean(_score(*pair, method, device, sampling=how) for pair in pairs)
+            for how in ("full", "batches")
+        )
+        rows.append({"Graphs": name, "Method": method, "Full": full, "Batches": batches})
     return rows
 
 

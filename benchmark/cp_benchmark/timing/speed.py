@@ -18,6 +18,7 @@ from cp_plugins.methods.base import Parts
 from cp_plugins.training import memory
 
 TASK = ("dblpv7", "acmv9")
+SMALL = 30
 BACKBONES = ("appnp", "gprgnn", "elastic")
 COMPARED_EPOCHS, ROUNDS, SCALE_EPOCHS = 15, 3, 3
 
@@ -124,18 +125,37 @@ def scale(device: str) -> list[Row]:
     return [isolated(_at_scale, backbone, nodes, device) for backbone, nodes in sizes]
 
 
+def _import_torch(device: str) -> float:
+    begun = now(device)
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    return now(device) - begun
+
+
 def start(device: str) -> list[Row]:
     """A whole ``run`` of cp-plus, in turns with a process that only imports torch."""
     rounds = []
     for _ in range(ROUNDS):
-        begun = now(device)
-        subprocess.run([sys.executable, "-c", "import torch"], check=True)
-        imported = now(device) - begun
+        imported = _import_torch(device)
         graphs = "--source", TASK[0], "--target", TASK[1]
         found = large.command("run", *graphs, "--method", "cp-plus", "--device", device)
         fit = found["result"]["runs"][0]["seconds"]
         rounds.append([imported, fit, found["seconds"] - fit, (found["seconds"] - fit) / imported])
     header = "import torch (s)", "The fit (s)", "All else (s)", "Times the import"
+    return [dict(zip(header, map(median, zip(*rounds, strict=True)), strict=True))]
+
+
+def small(device: str) -> list[Row]:
+    """``label`` and ``predict`` on 30 nodes, in turns with a process that only imports torch."""
+    rounds = []
+    with large.exported(SMALL) as folder:
+        source, target, out = folder / "source", folder / "target", folder / "result"
+        options = "--overwrite", "--device", device
+        for _ in range(ROUNDS):
+            imported = _import_torch(device)
+            label = large.command("label", source, target, "--out", out, *options)
+            predict = large.command("predict", out, target, "--out", folder / "new.csv", *options)
+            rounds.append([imported, label["seconds"] / imported, predict["seconds"] / imported])
+    header = "import torch (s)", "label, in imports", "predict, in imports"
     return [dict(zip(header, map(median, zip(*rounds, strict=True)), strict=True))]
 
 
@@ -147,6 +167,11 @@ def _beside_pyg(device: str) -> list[Row]:
 
 PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale, "start": start}
 PARTS |= {"million": large.million, "batches": large.batches, "accuracy": large.accuracy}
-PARTS |= {"one-graph": shapes.one_graph, "databases": shapes.databases}
+PARTS |= {
+    "seeds": large.seeds,
+    "small": small,
+    "one-graph": shapes.one_graph,
+    "databases": shapes.databases,
+}
 ON_REQUEST = {"ten-million": large.ten_million, "pyg": _beside_pyg}
 """These need a large machine, or PyG's compiled samplers."""

@@ -17,11 +17,11 @@ from cp_plugins import AdaptationWarning, ConfigError, GraphAdapter, InputError
 from cp_plugins.backbones.appnp import APPNP, pagerank_weights
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.gprgnn import GPRGNN
-from cp_plugins.backbones.walked import coefficients, is_polynomial, propagated, reliability
+from cp_plugins.backbones.walked import coefficients, guide, is_polynomial, propagated, reliability
 from cp_plugins.graph import inputs, large
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.synthetic import generate, shifted_pair
-from cp_plugins.training import checkpoint
+from cp_plugins.training import batches, checkpoint
 
 EDGES = np.array([[0, 0, 0, 1, 2, 4], [1, 2, 3, 2, 4, 5]])
 
@@ -34,6 +34,14 @@ def all_is_large(monkeypatch):
         monkeypatch.setattr(large, "_SHARE", 0)
 
     return switch
+
+
+@pytest.fixture
+def faint(all_is_large, monkeypatch):
+    """Two graphs on which the paper's 16 steps leave little but the mean."""
+    all_is_large()
+    monkeypatch.setattr(batches, "_MEASURED", 100)
+    return [generate(1500, 16, 4, degree=10, homophily=0.6, signal=1, seed=k) for k in (0, 1)]
 
 
 @pytest.mark.parametrize("weights", [np.ones(6), np.array([1, 0.2, 3, 2, 0.5, 4])])
@@ -214,10 +222,47 @@ def test_reliability_is_the_share_of_an_estimates_variance_that_is_exact():
     ("params", "sampling", "words"),
     [({}, "full", "whole graphs"), ({"sampling": "batches"}, "walks", "erratic")],
 )
-def test_noisy_walks_give_way_to_whole_graphs_or_are_named(params, sampling, words, all_is_large):
-    source, target = (generate(1500, 16, 2, degree=20, signal=0.1, seed=k) for k in (0, 1))
-    all_is_large()
+def test_noisy_walks_with_no_guide_give_way_to_whole_graphs_or_are_named(
+    params, sampling, words, faint
+):
+    model = GraphAdapter(backbone="gprgnn", params={"epochs": 2, "hidden": 4, **params})
     with pytest.warns(AdaptationWarning) as caught:
-        model = GraphAdapter(params={"epochs": 2, "hidden": 4, **params}).fit(source, target.graph)
+        model.fit(faint[0], faint[1].graph)
     assert model.history_.sampling == sampling
     assert any(words in str(warning.message) for warning in caught)
+
+
+def test_guided_walks_are_exact_for_a_linear_encoder():
+    graph, backbone = generate(300, 4, 2, degree=10).graph, Cascade(APPNP())
+    x = np.column_stack([graph.matrix + 3, 2 * graph.matrix[:, 0], np.ones(300)])  # two are idle
+    graph, weight = graph.with_features(x), normal(6, 3).float().requires_grad_()
+    nodes = np.arange(0, 300, 5)
+    roots = Roots(graph, nodes, 2, seed=0, guide=guide(backbone, graph, 2))
+    found = propagated(backbone, lambda part: part.x @ weight + 1, roots)
+    exact = backbone(graph.x @ weight + 1, graph)[nodes]
+    torch.testing.assert_close(found, exact, atol=1e-4, rtol=1e-4)
+    slopes = (torch.autograd.grad(h.square().sum(), weight)[0] for h in (found, exact))
+    torch.testing.assert_close(*slopes, atol=1e-2, rtol=1e-3)
+
+
+def test_a_guide_takes_most_of_the_noise_from_a_rectified_encoder():
+    graph, backbone = generate(3000, 8, 2, degree=10, homophily=0.6).graph, Cascade(APPNP())
+    nodes = np.arange(1000)
+    exact = backbone(graph.x.relu(), graph)[nodes]
+
+    def error(*walks):
+        found = propagated(backbone, lambda part: part.x.relu(), Roots(graph, nodes, *walks))
+        return float((found - exact).square().mean())
+
+    assert error(4, 0, guide(backbone, graph, 4)) < error(32, 0) / 30
+
+
+def test_the_papers_model_learns_a_faint_signal_in_batches(faint):
+    source, target = faint
+    params = {"epochs": 50, "hidden": 64, "lr": 0.01, "weight_decay": 0, "batch_nodes": 512}
+    full, batched = (
+        GraphAdapter(align="none", params={**params, "sampling": how}).fit(source, target.graph)
+        for how in ("full", "auto")
+    )
+    assert batched.history_.sampling == "walks"
+    assert batched.score(target) > full.score(target) - 0.03 > 0.4  # unguided, it scores 0.34

@@ -16,6 +16,8 @@ from fits import TINY, tiny
 from sklearn.base import clone
 
 from cp_plugins import GraphAdapter, InputError, TooLargeError, storage
+from cp_plugins.errors import InputWarning
+from cp_plugins.training import devices
 
 
 def python(*args, **options):
@@ -101,3 +103,22 @@ def test_kernels_are_cached_by_all_their_files_and_macos_avoids_openmp(root, tmp
 def test_json_is_strict(tmp_path):
     storage.write_json(tmp_path / "a.json", {"a": [np.nan, -np.inf, 1.5], "b": "caf\udce9"}, None)
     assert (tmp_path / "a.json").read_text() == '{"a": [null, null, 1.5], "b": "caf\\udce9"}\n'
+
+
+@pytest.mark.parametrize(
+    "text", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "not enough memory"]
+)
+def test_other_words_for_a_lack_of_memory(text):
+    with pytest.raises(TooLargeError, match=text), devices.within_memory():
+        raise RuntimeError(text)
+
+
+def test_a_card_that_torch_cannot_drive_is_passed_over(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    monkeypatch.setattr(devices, "_cuda_works", devices._cuda_works.__wrapped__)
+    with pytest.warns(InputWarning, match="CPU is used.*no kernel image"):
+        assert devices.resolve_device("auto").type == "cpu"
