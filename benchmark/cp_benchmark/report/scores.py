@@ -107,14 +107,17 @@ def paired_interval(differences: list[float]) -> tuple[float, float]:
 def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
     """Runs are paired by task and seed, so they share their split."""
 
+    def gaps(first: str, second: str, task: str, metric: str) -> list[float]:
+        other = {r["seed"]: r[metric] for r in experiment.runs(second, task).done}
+        own = (r for r in experiment.runs(first, task).done if other.get(r["seed"]) is not None)
+        return [r[metric] - other[r["seed"]] for r in own]
+
     def cell(first: str, second: str, tasks: list[str], metric: str) -> str:
-        by_seed: dict[int, list[float]] = {}
-        for task in tasks:
-            other = {r["seed"]: r[metric] for r in experiment.runs(second, task).done}
-            for r in experiment.runs(first, task).done:
-                if other.get(r["seed"]) is not None:
-                    by_seed.setdefault(r["seed"], []).append(r[metric] - other[r["seed"]])
-        differences = [mean(gaps) for gaps in by_seed.values() if len(gaps) == len(tasks)]
+        each = [gaps(first, second, task, metric) for task in tasks]
+        if not all(each):
+            return "–"
+        # More seeds say nothing of other tasks, so a mean's pairs are the tasks themselves.
+        differences = each[0] if len(each) == 1 else list(map(mean, each))
         if len(differences) < 2:
             return "–"
         centre, half = paired_interval(differences)
@@ -133,7 +136,7 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
         ]
         for a, b in experiment.settings["compare"]
     ]
-    title = "Paired differences, with 95% intervals over the seeds"
+    title = "Paired differences, with 95% intervals over the seeds or, for the mean, the tasks"
     return Table(
         f"{experiment.name}-paired",
         title,

@@ -194,3 +194,12 @@ def test_an_ignored_column_is_never_parsed(tmp_path):
     ):
         dataset = load((tmp_path / name, NO_EDGES), ReadOptions(ignore=[ignored]))
         assert list(dataset.columns) == ["v"]
+
+
+@pytest.mark.parametrize(
+    ("other", "named"), [("basic.", True), ("ｂａｓｉｃ", True), ("basic+", False)]
+)
+def test_labels_that_only_look_alike_are_named(other, named):
+    nodes = pd.DataFrame({"id": [1, 2, 3], "label": ["basic", other, "plus"]})
+    notes = load((nodes, pd.DataFrame({"source": [1], "target": [2]}))).notes
+    assert any("look alike" in note for note in notes) == named

@@ -78,3 +78,8 @@ def test_a_wide_sweep_gets_a_log_axis(xs, scale):
 def test_latex_spells_out_what_its_default_fonts_would_change_or_refuse():
     text = formats.latex(Table("t", "", ['"a|b" Δ≤Λ'], []))
     assert r'\texttt{"}a\textbar{}b\texttt{"} $\Delta$$\le$$\Lambda$' in text
+
+
+def test_a_mean_gain_is_judged_across_the_tasks(experiment):
+    low, high = ttest_rel([80, 61], [70, 92 / 3]).confidence_interval()
+    assert f"(−{-low:.2f} to +{high:.2f})" in comparison_table(experiment).rows[0][-1]

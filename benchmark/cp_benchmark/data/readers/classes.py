@@ -32,6 +32,11 @@ def markers(options: ReadOptions) -> set[str]:
     return {normalize("NFC", str(value)).strip().casefold() for value in options.unlabelled}
 
 
+def _as_read(name: str) -> str:
+    """Without what a reader's eye passes over: a letter's width, spaces, a final full stop."""
+    return "".join(normalize("NFKC", name).casefold().split()).rstrip(".,;")
+
+
 def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
     """With one Unicode form for each class, and without those that mean unlabelled."""
     if dataset.labels is None:
@@ -56,6 +61,11 @@ def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
             notes.append(f"{name!r} is read as a class. If it means none, pass --unlabelled={name}")
     if len({name.casefold() for name in classes}) < len(classes):
         notes.append("some labels differ only in letter case, and are separate classes")
+    alike: dict[str, dict[str, str]] = {}
+    for name in classes:
+        alike.setdefault(_as_read(name), {})[name.casefold()] = name
+    for first, second, *_ in (own.values() for own in alike.values() if len(own) > 1):
+        notes.append(f"the labels {first!r} and {second!r} look alike, and are separate classes")
     return replace(
         dataset,
         labels=pd.Categorical.from_codes(codes, classes) if classes else None,
