@@ -157,6 +157,7 @@ def cp_methods() -> list[MethodSpec]:
             no_align=_ONLY_AVERAGES,
             defaults={"epochs": 1},
             unused=("lr", "weight_decay"),
+            arrays=0,
         ),
     ]
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing.measure import Row, isolated, now, time_fit
+from cp_benchmark.timing.measure import Row, isolated, time_fit
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.items import distinct_edges
@@ -122,10 +122,8 @@ def _both_ways(nodes: int, seed: int, device: str) -> Row:
     source, target = side(nodes, False), side(nodes, True)
     row: Row = {"Nodes a side": nodes, "Seed": seed}
     for how in ("full", "batches"):
-        start = now(device)
         model = GraphAdapter(params={"sampling": how}, seed=seed, device=device)
         row[how.title()] = 100 * model.fit(source, target.graph).score(target)
-        row[f"{how.title()} (s)"] = now(device) - start
     return row
 
 

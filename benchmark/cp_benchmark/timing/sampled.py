@@ -21,9 +21,10 @@ FAN_OUT, ROOTS, EVERY, MOST, CLOSE = [10, 10], 512, 10, 80, 0.005
 
 
 def compare(nodes: int, device: str) -> Row:
-    """Each one's time to fit and predict. The peer stops once it is within half a point of ours.
+    """Our whole default fit and prediction, against the peer's up to its best step.
 
-    That is judged off the clock and with the target's labels, both of which favour the peer.
+    That step is chosen off the clock and with the target's labels, both of which favour the peer.
+    It stops early once it is within half a point of ours.
     """
     if not (extensions.WITH_PYG_LIB or extensions.WITH_TORCH_SPARSE):
         raise ConfigError(
@@ -60,6 +61,7 @@ def compare(nodes: int, device: str) -> Row:
             logits = ours.model_.logits(ours.model_input(target), "target")
         return float((logits.argmax(1).cpu().numpy() == target.y).mean())
 
+    marks = []
     for step, (first, second) in enumerate(zip(*loaders, strict=False), 1):
         h, other = embed(first)[:ROOTS], embed(second)[:ROOTS]
         loss = cross_entropy(head(h), first.y[:ROOTS].to(device))
@@ -68,11 +70,14 @@ def compare(nodes: int, device: str) -> Row:
         optimiser.step()
         if step % EVERY == 0:
             paused, reached = now(device), accuracy()
+            marks.append((reached, paused - start, step))
             start += now(device) - paused
             if reached >= goal - CLOSE or step == MOST:
                 break
+    reached, trained, step = max(marks, key=lambda mark: mark[0])
+    start = now(device)
     with torch.no_grad():
         head(embed(graphs[1]))
-    seconds = now(device) - start
+    seconds = trained + now(device) - start
     row |= {"PyG (s)": seconds, "Its accuracy": 100 * reached, "Its steps": step}
     return row | {"Times faster": seconds / row["Ours (s)"]}

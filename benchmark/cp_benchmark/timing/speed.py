@@ -168,10 +168,9 @@ def _beside_pyg(device: str) -> list[Row]:
 PARTS = {"fits": fits, "auto": auto, "copy": copy, "scale": scale, "start": start}
 PARTS |= {"million": large.million, "batches": large.batches, "accuracy": large.accuracy}
 PARTS |= {
-    "seeds": large.seeds,
     "small": small,
     "one-graph": shapes.one_graph,
     "databases": shapes.databases,
 }
-ON_REQUEST = {"ten-million": large.ten_million, "pyg": _beside_pyg}
-"""These need a large machine, or PyG's compiled samplers."""
+ON_REQUEST = {"seeds": large.seeds, "ten-million": large.ten_million, "pyg": _beside_pyg}
+"""These need an hour, a large machine, or PyG's compiled samplers."""
