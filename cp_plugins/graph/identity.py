@@ -12,7 +12,7 @@ from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import behind, count_items
 from cp_plugins.graph.large import in_chunks
 
-_NUMBER = r"0|[1-9][0-9]{0,17}"
+_NUMBER = r"(?:0|[1-9][0-9]{0,17})"  # grouped, since pandas 2.2 only puts ^ and $ around it
 _MOST = 0.5  # of the way from chance to full agreement; so up to half of the rows may be edited
 _NO_EVIDENCE = 0.9  # features say nothing if two random rows agree this often
 
