@@ -57,5 +57,6 @@ class ADAlign(Alignment):
             self._optimiser.zero_grad()
             waves = self._waves(source)
             characteristic_gap(source.detach(), target.detach(), waves, self.amplitude).backward()
-            self._optimiser.step()
+            with torch.device("cpu"):  # where Adam counts its steps, whatever the default device
+                self._optimiser.step()
         return characteristic_gap(source, target, self._waves(source).detach(), self.amplitude)

@@ -89,7 +89,9 @@ class Database:
         options: dict[str, Any] = {"connect_args": {"timeout": 120}}
         if self._file:
             options = {
-                "creator": partial(sqlite3.connect, self._file, 120, check_same_thread=False)
+                "creator": partial(
+                    sqlite3.connect, self._file, timeout=120, check_same_thread=False
+                )
             }
         elif not self.local:
             options = {"pool_pre_ping": True}

@@ -12,7 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cp_benchmark.data.columns.dates import _in_zone
 from cp_benchmark.data.readers import ReadOptions, load
+from cp_benchmark.data.readers.typed import plain_cells
 from cp_benchmark.data.task import load_task
 from cp_plugins.encodings.tamed import dense
 
@@ -151,6 +153,24 @@ def test_a_target_may_spell_its_dates_another_way(days, spelt):
 def test_dates_beyond_the_range_of_nanoseconds_keep_their_order():
     kind, features, _ = read(table([f"{1400 + 40 * k}-06-15" for k in range(ROWS)]))
     assert kind == "date" and (np.diff(features[:, 0]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("1400-06-15", "1400-06-15"),
+        ("29 February 2400 12:00 -1200", "2400-03-01"),
+        ("2020-01-01 12:00:00.1234 +1200", "2020-01-01T00:00:00.1234"),
+    ],
+)
+def test_a_far_date_is_the_right_day(text, meant):
+    expected = (np.datetime64(meant, "us") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    assert _in_zone(pd.Series([text], dtype=object), "", False)[0] == pytest.approx(expected)
+
+
+def test_a_times_text_does_not_depend_on_the_version_of_pandas():
+    texts = [plain_cells("", "t", pa.array(DAYS.as_unit(unit))) for unit in ("ns", "us")]
+    assert texts[0] == texts[1]
 
 
 def test_sparks_date_for_never_is_an_empty_cell(tmp_path):

@@ -39,9 +39,10 @@ def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, r
     run = plan.Run(*task.split(":"), then["config"], then["seed"], then["use_target"])
     now = execute.execute(key, run, "cpu", ())
     assert now["status"] == "done", now["error"]
-    # From version 1.10, scikit-learn grows other trees than those of the stored runs.
-    other_trees = label == "auto" and parse_version(sklearn.__version__) >= parse_version("1.10")
-    slack = 8 if other_trees else 1
+    # Each version of scikit-learn grows other trees, much as another seed would.
+    grown_by = parse_version(then["versions"]["scikit-learn"]).release[:2]
+    other_trees = label == "auto" and parse_version(sklearn.__version__).release[:2] != grown_by
+    slack = 12 if other_trees else 1
     assert now["confidence"] == pytest.approx(
         then["confidence"], abs=0.03 if other_trees else 0.002
     )

@@ -1,5 +1,6 @@
 """Dates and times, as a point in time and as places in the year, the week and the day."""
 
+import re
 import zoneinfo
 from typing import Any
 
@@ -19,6 +20,8 @@ from cp_benchmark.data.readers.cells import DATE, DATE_NAME, SERIAL, ZONE
 
 _DAY_AND_MONTH = r"^(\d\d?)([./-]) ?(\d\d?)[./-]"
 _NEVER = r"^(?:\d\d?[./-]\d\d?[./-])?(?:9999|000[01])\b"  # years that databases write for no date
+_FULL_YEAR = r"^([^:]*?)\b(\d{4})\b"  # before any time of day, whose offset has four digits too
+_CYCLE, _CYCLE_DAYS = 400, 146_097  # after these years, the calendar repeats
 _SHORT_YEAR = r"^(\d\d?[./]\d\d?[./]|\d\d?[ -][A-Za-z]{3,}\.?[ -])(\d\d)\b"
 _LATEST_START = 2035  # of two-digit years; a column that would begin later is a century older
 _EXCEL_1970 = 25_569
@@ -40,17 +43,30 @@ def _order(cells: Cells) -> str | None:
     return cells.dataset.date_order or ("dmy" if (parts[1] == ".").any() else None)
 
 
+def _within_nanoseconds(texts: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """pandas 2 parses only the years 1678 to 2261, so others move by whole calendar cycles."""
+    years = texts.str.extract(_FULL_YEAR)[1].astype(float)
+    cycles = ((years - 1800) // _CYCLE).where(~years.between(1678, 2261)).fillna(0)
+    texts = texts.copy()
+    for row in texts.index[cycles != 0]:
+        year = years[row] - _CYCLE * cycles[row]
+        texts[row] = re.sub(_FULL_YEAR, rf"\g<1>{year:.0f}", texts[row])
+    return texts, cycles.to_numpy()
+
+
 def _in_zone(texts: pd.Series, zone: str, day_first: bool) -> pd.Series:
     """Days since 1970. A zone whose name is not known counts as UTC."""
     typed = texts.str.replace(r"(?<=\d\.) (?=\d+\.|\d{4})|[日일]", "", regex=True)
     typed = typed.str.replace(r"[年月년월] ?", "-", regex=True)
+    typed, cycles = _within_nanoseconds(typed)
     times = pd.to_datetime(typed, errors="coerce", dayfirst=day_first, utc=True, format="mixed")
     local = times.dt.tz_localize(None)
     if "/" in zone and zone in zoneinfo.available_timezones():
         there = local.dt.tz_localize(zone, np.ones(len(local), bool), "shift_forward")
         local = there.dt.tz_convert("UTC").dt.tz_localize(None)
     days = local.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-    return pd.Series(days / np.timedelta64(1, "D") - _HOURS.get(zone, 0) / 24, texts.index)
+    moved = cycles * _CYCLE_DAYS - _HOURS.get(zone, 0) / 24
+    return pd.Series(days / np.timedelta64(1, "D") + moved, texts.index)
 
 
 def _years(cells: Cells) -> tuple[pd.Series, pd.Series]:

@@ -1,5 +1,6 @@
 """Tables whose columns have types: Parquet files and folders, and data frames."""
 
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import unquote
@@ -77,6 +78,9 @@ def plain_cells(path: Path, name: str, cells: pa.Array, in_seconds: bool = True)
         if not in_seconds:
             return ticks
         return pc.divide(ticks.cast(pa.float64(), safe=False), _PER_SECOND[cells.type.unit])
+    if in_seconds and pa.types.is_timestamp(cells.type) and cells.type.unit == "ns":
+        with suppress(pa.ArrowInvalid):  # pandas 2 and 3 differ in their unit, which text shows
+            cells = cells.cast(pa.timestamp("us", cells.type.tz))
     try:
         return (
             _joined(cells) if hasattr(cells.type, "value_type") else cells.cast(pa.large_string())

@@ -26,7 +26,9 @@ def _of_column(sheet: Sheet, name: str, is_key: bool) -> Iterator[Measure]:
     if isinstance(cells, np.ndarray):
         yield from [{"kind": "number"}] * (pd.Series(cells).nunique() > 1)
     else:
-        counts = pd.Series(cells).value_counts()
+        counts = (
+            pd.Series(cells).value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        )
         common = counts[(counts >= max(_COMMON * sheet.size, FEW)) & (counts < sheet.size)]
         kept = 1 if len(counts) == 2 else _VALUES
         yield from ({"kind": "value", "value": value} for value in common.index[:kept])
