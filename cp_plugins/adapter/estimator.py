@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy.special import log_softmax
-from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.predictor import Predictor
@@ -125,7 +124,7 @@ class Estimator(Predictor):
         """
         models = [self, *others]
         for model in models:
-            check_is_fitted(model, "model_")
+            model._check_fitted()
         inherited: dict[str, Any] = {
             "seed": self.seed,
             "device": self.device,
@@ -133,7 +132,7 @@ class Estimator(Predictor):
         }
         adapted: Any = type(self)(method, **inherited | choices)
         if "base" in adapted.recipe().declared:  # so that its config says what it came from
-            adapted.set_params(params__base=self.config_.method)
+            adapted.params = {**(adapted.params or {}), "base": self.config_.method}
         seed = int(_SEED.parse(adapted.seed))
         device = resolve_device(adapted.device)
         parents.check(adapted.recipe(), models)
@@ -216,7 +215,7 @@ class Estimator(Predictor):
 
         That is scales, depth, class shares and temperature. No weight is trained.
         """
-        check_is_fitted(self, "model_")
+        self._check_fitted()
         twin = copy.copy(self)
         twin.encoding_, twin.model_ = thawed(self.encoding_), thawed(self.model_)
         twin.target_ = thawed(self.target_)

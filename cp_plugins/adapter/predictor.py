@@ -1,6 +1,5 @@
 """The choices and the fitted state: predicting, saving and loading."""
 
-import copy
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,8 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from cp_plugins import storage
 from cp_plugins._released.formats import upgraded_estimator
@@ -44,7 +41,7 @@ from cp_plugins.training import preparing
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 
 
-class Predictor(BaseEstimator):
+class Predictor:
     _reference: Reference | None
     parents_: list[Any]
     """The estimators that a source-free method started from."""
@@ -94,20 +91,11 @@ class Predictor(BaseEstimator):
             one_graph = True
         return Recipe(config, make_registry(self.plugins), one_graph)
 
-    def set_params(self, **params: Any) -> Self:
-        """``params__NAME`` sets one entry of ``params``."""
-        inner = [key for key in params if key.startswith("params__")]
-        entries = {key.removeprefix("params__"): params.pop(key) for key in inner}
-        super().set_params(**params)
-        if entries:
-            self.params = {**(self.params or {}), **entries}
-        return self
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "model_"):
+            from sklearn.exceptions import NotFittedError
 
-    def __sklearn_clone__(self) -> Self:
-        """Plugins are shared, since a module cannot be copied."""
-        choices = self.get_params(deep=False)
-        plugins = choices.pop("plugins")
-        return type(self)(**copy.deepcopy(choices), plugins=copy.copy(plugins))
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     @property
     def n_known_(self) -> int:
@@ -122,7 +110,7 @@ class Predictor(BaseEstimator):
 
         It is fitted on first use, so that a fit that is never assessed or saved does not pay.
         """
-        check_is_fitted(self, "model_")
+        self._check_fitted()
         if (pending := self._source) is None:
             return self._reference
         self._reference = self._fitted_reference(pending)
@@ -190,13 +178,13 @@ class Predictor(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "model_"):
             self.reference()  # which lets go of the graphs
-        state = super().__getstate__()
+        state = dict(vars(self))
         return state | {"plugins": Portable(self.plugins)} if self.plugins else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state.get("plugins"), Portable):
             state = state | {"plugins": state["plugins"].plugins}
-        super().__setstate__(upgraded_estimator(state))
+        vars(self).update(upgraded_estimator(state))
 
     def _flat(self, data: Any) -> Any:
         return flattened(data, self.node_type_) if self.node_type_ and has_kinds(data) else data
@@ -207,7 +195,7 @@ class Predictor(BaseEstimator):
 
     def items(self, graph: Any) -> Graph:
         """The graph whose rows are classified. For edges and links, see its ``base.pairs``."""
-        check_is_fitted(self, "model_")
+        self._check_fitted()
         if isinstance(graph, Graph) and not graph.rows_are_nodes:
             return graph
         graph = self.head_.graph(self._flat(graph), "graph")
@@ -286,7 +274,7 @@ class Predictor(BaseEstimator):
 
         With several labels it is the mean of the nodes' F1, and for numbers it is R².
         """
-        check_is_fitted(self, "model_")
+        self._check_fitted()
         graph, own, labels = self.head_.parse(self._flat(graph), "the graph")
         items = self.items(graph)
         if not labelled(labels).any():

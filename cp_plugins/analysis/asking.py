@@ -3,10 +3,8 @@
 import warnings
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import pairwise_distances_argmin
-from sklearn.preprocessing import normalize
+
+from cp_plugins.graph.distances import unit_rows
 
 _DOUBTED = 0.3  # the least sure share of the nodes, among which labels are asked for
 _CLUSTERED = 20_000  # at most this many of them, for speed
@@ -19,13 +17,17 @@ def ask(
 
     Without probabilities, the clusters are of all the open nodes.
     """
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import pairwise_distances_argmin
+
     if p is None:
         doubted = np.random.default_rng(seed).permutation(open_nodes)[: max(_CLUSTERED, count)]
     else:
         top = np.sort(p[open_nodes], axis=1)
         size = max(min(int(_DOUBTED * len(open_nodes)), _CLUSTERED), 2 * count)
         doubted = open_nodes[np.argsort(top[:, -1] - top[:, -2], kind="stable")[:size]]
-    points = normalize(embedding[doubted])
+    points = unit_rows(embedding[doubted])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         clusters = KMeans(count, n_init=1, random_state=seed).fit(points)

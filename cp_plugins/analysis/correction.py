@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import normalize
 
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import squared_distances, unit_rows
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.graph.sampling import sample
 from cp_plugins.nn.fitted import Fitted
@@ -59,7 +58,7 @@ class Similarity(Fitted):
         operator = normalise_symmetric(tamed.looped)
         for _ in range(_SMOOTHING_STEPS):
             smooth = (1 - alpha) * (operator @ smooth) + alpha * x
-        return (normalize(smooth) if self.shared.words else smooth) / self.state.scale
+        return (unit_rows(smooth) if self.shared.words else smooth) / self.state.scale
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,14 @@ class Kernel:
     """For each centre, and then for each linear feature."""
 
 
+def _gaussian(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.exp(-_REACH * squared_distances(points, centres)).astype(points.dtype)
+
+
 def _features(logits: np.ndarray, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    scores = normalize(logits - logits.mean(1, keepdims=True))
+    scores = unit_rows(logits - logits.mean(1, keepdims=True))
     linear = np.sqrt(_LINEAR) * np.hstack([points, scores])
-    return np.hstack([rbf_kernel(points, centres, _REACH), linear])
+    return np.hstack([_gaussian(points, centres), linear])
 
 
 class Correction(Fitted):
@@ -93,7 +96,7 @@ class Correction(Fitted):
         rows = np.flatnonzero(known >= 0)
         penalty = max(_PENALTY / max(skill, _LEAST_SKILL) ** 2, _FEW / len(rows))
         centres = points[rows[:: 1 + len(rows) // _CENTRES]]
-        sizes, axes = np.linalg.eigh(rbf_kernel(centres, gamma=_REACH))
+        sizes, axes = np.linalg.eigh(_gaussian(centres, centres))
         whiten = np.sqrt(1 - 2 * _LINEAR) * axes / np.sqrt(sizes.clip(1e-4))
         near, linear = np.split(_features(logits[rows], points[rows], centres), [len(centres)], 1)
         x = np.hstack([near @ whiten, linear])

@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.preprocessing import normalize
 
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.errors import listed
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import squared_distances, unit_rows
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.privacy import FEW, blurred
 
@@ -66,7 +63,11 @@ def _points(graph: Graph, words: Any) -> Any:
     x = _some(graph.matrix)
     if sp.issparse(x):
         x = sp.csr_array((x.data, x.indices.astype(np.int32), x.indptr.astype(np.int32)), x.shape)
-    return normalize(x) if words else dense(x)
+    return unit_rows(x) if words else dense(x)
+
+
+def _to_nearest(points: Any, centres: np.ndarray) -> np.ndarray:
+    return np.sqrt(squared_distances(points, centres).min(1))
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,9 @@ class Summary(Fitted):
     state: SourceSummary
 
     def fit(self, graph: Graph, tamed: Graph) -> None:
+        from sklearn.cluster import KMeans
+        from sklearn.exceptions import ConvergenceWarning
+
         x = _some(graph.matrix)
         words = sp.issparse(tamed.matrix) and tamed.num_features > _WORDS
         columns = np.flatnonzero(2 * (x != 0).sum(axis=0) > x.shape[0])
@@ -101,7 +105,7 @@ class Summary(Fitted):
         # The centre of a few rows would give them away.
         sizes = np.bincount(clusters.labels_, minlength=count)
         centres = clusters.cluster_centers_[sizes >= min(FEW, sizes.max())]
-        distances = pairwise_distances_argmin_min(points[1::2], centres)[1]
+        distances = _to_nearest(points[1::2], centres)
         self.state = SourceSummary(
             degree=2 * graph.num_edges / graph.num_nodes,
             columns=columns,
@@ -149,7 +153,7 @@ class Summary(Fitted):
 
     def strangers(self, tamed: Graph, noun: str = "nodes") -> list[str]:
         points = _points(tamed, self.state.words)
-        distances = pairwise_distances_argmin_min(points, self.state.centres)[1]
+        distances = _to_nearest(points, self.state.centres)
         strange = distances > _MARGIN * self.state.reach + 1e-3
         if strange.mean() < _STRANGE or strange.sum() < FEWEST / 2:
             return []

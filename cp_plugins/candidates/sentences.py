@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
 from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.smoothed import one_pass
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import prior_of
 
@@ -34,13 +32,16 @@ class OnSentences(Candidate):
         def build() -> np.ndarray:
             own = dense(graph.matrix[:, np.flatnonzero(graph.is_embedded)])
             once = one_pass(graph, own)
-            return np.hstack([normalize(part) for part in (own, once, one_pass(graph, once))])
+            return np.hstack([unit_rows(part) for part in (own, once, one_pass(graph, once))])
 
         if not graph.is_embedded.any():
             raise ConfigError("the candidate sentences needs --text-model, and a column of text")
         return graph.cached("smoothed sentences", build)
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
         source = domains[0].sampled()
         rows = source.training_rows
         model = LogisticRegression(class_weight="balanced", max_iter=30)

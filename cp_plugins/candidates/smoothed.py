@@ -12,11 +12,11 @@ import scipy.sparse as sp
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.preprocessing import normalize
 
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import prior_of
 
@@ -54,7 +54,7 @@ def _inputs(graph: Graph, emphasis: np.ndarray) -> tuple[Any, np.ndarray]:
     def build() -> tuple[Any, np.ndarray]:
         x = graph.matrix
         if sp.issparse(x):
-            x = normalize(sp.csr_array(x * emphasis))
+            x = unit_rows(sp.csr_array(x * emphasis))
         if graph.num_features > _SKETCH:
             signs = np.random.default_rng(0).choice([-1, 1], (graph.num_features, _SKETCH))
             sketch = x @ (signs / _SKETCH**0.5).astype(np.float32)

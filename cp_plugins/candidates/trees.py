@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.utils.extmath import randomized_svd
 
 from cp_plugins.candidates.base import ABSENT, Candidate
 from cp_plugins.encodings.tamed import dense
@@ -70,6 +68,8 @@ def telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def choose_inputs(source: Domain) -> Inputs:
+    from sklearn.utils.extmath import randomized_svd
+
     graph = source.graph
     x = graph.matrix
     directed = graph.flow is not None
@@ -132,7 +132,7 @@ class Trees(Candidate):
     def table(self, graph: Graph) -> np.ndarray:
         return table_of(graph, self.state)(slice(None))
 
-    def grown(self, domains: Sequence[Domain]) -> tuple[HistGradientBoostingClassifier, Inputs]:
+    def grown(self, domains: Sequence[Domain]) -> tuple[Any, Inputs]:
         domains = [d.sampled() if d.graph.rows_are_nodes else d for d in domains]
         inputs = choose_inputs(domains[0])
         rng = np.random.default_rng(self.seed)
@@ -143,6 +143,8 @@ class Trees(Candidate):
         return self.boosted(x, y, weights), inputs
 
     def _booster(self, **settings: Any) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
         return HistGradientBoostingClassifier(**settings)
 
     def boosted(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:

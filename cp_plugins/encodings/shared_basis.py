@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from scipy.linalg import lu
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.scalings import Frequencies, host_features
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.nn.frozen import Frozen
 from cp_plugins.registry.builtin import cp_encodings, defaults
@@ -100,7 +100,7 @@ class Shared(Encoding):
         if self.words:
             self.weights *= torch.from_numpy(overlap(source, graphs[-1].matrix) ** self.damping)
         if rank := self.basis.shape[1]:
-            rows = [normalize(self._weighted(graph)) for graph in graphs]
+            rows = [unit_rows(self._weighted(graph)) for graph in graphs]
             self.basis.copy_(torch.from_numpy(smooth_basis(rows, graphs, rank)))
 
     def coordinates(self, graph: Graph) -> np.ndarray:

@@ -34,7 +34,8 @@ from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
 from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction
-from cp_plugins.adapter import GraphAdapter
+from cp_plugins import adapter
+from cp_plugins.adapter import Adapter
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
@@ -45,13 +46,17 @@ from cp_plugins.registry import make_registry
 _PARTS = 8  # features, and neighbours, that an explanation lists
 
 
-def load_model(
-    path: str | Path, device: str = "auto", plugins: Sequence[object] = ()
-) -> GraphAdapter:
+def model_file(path: str | Path) -> Path:
     """From a ``model.pt``, or the folder that holds it."""
     path = Path(path)
     folders.finish(path if path.is_dir() else path.parent)
-    return GraphAdapter.load(path / "model.pt" if path.is_dir() else path, device, plugins)
+    return path / "model.pt" if path.is_dir() else path
+
+
+def load_model(
+    path: str | Path, device: str = "auto", plugins: Sequence[object] = ()
+) -> "adapter.GraphAdapter":
+    return adapter.GraphAdapter.load(model_file(path), device, plugins)
 
 
 def _with_text_model(schema: dict[str, Any], name: str) -> dict[str, Any]:
@@ -78,7 +83,7 @@ def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
 
 @dataclass
 class Applied(AppliedMembers):
-    model: GraphAdapter
+    model: Adapter
     dataset: Dataset
     graph: Graph
     options: ReadOptions
@@ -91,7 +96,7 @@ class Applied(AppliedMembers):
     @classmethod
     def to(
         cls,
-        model: GraphAdapter,
+        model: Adapter,
         graph: Any,
         given: ReadOptions,
         answers: Any = None,
@@ -115,9 +120,7 @@ class Applied(AppliedMembers):
         return self
 
     @classmethod
-    def reading(
-        cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
-    ) -> "Applied":
+    def reading(cls, model: Adapter, graph: Any, given: ReadOptions, measure: bool) -> "Applied":
         """Options that are not ``given`` are those of training, apart from decimals and encoding.
 
         With ``measure``, the schema is frozen on this graph instead of the target.

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from cp_benchmark.data.readers.cells import folded
 from cp_plugins.errors import ConfigError, unknown
@@ -45,6 +44,8 @@ def measured(is_positive: np.ndarray, scores: np.ndarray, share: float) -> dict[
     """In percent. Precision and recall are those of the likeliest ``share`` of these rows."""
     if not is_positive.any() or is_positive.all():
         return None
+    from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
+
     count = int(np.clip(round(share * len(scores)), 1, len(scores)))
     hits = is_positive[likeliest(scores, np.arange(len(scores)), count)].sum()
     precision, recall, _ = precision_recall_curve(is_positive, scores)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from cp_benchmark.data.task import Task
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
@@ -67,6 +66,8 @@ def baseline(task: Task, truth: np.ndarray | None) -> dict[str, Any] | None:
 def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> list | None:
     if truth is None or truth.ndim > 1:
         return None
+    from sklearn.metrics import confusion_matrix
+
     labels = np.arange(max(classes, truth.max() + 1))
     return confusion_matrix(truth[truth >= 0], predicted[truth >= 0], labels=labels).tolist()
 
@@ -99,6 +100,8 @@ def by_class(
     """The number of scored labels; each class's count, recall and AUC; and the mean AUC."""
     if truth is None or not len(truth):
         return {"scored": 0, "roc_auc": None, "per_class": {}}
+    from sklearn.metrics import roc_auc_score
+
     truth, p = truth[labelled(truth)], probabilities[labelled(truth)]
     found = p > 0.5 if truth.ndim > 1 else p.argmax(1)[:, None] == np.arange(p.shape[1])
     rows: dict[str, dict[str, Any]] = {}

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import accuracy_score, f1_score
 from torch import Tensor
 
 from cp_plugins.graph import Graph, inputs
@@ -86,6 +85,8 @@ class LabelType:
 
     def validation_scores(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
         """From 0 to 1. With several labels, accuracy is the share of rows that get all right."""
+        from sklearn.metrics import accuracy_score, f1_score
+
         return {
             "accuracy": float(accuracy_score(truth, predicted)),
             "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),

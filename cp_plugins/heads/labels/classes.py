@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -18,6 +17,8 @@ F1 = ("macro_f1", "micro_f1")
 
 def f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """In percent."""
+    from sklearn.metrics import f1_score
+
     return {
         name: 100 * float(f1_score(truth, predicted, average=name[:5], zero_division=0))
         for name in F1
@@ -69,6 +70,8 @@ class RankedClasses(Classes):
 
     def metrics(self, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
         """Of two classes, the source's rarer one is the positive. More are averaged."""
+        from sklearn.metrics import average_precision_score, roc_auc_score
+
         count = probabilities.shape[1]
         sought = [self.state["rare"]] if count == 2 else range(count)
         classes = [k for k in sought if 0 < (truth == k).sum() < len(truth)]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import MultiLabelBinarizer
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -20,6 +19,8 @@ _LISTS = (list, tuple, set, frozenset)
 
 def label_matrix(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarray]:
     """From a matrix, a list of labels for each node (None for unlabelled), or one label each."""
+    from sklearn.preprocessing import MultiLabelBinarizer
+
     y = getattr(pyg.homogeneous(data), "y", None)
     if y is None:
         raise InputError(f"{role} has no labels (y)")

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
 from cp_plugins.encodings.scalings import host_features
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
+from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.items import count_items
 from cp_plugins.graph.neighbours import standing, structure
 from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
@@ -72,8 +72,8 @@ def _multiplied(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
 def directions(graph: Graph) -> Any:
     """Rows of length 1: TF-IDF for words, and standard scores for anything else."""
     if sp.issparse(graph.matrix):
-        return sp.csr_array(normalize(host_features(graph, "tfidf")))
-    return normalize((graph.matrix - graph.matrix.mean(0)) * inverse(graph.matrix.std(0)))
+        return sp.csr_array(unit_rows(host_features(graph, "tfidf")))
+    return unit_rows((graph.matrix - graph.matrix.mean(0)) * inverse(graph.matrix.std(0)))
 
 
 def sketch(x: Any) -> np.ndarray:
@@ -99,7 +99,7 @@ def likeness(graph: Graph, pairs: np.ndarray) -> np.ndarray:
         for steps in (1, 3):
             for _ in range(steps):
                 h = smooth @ h
-            unit = normalize(h - h.mean(0))
+            unit = unit_rows(h - h.mean(0))
             found.append(dots(unit, unit, pairs))
     return np.column_stack(found)
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import zipfile
 
 import networkx as nx
@@ -285,3 +287,15 @@ def test_a_study_on_columns_that_were_encoded_otherwise_resumes(tmp_path):
     for trials, task in enumerate((then, now), 1):
         result = tune(task, Config(params={"epochs": 2}), trials=trials, seeds=[0], out=tmp_path)
     assert (result["study"]["trials"], result["data_hashes"]) == ({"complete": 2}, then.hashes)
+
+
+@pytest.mark.parametrize("graphs", [("old", "new"), ("members",)])
+def test_predict_loads_no_library_that_only_training_needs(cli, root, tmp_path, graphs):
+    paths = [root / "examples" / name for name in graphs]
+    cli("label", *paths, "--out", tmp_path / "result", "--set", "epochs=2")
+    code = "import sys; from cp_benchmark.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = "predict", tmp_path / "result", paths[-1], "--out", tmp_path / "again.csv"
+    modules = subprocess.check_output([sys.executable, "-c", code, *command], text=True).split()
+    assert not {"sklearn", "scipy.stats", "matplotlib", "optuna"} & set(modules)
+    first, again = (pd.read_csv(tmp_path / n) for n in ("result/predictions.csv", "again.csv"))
+    assert again["label"].tolist() == first["label"].tolist()

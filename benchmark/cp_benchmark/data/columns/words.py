@@ -1,13 +1,15 @@
 """Free text and lists of tags, as indicators of the words that both graphs use."""
 
+import itertools
 import re
 import unicodedata
+from array import array
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import CountVectorizer
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
 from cp_benchmark.data.columns.comparing import BARS, Comparison, about
@@ -34,11 +36,25 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _indicators(cells: Cells, counter: CountVectorizer, fit: bool = False) -> sp.csr_array:
-    """Each distinct cell is split once. The last row stands for an empty cell."""
+def _indicators(
+    cells: Cells, split: Callable[[str], list[str]], words: list[str] | None = None
+) -> tuple[sp.csr_array, list[str]]:
+    """Which of the words each cell has, and those words: by default all, in alphabetical order.
+
+    Each distinct cell is split once, and the last row stands for an empty cell.
+    """
     texts = [*cells.texts.reindex(range(len(cells.counts)), fill_value=""), ""]
-    distinct = counter.fit_transform(texts) if fit else counter.transform(texts)
-    return sp.csr_array(distinct)[cells.categories.codes.astype(np.int64)]
+    numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+    found, starts = array("i"), [0]
+    for text in texts:
+        found.extend(map(numbers.__getitem__, set(split(text))))
+        starts.append(len(found))
+    words = sorted(numbers) if words is None else words
+    columns = [numbers[word] for word in words]
+    ones, shape = np.ones(len(found), np.float32), (len(texts), len(numbers))
+    distinct = sp.csr_array((ones, np.asarray(found), np.array(starts, np.int32)), shape)
+    distinct = distinct[:, columns].sorted_indices()
+    return distinct[cells.categories.codes.astype(np.int64)], words
 
 
 class Text(Column):
@@ -47,15 +63,6 @@ class Text(Column):
     @staticmethod
     def split(text: str) -> list[str]:
         return _WORD.findall(_folded(text))
-
-    def _counter(self, words: list[str] | None = None) -> CountVectorizer:
-        plain = set(words or ())
-
-        def stored(text: str) -> list[str]:
-            return [word if word in plain else concealed(word) for word in self.split(text)]
-
-        split = stored if any(map(is_concealed, plain)) else self.split
-        return CountVectorizer(analyzer=split, binary=True, vocabulary=words, dtype=np.float32)
 
     def _pieces(self, cells: Cells, split: Callable[[str], list[str]]) -> list[list[str]]:
         return [split(text) for text in cells.texts[:: 1 + len(cells.texts) // _SAMPLE]]
@@ -73,18 +80,23 @@ class Text(Column):
     def fit(self, source: Cells, target: Cells) -> Field | None:
         if not self.suits(source, target):
             return None
-        counter = self._counter()
-        here = _indicators(source, counter, fit=True).sum(axis=0)
-        there = _indicators(target, counter).sum(axis=0)
+        used, every = _indicators(source, self.split)
+        here, there = used.sum(axis=0), _indicators(target, self.split, every)[0].sum(axis=0)
         useful = np.flatnonzero((here > 1) & (there > 0) & (here < len(source.blank)))
         commonest = np.sort(useful[np.argsort(-here[useful], kind="stable")[:MAX_WORDS]])
         rare = np.maximum(here, there)[commonest] < FEW
-        found = zip(counter.get_feature_names_out()[commonest].tolist(), rare, strict=True)
+        found = zip([every[k] for k in commonest], rare, strict=True)
         words = [concealed(word) if is_rare else word for word, is_rare in found]
         return {"words": words} if words else None
 
     def transform(self, field: Field, cells: Cells) -> Any:
-        return _indicators(cells, self._counter(field["words"]))
+        plain = set(field["words"])
+
+        def stored(text: str) -> list[str]:
+            return [word if word in plain else concealed(word) for word in self.split(text)]
+
+        split = stored if any(map(is_concealed, plain)) else self.split
+        return _indicators(cells, split, field["words"])[0]
 
     def names(self, field: Field) -> list[str]:
         return [f"{field['name']} has {shown(word)!r}" for word in field["words"]]
