@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.neighbours import averaging, structure
+from cp_plugins.graph.neighbours import averaged, averaging, structure
+from cp_plugins.nn.softmax import log_softmax
 
 _BIAS_SCALE = 10.0  # the bias's input, which is large so that the penalty hardly reaches it
 _LENGTH_PER_PENALTY = 10  # the penalty follows a row's squared length, so it suits any width
@@ -50,7 +50,7 @@ class Logistic(Candidate):
     def _logits(self, graph: Graph, extras: np.ndarray, state: LogisticState) -> np.ndarray:
         classes = state.v.shape[1]
         z = graph.matrix @ state.w - state.mean @ state.w
-        near = averaging(graph) @ z[:, classes:] if self.neighbours else 0
+        near = averaged(averaging(graph), z[:, classes:]) if self.neighbours else 0
         return z[:, :classes] + near + extras @ state.v
 
     def _back(self, graph: Graph, slope: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class Logistic(Candidate):
             for domain, extra, rows in zip(domains, extras, training, strict=True):
                 graph = domain.graph
                 weights, labels = domain.weights[rows], domain.labels[rows]
-                log_p = log_softmax(self._logits(graph, extra, unpacked(theta))[rows], axis=1)
+                log_p = log_softmax(self._logits(graph, extra, unpacked(theta))[rows])
                 value -= (weights * log_p[np.arange(len(rows)), labels]).sum(dtype=float)
                 at_logits = np.zeros((graph.num_nodes, classes), np.float32)
                 at_logits[rows] = weights[:, None] * np.exp(log_p)

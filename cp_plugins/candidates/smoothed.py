@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.candidates.base import Candidate
@@ -19,6 +18,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import prior_of
+from cp_plugins.nn.softmax import log_softmax
 
 _PENALTY = 1.0  # strong for rows of length 1, so that rows with few neighbours are not overfitted
 _SKETCH = 32  # random directions, along which a smoothed row's length is measured
@@ -87,7 +87,7 @@ class Smoothed(Candidate):
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             bias, w = np.split(theta.reshape(-1, classes).astype(np.float32), [1])
-            log_p = log_softmax((scale * one_pass(graph, x @ w))[rows] + bias, axis=1)
+            log_p = log_softmax((scale * one_pass(graph, x @ w))[rows] + bias)
             at_logits = np.zeros((graph.num_nodes, classes), np.float32)
             at_logits[rows] = counts * (np.exp(log_p) - truth)
             at_weights = x.T @ one_pass(graph, scale * at_logits) + _PENALTY * w

@@ -14,8 +14,8 @@ from cp_plugins.candidates.base import ABSENT, Candidate
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.large import in_chunks
-from cp_plugins.graph.neighbours import averaging, structure
+from cp_plugins.graph.large import in_chunks, is_large
+from cp_plugins.graph.neighbours import averaged, averaging, structure
 from cp_plugins.kernels.forest import add_leaves
 
 _NARROW = 96  # features that are used as they are
@@ -88,11 +88,18 @@ def table_of(graph: Graph, inputs: Inputs) -> Callable[[Any], np.ndarray]:
     own = graph.matrix
     if inputs.axes.size or sp.issparse(own):
         own = np.hstack([dense(own[:, inputs.columns]), own @ inputs.axes])
+    if is_large(graph.num_nodes):  # once, and not for each chunk
+        own = np.ascontiguousarray(own, np.float32)
     if not graph.rows_are_nodes:  # then they have no neighbours
         return lambda rows: own[rows].astype(np.float32)
     mean = averaging(graph)
     degrees = structure(graph, inputs.directed)
-    return lambda rows: np.hstack([own[rows], mean[rows] @ own, degrees[rows]], dtype=np.float32)
+
+    def table(rows: Any) -> np.ndarray:
+        near = averaged(mean, own, rows) if isinstance(rows, slice) else mean[rows] @ own
+        return np.hstack([own[rows], near, degrees[rows]], dtype=np.float32)
+
+    return table
 
 
 def exported(model: Any, inputs: Inputs, classes: int) -> Forest:

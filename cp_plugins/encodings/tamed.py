@@ -77,7 +77,12 @@ class Tamed(Fitted, Encoding):
     def _rows(self, x: Any) -> Any:
         scales = self.state
         columns, limit = scales.columns, scales.limit
-        measured = (dense(x[:, columns]).clip(*scales.bounds) - scales.centre) / scales.spread
+        only = not sp.issparse(x) and len(columns) == x.shape[1]
+        measured = (x if only else dense(x[:, columns])).clip(*scales.bounds)
+        measured -= scales.centre
+        measured /= scales.spread
+        if only:
+            return measured.astype(np.result_type(x, scales.factors))
         factors = scales.factors.copy()
         factors[columns] = 0
         if not sp.issparse(x):

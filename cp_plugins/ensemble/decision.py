@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from cp_plugins.ensemble.offsets import reliability
+from cp_plugins.nn.softmax import log_softmax
 
 _TILTS = np.linspace(-1.5, 1.5, 21)
 _PRICE = 0.005  # of Macro-F1 for a squared tilt, so that a flat optimum moves nothing
@@ -54,7 +54,7 @@ def tilted(log_p: np.ndarray, tilt: np.ndarray) -> np.ndarray:
     """Log probabilities whose largest is the tilted choice. Only close calls are changed."""
     top = np.sort(log_p + tilt, axis=1)[:, -2:]
     closeness = (1 - (top[:, 1] - top[:, 0]) / (2 * np.ptp(tilt) + 1e-12)).clip(0)
-    return log_softmax(log_p + closeness[:, None] * tilt, axis=1)
+    return log_softmax(log_p + closeness[:, None] * tilt)
 
 
 def sharpness_for(log_p: np.ndarray, confidence: float, bounds: tuple[float, float]) -> float:
@@ -62,7 +62,7 @@ def sharpness_for(log_p: np.ndarray, confidence: float, bounds: tuple[float, flo
     some = log_p[:: 1 + log_p.size // _CELLS]
 
     def gap(factor: float) -> float:
-        return abs(np.exp(log_softmax(factor * some, axis=1).max(1)).mean() - confidence)
+        return abs(np.exp(log_softmax(factor * some).max(1)).mean() - confidence)
 
     return float(minimize_scalar(gap, bounds=bounds, method="bounded").x)
 

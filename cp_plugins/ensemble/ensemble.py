@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
@@ -18,6 +17,7 @@ from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import class_shares, share_gap, vouched_shares
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.frozen import Frozen
+from cp_plugins.nn.softmax import log_softmax, softmax
 from cp_plugins.registry.pooling import NETWORK
 
 _ALIKE = 0.1  # a gap in estimated class shares that sampling and small edits stay under
@@ -64,7 +64,7 @@ class Adaptation:
 
     def decide(self, log_p: np.ndarray) -> np.ndarray:
         """The final logits."""
-        return log_softmax(self.sharpness * tilted(log_p, self.tilts), axis=1)
+        return log_softmax(self.sharpness * tilted(log_p, self.tilts))
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ class Ensemble(Fitted):
     ) -> None:
         """Note how the labels ``predicted`` for the held-out rows fared, and what backed them."""
         if len(truth):
-            support = softmax(logits, axis=1)[np.arange(len(truth)), predicted]
+            support = softmax(logits)[np.arange(len(truth)), predicted]
             agreed = self._agreement(scores, predicted, self.candidates.prior)
             self.accuracy.fit(support, predicted == truth, agreed)
 

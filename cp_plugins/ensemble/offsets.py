@@ -1,7 +1,8 @@
 """Shifts logits to given class shares."""
 
 import numpy as np
-from scipy.special import softmax
+
+from cp_plugins.nn.softmax import softmax
 
 _ROWS = 20_000  # plenty for a mean
 _ITERATIONS = 100  # of proportional fitting, which has settled long before
@@ -10,7 +11,7 @@ _HALF_RELIABLE = 30  # rows, whose bias is as likely chance as not
 
 def offsets(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """What must be added to each class's logit for the mean probabilities to be ``shares``."""
-    p = softmax(logits[:: 1 + len(logits) // _ROWS], axis=1) + 1e-12
+    p = softmax(logits[:: 1 + len(logits) // _ROWS]) + 1e-12
     factors = np.ones(len(shares))
     for _ in range(_ITERATIONS):
         factors *= shares * len(p) / (factors * (p.T @ (1 / (p @ factors))))

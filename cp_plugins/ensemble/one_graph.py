@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 from threadpoolctl import threadpool_limits
 from torch import nn
 
@@ -19,6 +18,7 @@ from cp_plugins.graph.labels import prior_of
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.surroundings import surroundings
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.softmax import log_softmax, softmax
 from cp_plugins.registry.pooling import NETWORK
 
 Scores = dict[str, np.ndarray]
@@ -59,7 +59,7 @@ def weigh(
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias = np.split(theta, [len(start)])
-        log_p = log_softmax(x @ weights + bias + np.log(prior), axis=1)
+        log_p = log_softmax(x @ weights + bias + np.log(prior))
         residual = shares * (np.exp(log_p) - truth)
         slope = np.append(np.einsum("nc,nck->k", residual, x), residual.sum(0))
         gap = theta - first
@@ -72,7 +72,7 @@ def weigh(
 
 def settled(pooled: np.ndarray, domain: Domain, prior: np.ndarray) -> np.ndarray:
     """Scores from the lower-level problem on the pooled probabilities, with known labels fixed."""
-    anchor = softmax(pooled + np.log(prior), axis=1).astype(np.float32)
+    anchor = softmax(pooled + np.log(prior)).astype(np.float32)
     anchor[domain.labelled] = np.eye(len(prior))[domain.labels[domain.labelled]]
     solution = surroundings(domain.graph).solve(anchor, domain.labelled, _ALPHA, _STEPS)
     return centred(np.log(solution.clip(0) + 1e-12), prior)
@@ -87,7 +87,7 @@ def share_offsets(log_p: np.ndarray, prior: np.ndarray) -> np.ndarray:
     log_p = log_p[:: 1 + len(log_p) // SAMPLED]
     shares = prior
     for _ in range(_SHARE_STEPS):
-        counts = softmax(log_p + np.log(shares / prior), axis=1).sum(0)
+        counts = softmax(log_p + np.log(shares / prior)).sum(0)
         shares = (counts + _PRIOR_ROWS * prior) / (len(log_p) + _PRIOR_ROWS)
     p = np.exp(log_p)
     explained = p.var(0).sum() / max(p.mean(0) @ (1 - p.mean(0)), 1e-12)
@@ -213,4 +213,4 @@ class OneGraphEnsemble(Fitted):
                 pooled += weight * self._score(name, domain, state.prior)
         own, near = state.smoothing
         scores = own * pooled + (near * settled(pooled, domain, state.prior) if near else 0)
-        return log_softmax(scores + state.last_bias + np.log(state.prior), axis=1)
+        return log_softmax(scores + state.last_bias + np.log(state.prior))

@@ -51,7 +51,8 @@ def _host(array: Any) -> Tensor:
 
 def _spaced(scores: np.ndarray, count: int) -> np.ndarray:
     """Rows evenly spaced by best class and its score, which errs less than a random draw."""
-    order = np.lexsort((scores.max(1), scores.argmax(1)))
+    best = scores.argmax(1)
+    order = np.lexsort((scores[np.arange(len(best)), best], best))
     count = min(count, len(scores))
     return order[((np.arange(count) + 0.5) * len(scores) / max(count, 1)).astype(int)]
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from cp_plugins.ensemble.offsets import debiasing
 from cp_plugins.ensemble.validation import Validation, centred
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import SHIFTED, share_gap
-from cp_plugins.graph.neighbours import averaging
+from cp_plugins.graph.neighbours import averaged, averaging
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.softmax import log_softmax, softmax
 from cp_plugins.registry.pooling import NETWORK
 
 _ROWS = 20_000  # plenty for a few weights
@@ -41,7 +41,7 @@ def stack(
     caution += _PRIOR_NODES / len(x)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(x @ weights + np.log(prior), axis=1)
+        log_p = log_softmax(x @ weights + np.log(prior))
         gap = weights - start
         slope = np.einsum("nc,nck->k", np.exp(log_p) - truth, x) / len(x)
         return caution * gap @ gap / 2 - (log_p * truth).sum() / len(x), slope + caution * gap
@@ -56,9 +56,10 @@ def _loyalty(trust: float) -> float:
 
 def _around(scores: np.ndarray, graph: Graph, shares: np.ndarray) -> np.ndarray:
     """The scores of the mean probabilities over a node and its neighbours."""
-    p = softmax(scores + np.log(shares), axis=1)
+    p = softmax(scores + np.log(shares))
     degrees = np.diff(graph.links.indptr)[:, None]
-    return centred(np.log((p + degrees * (averaging(graph) @ p)) / (1 + degrees) + 1e-12), shares)
+    near = averaged(averaging(graph), p)
+    return centred(np.log((p + degrees * near) / (1 + degrees) + 1e-12), shares)
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class ClassStack(Fitted):
         others = np.tensordot(self.factors[1:] / (rest or 1), list(candidates.values()), 1)
         pooled = shifted(self.factors[0] * network + rest * shifted(others))
         smooth = np.tensordot(self.state.smoothing, [pooled, _around(pooled, graph, shares)], 1)
-        return log_softmax(shifted(smooth) + np.log(shares), axis=1), np.array(used)
+        return log_softmax(shifted(smooth) + np.log(shares)), np.array(used)
 
     def before_smoothing(self, graph: Graph, node: int, seed: np.ndarray) -> np.ndarray:
         """From a slope at one node's final scores to that at all nodes' pooled scores."""

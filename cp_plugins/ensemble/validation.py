@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from torch import nn
 
@@ -17,6 +16,7 @@ from cp_plugins.graph.labels import prior_of
 from cp_plugins.graph.large import is_large
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.latest import Latest
+from cp_plugins.nn.softmax import log_softmax
 
 Tick = Callable[[int, int], None]
 """Takes the count of fits done, and their total."""
@@ -28,7 +28,7 @@ _FLOOR = 1e-5  # on a probability, so that no one candidate can veto a class
 
 def centred(logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Scores: log probabilities over the prior, with a mean of 0 in each row."""
-    scores = np.logaddexp(log_softmax(logits, axis=1), np.log(_FLOOR)) - np.log(prior)
+    scores = np.logaddexp(log_softmax(logits), np.log(_FLOOR)) - np.log(prior)
     return scores - scores.mean(1, keepdims=True)
 
 

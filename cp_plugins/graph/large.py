@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
@@ -53,4 +54,9 @@ def some(values: Any) -> Any:
     """All rows or, of a large graph's, a fixed random part."""
     if not is_large(count := values.shape[0]):
         return values
-    return values[np.sort(np.random.default_rng(0).choice(count, LARGE // 2, replace=False))]
+    return values[_sample(count, LARGE // 2)]
+
+
+@lru_cache(4)  # every column of a table asks for it
+def _sample(count: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))

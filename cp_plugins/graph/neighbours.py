@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.operators import normalise_rows
+from cp_plugins.kernels import sparse
 
 
 def averaging(graph: Graph) -> sp.csr_array:
@@ -22,6 +23,17 @@ def averaging(graph: Graph) -> sp.csr_array:
         return result
 
     return graph.plainest.cached("averaging", build)
+
+
+def averaged(mean: sp.csr_array, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    """These rows of ``mean @ values``: on a large graph, in threads and in single precision."""
+    if not is_large(len(values)):
+        return (mean @ values)[rows]
+    start, stop, _ = rows.indices(len(values))
+    values = np.ascontiguousarray(values, np.float32)
+    out = np.empty((stop - start, values.shape[1]), np.float32)
+    sparse.step(mean.indptr[start : stop + 1], mean.indices, mean.data, values, 1.0, out, 0.0, out)
+    return out
 
 
 def structure(graph: Graph, directed: Any) -> np.ndarray:

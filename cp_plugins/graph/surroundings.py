@@ -10,10 +10,8 @@ import scipy.sparse as sp
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import behind
-from cp_plugins.graph.large import is_large
-from cp_plugins.graph.neighbours import averaging
+from cp_plugins.graph.neighbours import averaged, averaging
 from cp_plugins.graph.operators import inverse
-from cp_plugins.kernels import sparse
 
 
 def _per_row(counts: np.ndarray) -> np.ndarray:
@@ -67,12 +65,7 @@ class _OfNodes(Surroundings):
         self.degrees = np.diff(graph.links.indptr)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        if not is_large(len(values)):
-            return self._mean @ values
-        values = np.ascontiguousarray(values, np.float32)
-        mean, out = self._mean, np.empty_like(values)
-        sparse.step(mean.indptr, mean.indices, mean.data, values, 1.0, values, 0.0, out)  # threaded
-        return out
+        return averaged(self._mean, values)
 
     def sums(self, values: np.ndarray, rows: np.ndarray, directed: bool) -> Iterator[np.ndarray]:
         near = self.mean(values)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
 from torch import Tensor
 
 from cp_plugins.ensemble.decision import tilted, tilts
@@ -21,6 +20,7 @@ from cp_plugins.methods.plus import Plus
 from cp_plugins.methods.pooled import Pooled
 from cp_plugins.nn.frozen import Frozen
 from cp_plugins.nn.latest import Latest
+from cp_plugins.nn.softmax import log_softmax
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class OneGraphAuto(Pooled):
         if len(log_p) and self.estimates_shares and "offsets" not in without:
             offsets = share_offsets(log_p, self.ensemble.state.prior)
         if len(log_p) and "close-calls" not in without:
-            close_calls = tilts(log_softmax(log_p + offsets, axis=1))
+            close_calls = tilts(log_softmax(log_p + offsets))
         return Adaptation(offsets, close_calls)
 
     def freeze(self, graph: Graph) -> None:
@@ -91,7 +91,7 @@ class OneGraphAuto(Pooled):
         if not self.ensemble.fitted or isinstance(graph, Roots):
             return self.network.logits(graph, domain)
         adaptation = self.adaptation.or_else(lambda: self._adaptation(graph))
-        log_p = log_softmax(self._posterior(graph) + adaptation.offsets, axis=1)
+        log_p = log_softmax(self._posterior(graph) + adaptation.offsets)
         logits = tilted(log_p, adaptation.tilts)
         return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
 

@@ -116,7 +116,7 @@ def _structure(cells: Cells, sizes: dict[str, int], centre: float) -> np.ndarray
 
 def _like_codes(source: Cells, target: Cells) -> bool:
     values = np.concatenate([filled(source.column), filled(target.column)])
-    return bool((values % 1 == 0).all() and 2 < len(np.unique(values)) < len(values) / 4)
+    return bool((values == values.round()).all() and 2 < len(np.unique(values)) < len(values) / 4)
 
 
 def _unseen(source: Cells, target: Cells) -> bool:
