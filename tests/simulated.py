@@ -7,6 +7,7 @@ every registered plugin there, and prints those that fail as JSON.
 import json
 import sys
 import traceback
+from collections import Counter
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
@@ -14,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from fits import METHODS, REGISTRY, SOURCE_FREE, TINY, gradient_of, tiny
+from helpers import build, dense_operators, normal
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -21,12 +23,17 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from cp_plugins import GraphAdapter
 from cp_plugins.adapter import estimator, predictor
+from cp_plugins.backbones.appnp import APPNP, pagerank_weights
+from cp_plugins.backbones.walked import propagated
 from cp_plugins.graph.operators import Operator
-from cp_plugins.graph.synthetic import pair_for
+from cp_plugins.graph.sampling import Roots
+from cp_plugins.graph.synthetic import pair_for, shifted_pair
 from cp_plugins.training import batches
 
 _setup_privateuseone_for_python_backend("sim")
 DEVICE = torch.device("sim", 0)
+TRAFFIC = Counter()  # reads by the host, each of which waits for the device, and numbers sent
+WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "_unique2")
 MAY_MIX = ("copy_", "index", "index_put", "index_put_", "_index_put_impl_")
 
 
@@ -51,6 +58,7 @@ class Placed(torch.Tensor):
         raise TypeError("a tensor on the device cannot become an array")
 
     def tolist(self):
+        TRAFFIC["reads"] += 1
         return self.host.tolist()
 
     @classmethod
@@ -80,6 +88,10 @@ def dispatch(operation, args, kwargs):
         raise RuntimeError(f"{name} got the CPU's generator")
     where = {"device": torch.device("cpu")} if kwargs.get("device") is not None else {}
     result = operation(*on_host(args), **on_host(kwargs) | where)
+    if name in WAITING or (placed and not stays):
+        TRAFFIC["reads"] += 1
+    elif name in ("_to_copy", "copy_"):
+        TRAFFIC["sent"] += sum(t.numel() for t in tensors if not isinstance(t, Placed))
     if name == "copy_":
         return args[0]
     changed = placed if operation._schema.is_mutable else {}
@@ -103,7 +115,9 @@ class Constructors(TorchFunctionMode):
         if asks_for_device(kwargs):
             on_cpu = kwargs | {"device": "cpu"}
             if function in (torch.tensor, torch.as_tensor) and not torch.is_tensor(args[0]):
-                return Placed(function(*args, **on_cpu).clone())
+                made = function(*args, **on_cpu).clone()
+                TRAFFIC["sent"] += made.numel()
+                return Placed(made)
             if function is torch.sparse_csr_tensor:
                 assert all(isinstance(part, Placed) for part in args[:3])
                 return Placed(function(*on_host(args), **on_cpu))
@@ -149,6 +163,28 @@ def use_guided(model):
         use(model)
 
 
+def walks_are_right(_):
+    """Against the dense polynomial, on a graph with weights and an isolated node."""
+    edges = np.array([[0, 0, 0, 1, 2, 4], [1, 2, 3, 2, 4, 5]])
+    case, x = (edges, np.array([1, 0.2, 3, 2, 0.5, 4]), 7), normal(7, 2)
+    a = dense_operators(case)[0]
+    exact = sum(w * np.linalg.matrix_power(a, k) for k, w in enumerate(pagerank_weights(0.2, 3)))
+    roots = Roots(build(case).with_features(x).to(DEVICE), np.array([0, 3, 5, 6]), 40_000, seed=0)
+    torch.manual_seed(0)
+    found = propagated(APPNP(3, 0.2), lambda part: part.x, roots).cpu()
+    np.testing.assert_allclose(found, (exact @ x.float().numpy())[roots.nodes], atol=0.02)
+
+
+def traffic(model):
+    """A step reads nothing back, and sends its roots, but neither their walks nor features."""
+    marks = []
+    model.set_params(device="sim", params__epochs=4, params__batch_nodes=100, params__warmup=0)
+    model.fit(*shifted_pair(400, 16), [lambda _: marks.append(TRAFFIC.copy())])
+    step = marks[2] - marks[1]
+    assert step["reads"] == 0, step
+    assert 200 <= step["sent"] < 2000, step  # the walks alone would be 6,600 numbers
+
+
 def cases():
     names = REGISTRY.names
     yield from ((name, use, tiny(name)) for name in METHODS)
@@ -161,6 +197,10 @@ def cases():
     yield from ((name, use_in_setting, tiny("auto", head=name)) for name in names("head"))
     yield "walks", use, tiny("auto", "gprgnn", sampling="batches")
     yield "guided walks", use_guided, tiny("plain", sampling="batches")
+    yield "walks' mean", walks_are_right, None
+    for name in ("plain", "cp-plus"):
+        yield f"traffic of {name}", traffic, tiny(name, sampling="batches")
+    yield "batches of edges", use_in_setting, tiny("auto", head="edge", sampling="batches")
     yield "transposition", transpose, None
     yield "subgraphs", use, tiny("gcn", sampling="batches")
     yield "sources", lambda model: use_in_setting(model, 2), tiny("plain")

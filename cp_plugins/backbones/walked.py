@@ -1,6 +1,7 @@
 """A linear backbone, cascades included, is a polynomial in Â. So a batch needs only walks."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.large import CHUNK, is_large
 from cp_plugins.graph.sampling import Guide, Roots
 from cp_plugins.graph.synthetic import generate
+from cp_plugins.graph.walks import walk
 from cp_plugins.kernels.polynomial import polynomial
 
 _POWERS = 256
@@ -29,9 +31,9 @@ def coefficients(backbone: Backbone, like: Graph) -> Tensor:
     Where Â moves each row to the next, the polynomial spreads a 1 in the first into its weights.
     """
     start = np.eye(_POWERS, 1)
-    chain = Graph(np.ones((_POWERS, 1)), None).to(like.device, like.dtype)
-    chain.operator("adjacency", lambda: sp.eye_array(_POWERS, k=-1))
-    return backbone(chain.place(start), chain)[:, 0]
+    line = Graph(np.ones((_POWERS, 1)), None).to(like.device, like.dtype)
+    line.operator("adjacency", lambda: sp.eye_array(_POWERS, k=-1))
+    return backbone(line.place(start), line)[:, 0]
 
 
 @torch.no_grad()
@@ -45,28 +47,25 @@ def is_polynomial(backbone: Backbone, like: Graph) -> bool:
     return torch.allclose(found, backbone(x, trial), atol=1e-4)
 
 
+def _weights(backbone: Backbone, roots: Roots) -> tuple[Tensor, np.ndarray]:
+    """On the device and on the host. Fixed ones are worked out on the host, which need not wait."""
+    if next(chain(backbone.parameters(), backbone.buffers()), None) is None:
+        weights = coefficients(backbone, roots.to("cpu"))
+        return weights.to(roots.device), weights.numpy()
+    weights = coefficients(backbone, roots)
+    return weights, weights.detach().cpu().numpy()
+
+
 def _estimate(backbone: Backbone, encode: Callable[[Graph], Tensor], roots: Roots) -> Tensor:
-    """A node's own term is exact. Its walks' lengths are spaced evenly by the powers' weights."""
-    weights, rng = coefficients(backbone, roots), np.random.default_rng(roots.seed)
-    if roots.guide:
-        weights = weights[: roots.guide.horizon + 1]
-    chances = weights.detach().abs().cpu().numpy().astype(float)
+    """A node's own term is exact. Its walks' lengths follow the powers' weights."""
+    weights, on_host = _weights(backbone, roots)
+    chances = np.abs(on_host[: roots.guide.horizon + 1 if roots.guide else None]).astype(float)
     chances[0] = 0
     if not chances.any():
         return weights[0] * encode(roots)
-    chances /= chances.sum()
-    spaced = (rng.random((roots.num_nodes, 1)) + np.arange(roots.walks)) / roots.walks
-    lengths = np.searchsorted(chances.cumsum(), spaced * (1 - 1e-9), "right")
-    lengths = np.column_stack([np.zeros(roots.num_nodes, np.uint8), lengths.astype(np.uint8)])
-    ends, factors = roots.ends(lengths, rng)
-    factors[:, 1:] /= roots.walks * chances[lengths[:, 1:]]
-    visited, places = np.unique(ends, return_inverse=True)
-    rows, powers = (
-        torch.as_tensor(k.reshape(ends.shape), dtype=torch.long, device=roots.device)
-        for k in (places, lengths)
-    )
-    shares = roots.place(factors) * weights.index_select(0, powers.flatten()).view(ends.shape)
-    part = roots.whole.rows(visited)
+    walks = walk(roots, chances / chances.sum())
+    part, rows = walks.visited, walks.rows
+    shares = walks.factors * weights.index_select(0, walks.lengths.flatten()).view(rows.shape)
     z = encode(part)
     walked = embedding_bag(rows, z, mode="sum", per_sample_weights=shares)
     if roots.guide is None:

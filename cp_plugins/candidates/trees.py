@@ -144,7 +144,7 @@ class Trees(Candidate):
         inputs = choose_inputs(domains[0])
         rng = np.random.default_rng(self.seed)
         chosen = [(d, np.sort(rng.permutation(d.training_rows)[:_ROWS])) for d in domains]
-        x = np.vstack([table_of(d.graph, inputs)(slice(None))[rows] for d, rows in chosen])
+        x = np.vstack([table_of(d.graph, inputs)(rows) for d, rows in chosen])
         y = np.concatenate([d.labels[rows] for d, rows in chosen])
         weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
         return self.boosted(x, y, weights), inputs

@@ -58,6 +58,11 @@ def distinct_edges(graph: Graph) -> np.ndarray:
     return np.array(sp.triu(graph.links, format="csr").nonzero(), np.int64)
 
 
+def pair_keys(pairs: np.ndarray, nodes: int) -> np.ndarray:
+    """A number for each pair, which its reverse shares, and which sorts by the lower end first."""
+    return np.minimum(*pairs).astype(np.int64) * nodes + np.maximum(*pairs)
+
+
 def stacked(parts: Sequence[Any]) -> Any:
     if any(map(sp.issparse, parts)):
         return sp.vstack([sp.csr_array(part) for part in parts], format="csr")

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from cp_plugins.graph.graph import Graph
-from cp_plugins.graph.items import behind
+from cp_plugins.graph.items import behind, pair_keys
 from cp_plugins.graph.neighbours import averaged, averaging
 from cp_plugins.graph.operators import inverse
 
@@ -104,7 +104,7 @@ class _OfEdges(Surroundings):
 
     @cached_property
     def twins(self) -> np.ndarray:
-        return pd.factorize(self._ends.min(0) * self._nodes + self._ends.max(0))[0]
+        return pd.factorize(pair_keys(self._ends, self._nodes))[0]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         at_nodes = self._leaving @ values + self._entering @ values

@@ -17,6 +17,7 @@ from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import (
@@ -147,7 +148,7 @@ class Auto(Pooled):
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
         ensemble = self.ensemble
-        if not ensemble.stack.fitted or isinstance(graph, Roots):
+        if not ensemble.stack.fitted or isinstance(nodes_of(graph), Roots):
             return self.network.logits(graph, domain)
         if ensemble.exclusive and domain == "target":
             adaptation = ensemble.adaptation.or_else(lambda: self._adaptation(graph))

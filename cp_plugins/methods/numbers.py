@@ -13,6 +13,7 @@ from cp_plugins.ensemble.numbers import EarlierLabels, NumberEnsemble, Scores
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import Attribution, HeldOutPredictions, Parts, Role, TrainingSplit
 from cp_plugins.methods.headed import Headed
@@ -84,7 +85,7 @@ class NumberAuto(Pooled):
         self.network.freeze(graph)
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
-        if not self.ensemble.fitted or isinstance(graph, Roots):
+        if not self.ensemble.fitted or isinstance(nodes_of(graph), Roots):
             return self.network.logits(graph, domain)
         values = self._latest(graph, lambda: self._pooled(graph, domain), domain)
         if domain == "target":

@@ -13,6 +13,7 @@ from cp_plugins.ensemble.one_graph import OneGraphEnsemble, Scores, share_offset
 from cp_plugins.ensemble.stated import ESTIMATE
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import Attribution, HeldOutPredictions, Parts, Role, TrainingSplit
 from cp_plugins.methods.headed import Headed
@@ -88,7 +89,7 @@ class OneGraphAuto(Pooled):
         self.adaptation.state = self._adaptation(graph)
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
-        if not self.ensemble.fitted or isinstance(graph, Roots):
+        if not self.ensemble.fitted or isinstance(nodes_of(graph), Roots):
             return self.network.logits(graph, domain)
         adaptation = self.adaptation.or_else(lambda: self._adaptation(graph))
         log_p = log_softmax(self._posterior(graph) + adaptation.offsets)

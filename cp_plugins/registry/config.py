@@ -108,9 +108,9 @@ class Recipe:
     @property
     def no_batches(self) -> str:
         """Why training cannot be on samples of nodes; empty if it can."""
-        if self.head.kind.on_nodes:
+        if self.head.kind.on_nodes or self.head.kind.on_pairs:
             return self.method.no_batches
-        return f"the head {self.head.name} is not on nodes"
+        return f"the head {self.head.name} is not on nodes or their pairs"
 
     @property
     def shares(self) -> str:

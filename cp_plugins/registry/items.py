@@ -27,6 +27,8 @@ class ItemKind:
     """The ``candidates`` where the source and the target share a graph; none if they cannot."""
     numeric: bool = False
     """Whether a row has a number."""
+    on_pairs: bool = False
+    """Whether a row belongs to two nodes, so that a batch of rows is a batch of nodes too."""
 
     @property
     def takes_one(self) -> bool:
@@ -61,8 +63,8 @@ class ItemKind:
 ITEM_KINDS = {
     "nodes": ItemKind(_ON_NODES, on_nodes=True, on_one_graph=("smoothed", *_WITH_LABELS)),
     "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False, on_one_graph=_ON_NODES),
-    "edges": ItemKind(_USUAL, directed=True, on_one_graph=_WITH_LABELS),
-    "pairs": ItemKind(_USUAL, rows_are_given=False),
+    "edges": ItemKind(_USUAL, directed=True, on_pairs=True, on_one_graph=_WITH_LABELS),
+    "pairs": ItemKind(_USUAL, rows_are_given=False, on_pairs=True),
     "graphs": ItemKind((*_USUAL, *_ON_SUBTREES)),
 }
 """``labels`` are nodes with several, and ``pairs`` are possible edges."""

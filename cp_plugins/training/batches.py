@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cp_plugins.backbones.walked import can_guide, guide, is_polynomial, reliability
 from cp_plugins.graph import Graph
-from cp_plugins.graph.items import induced
+from cp_plugins.graph.items import Items, induced, nodes_of, part
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.rows import Rows
@@ -28,6 +28,7 @@ _STEADY = 0.3  # with less, a guide is worth its one exact propagation
 # Guided walks need be far fewer. The time goes to more steps, since with so faint a signal the
 # choice of nodes makes a step's gradient noisy too.
 _GUIDED_SAVING = 8
+_FEWEST_GUIDED = 4
 _GUIDED_STEPS = 5
 _MEASURED = 10_000  # nodes; on fewer, steps revisit each node, so the noise averages out
 
@@ -35,7 +36,7 @@ _MEASURED = 10_000  # nodes; on fewer, steps revisit each node, so the noise ave
 def wanted(recipe: Recipe, graphs: Sequence[Graph]) -> bool:
     if recipe.values["sampling"] != AUTO:
         return recipe.values["sampling"] != "full"
-    large = any(is_large(graph.num_nodes) for graph in graphs)
+    large = any(is_large(nodes_of(graph).num_nodes) for graph in graphs)
     return not recipe.no_batches and (large or processes.count() > 1)
 
 
@@ -66,6 +67,7 @@ class Batches:
 
         A backbone that fits its own depth to the graph stops before the signal is gone.
         """
+        graphs = [nodes_of(graph) for graph in graphs]
         if self.kind != WALKS or graphs[0].num_nodes < _MEASURED:
             return None
         if any(hasattr(module, "prepare") for module in self._backbone.modules()):
@@ -73,7 +75,7 @@ class Batches:
         share = min(reliability(self._backbone, graph, self.walks) for graph in graphs)
         if share < _STEADY and all(can_guide(self._backbone, graph) for graph in graphs):
             self.guided = True
-            self.walks = -(-self.walks // _GUIDED_SAVING)
+            self.walks = max(-(-self.walks // _GUIDED_SAVING), min(self.walks, _FEWEST_GUIDED))
             self.repeats = _GUIDED_STEPS
             return None
         return None if share >= _RELIABLE else max(share, 0)
@@ -89,18 +91,37 @@ class Batches:
     def _view(
         self, graph: Graph, roots: np.ndarray, rng: np.random.Generator
     ) -> tuple[Graph, np.ndarray, np.ndarray]:
-        """A graph around the roots, its nodes, and which of them it propagates to faithfully."""
+        """A graph around the roots, its rows, and which of them it propagates to faithfully."""
+        if isinstance(graph, Items):
+            return self._of_pairs(graph, roots, rng), roots, np.ones(len(roots), bool)
         if self.kind == WALKS:
             view = Roots(graph, roots, self.walks, rng.integers(2**63), self._guide(graph))
             return view, roots, np.ones(len(roots), bool)
-        nodes, inner = neighbourhood(graph, roots, _SPREAD * _ROOTS * len(roots), rng)
+        nodes, inner = self._around(graph, roots, rng)
         return induced(graph, nodes), nodes, inner
+
+    def _of_pairs(self, items: Items, rows: np.ndarray, rng: np.random.Generator) -> Graph:
+        """These edges or pairs, on a view whose roots are their ends."""
+        pairs = items.base.pairs[:, rows]  # type: ignore[index]
+        ends = np.unique(pairs)
+        if self.kind == SUBGRAPHS:
+            return part(items, self._around(items.base, ends, rng)[0], rows)
+        view: Any = items.rows(rows)
+        view.base = self._view(items.base, ends, rng)[0]
+        view.base.pairs = np.searchsorted(ends, pairs)
+        return view
+
+    def _around(
+        self, graph: Graph, roots: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return neighbourhood(graph, roots, _SPREAD * _ROOTS * len(roots), rng)
 
     def _drawn(
         self, graph: Graph, among: Any, labels: Any, rng: np.random.Generator, also: Any = ()
     ) -> tuple[Graph, Any, np.ndarray]:
         """A view, its labels and its nodes."""
-        count = self.size // processes.count() // (1 if self.kind == WALKS else _ROOTS) or 1
+        each = (1 if self.kind == WALKS else _ROOTS) * (1 if graph.rows_are_nodes else 2)
+        count = self.size // processes.count() // each or 1
         roots = _choice(among, count, rng)
         roots = np.union1d(roots, _choice(also, count // 4 + 1, rng)) if len(also) else roots
         view, nodes, inner = self._view(graph, roots, rng)
@@ -117,6 +138,7 @@ class Batches:
             step,
             source=graph,
             labels=labels,
+            node_labels=_of_ends(step, graph, nodes),
             source_rows=_among(step.source_rows, nodes),
             source_batch=Rows(step.source, nodes),
         )
@@ -161,6 +183,16 @@ class Batches:
             return {"source": source}, held, np.searchsorted(nodes, held), None
         target, others, _ = self._view(step.target, _choice(_target_nodes(step), count, rng), rng)
         return {"source": source, "target": target}, held, np.searchsorted(nodes, held), others
+
+
+def _of_ends(step: Step, view: Graph, rows: np.ndarray) -> Tensor | None:
+    """For a batch of pairs, its nodes' labels. Others than the pairs' ends may be held out."""
+    if step.node_labels is None:
+        return None
+    there, here = nodes_of(step.source).pairs[:, rows], nodes_of(view).pairs  # type: ignore[index]
+    there, here = (torch.as_tensor(k, device=view.device).flatten() for k in (there, here))
+    shape = nodes_of(view).num_nodes, *step.node_labels.shape[1:]
+    return step.node_labels.new_full(shape, UNLABELLED).index_copy(0, here, step.node_labels[there])
 
 
 def _target_nodes(step: Step) -> Any:

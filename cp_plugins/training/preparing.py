@@ -131,8 +131,12 @@ def build_encoding(parts: Parts) -> Encoding:
 def encode(parts: Parts, graphs: list[Graph]) -> tuple[Encoding, list[Graph]]:
     with seeded(parts.seed, graphs[0].device):
         samples = list(map(sample, graphs))
-        trained = samples if batches.wanted(parts.recipe, graphs) else graphs
-        memory.check_fits(parts, [nodes_of(graph) for graph in trained])
+        trained = [nodes_of(graph) for graph in graphs]
+        if batches.wanted(parts.recipe, graphs):
+            trained = [
+                sample(graph if graph.pairs is None else graph.with_items()) for graph in trained
+            ]
+        memory.check_fits(parts, trained)
         encoding = build_encoding(parts)
         encoding.fit(samples)
         return encoding, [encoding.encoded(graph) for graph in graphs]

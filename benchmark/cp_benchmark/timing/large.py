@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import psutil
@@ -19,8 +21,10 @@ import pyarrow.parquet
 from cp_benchmark.data.task import load_task
 from cp_benchmark.timing.measure import Row, isolated, time_fit
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.errors import ConfigError
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.items import distinct_edges
+from cp_plugins.graph.large import LARGE
 from cp_plugins.graph.synthetic import generate
 
 MILLION = 1_000_000
@@ -62,14 +66,19 @@ def exported(nodes: int) -> Iterator[Path]:
         yield Path(folder)
 
 
-def command(*arguments: object) -> Row:
+def command(*arguments: object, checkout: Path | None = None) -> Row:
     """A whole ``cpgda`` process: its result, its time, and the most memory that it held.
 
     Pages of memory-mapped files are not counted, since the system takes them back when it must.
+    With a ``checkout``, the code in that folder runs instead of this.
     """
     command = [sys.executable, "-m", "cp_benchmark", *map(str, arguments), "--json"]
     start, peak, done = time.perf_counter(), 0, threading.Event()
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    where: dict[str, Any] = {}
+    if checkout:
+        paths = os.pathsep.join(str(checkout / part) for part in ("", "baselines", "benchmark"))
+        where = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": paths}}
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **where)
 
     def watch() -> None:
         nonlocal peak
@@ -104,11 +113,44 @@ def _label(nodes: int, methods: tuple[str, ...], device: str) -> list[Row]:
 
 
 def million(device: str) -> list[Row]:
-    return _label(MILLION, ("auto", "trees"), device)
+    return _label(MILLION, ("auto", "lightgbm"), device)
 
 
 def ten_million(device: str) -> list[Row]:
     return _label(10 * MILLION, ("auto",), device)
+
+
+def release(device: str) -> list[Row]:
+    """``label`` in turns with the checkout that CPGDA_EARLIER names, after a run that compiles."""
+    earlier = Path(os.environ.get("CPGDA_EARLIER", "")).absolute()
+    if "CPGDA_EARLIER" not in os.environ or not (earlier / "benchmark" / "cp_benchmark").is_dir():
+        raise ConfigError("set CPGDA_EARLIER to a checkout of the release to compare with")
+    checkouts = {"The release before": earlier, "This one": None}
+
+    def both(folder: Path) -> dict[str, Row]:
+        graphs = folder / "source", folder / "target"
+        with TemporaryDirectory() as out:
+            return {
+                name: command(
+                    "label", *graphs, "--out", Path(out, name), "--device", device, checkout=at
+                )
+                for name, at in checkouts.items()
+            }
+
+    with exported(LARGE + 1) as folder:
+        both(folder)
+    with exported(MILLION) as folder:
+        rounds = [both(folder) for _ in range(2)]
+    seconds = {name: mean(found[name]["seconds"] for found in rounds) for name in checkouts}
+    return [
+        {
+            "Code": name,
+            "Seconds": seconds[name],
+            "Ratio": seconds[name] / seconds["The release before"],
+        }
+        | {"Peak (GB)": found["gb"], "Micro-F1": found["result"]["micro_f1"]}
+        for name, found in rounds[-1].items()
+    ]
 
 
 def _score(

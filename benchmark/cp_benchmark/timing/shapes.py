@@ -1,12 +1,16 @@
-"""``cpgda bench speed`` on users' shapes of data: one graph, and databases."""
+"""``cpgda bench speed`` on users' shapes of data and kinds of question."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from cp_benchmark.data.tables import published
 from cp_benchmark.timing import large
@@ -15,11 +19,12 @@ from cp_benchmark.timing.measure import Row, isolated
 PAYMENTS = 125_000, 250_000, 500_000
 _CUSTOMERS_SHARE = 20  # payments for each customer
 _LABELLED = 0.7
+_VOCABULARY, _WORDS = 5000, 12
 
 
-def _row(name: str, found: Row) -> Row:
+def _row(name: str, found: Row, heading: str = "Data") -> Row:
     return {
-        "Data": name,
+        heading: name,
         "Seconds": found["seconds"],
         "Peak (GB)": found["gb"],
         "Micro-F1": found["result"]["micro_f1"],
@@ -39,6 +44,64 @@ def one_graph(device: str) -> list[Row]:
         _row(f"Two graphs of {half:,} nodes", two),
         _row(f"One graph of {large.MILLION:,} nodes", one),
     ]
+
+
+def export_members(folder: Path, nodes: int, target: bool) -> Row:
+    """CSV files of a graph with hubs, whose nodes have text ids, a date, a sentence and numbers.
+
+    An edge's ends are drawn by Pareto weights. Half of the edges stay within one of four classes.
+    """
+    rng = np.random.default_rng(int(target))
+    y, weights = np.sort(rng.integers(4, size=nodes)), 1 + rng.pareto(1.5, nodes)
+    running, bounds = np.append(0, weights.cumsum()), np.searchsorted(y, np.arange(5))
+    first = rng.choice(nodes, 5 * nodes, p=weights / weights.sum())
+    within = rng.random(len(first)) < 0.5
+    low, high = (running[np.where(within, bounds[y[first] + k], k * nodes)] for k in (0, 1))
+    second = np.searchsorted(running, rng.uniform(low, high), "right") - 1
+    ids = pa.array([f"{'new' if target else 'old'}-{k}" for k in range(nodes)])
+
+    ranks = (_VOCABULARY ** rng.random((_WORDS, nodes))).astype(int)  # as Zipf's law has it
+    ranks = np.where(rng.random(ranks.shape) < 0.1, ranks // 4 * 4 + y, ranks)
+    words = pa.array(map("".join, product("bcdfghklmnprstvz", "aeiou", repeat=2)))
+    days = rng.integers(1000, size=nodes) + 40 * y + 200 * target
+    columns = {
+        "id": ids,
+        "label": y,
+        "joined": np.datetime64("2020-01-01") + days,
+        "about": pc.binary_join_element_wise(*map(words.take, ranks), " "),
+        "spend": rng.lognormal(3 + 0.2 * (y % 2) + 0.3 * target).round(2),
+    }
+    columns |= {f"x{k}": rng.normal(0.3 * (y == k) + 0.2 * target).round(3) for k in range(4)}
+    folder.mkdir()
+    pyarrow.csv.write_csv(pa.table(columns).take(rng.permutation(nodes)), folder / "nodes.csv")
+    ends = {"source": ids.take(first), "target": ids.take(second)}
+    pyarrow.csv.write_csv(pa.table(ends), folder / "edges.csv")
+    return {}
+
+
+def hubs(device: str) -> list[Row]:
+    with TemporaryDirectory() as folder:
+        graphs = Path(folder, "source"), Path(folder, "target")
+        for path in graphs:
+            isolated(export_members, path, large.MILLION, path.name == "target")
+        found = large.command("label", *graphs, "--out", Path(folder, "out"), "--device", device)
+    return [_row("Hubs, text and dates, in CSV", found)]
+
+
+def questions(device: str) -> list[Row]:
+    """Edges, missing links, and adaptation without the source, on a million nodes a side."""
+    with large.exported(large.MILLION) as folder:
+        graphs, model = (folder / "source", folder / "target"), folder / "model"
+        large.command("label", *graphs, "--out", model, "--device", device)
+        commands = {
+            "label --head edge": ("label", *graphs, "--head", "edge"),
+            "label --head link": ("label", *graphs, "--head", "link"),
+            "adapt --set gate=0": ("adapt", model, graphs[1], "--set", "gate=0"),
+        }
+        return [
+            _row(name, large.command(*words, "--out", folder / name, "--device", device), "Command")
+            for name, words in commands.items()
+        ]
 
 
 def export_flights(folder: Path) -> Row:

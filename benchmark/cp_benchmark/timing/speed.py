@@ -171,6 +171,8 @@ PARTS |= {
     "small": small,
     "one-graph": shapes.one_graph,
     "databases": shapes.databases,
+    "hubs": shapes.hubs,
 }
 ON_REQUEST = {"seeds": large.seeds, "ten-million": large.ten_million, "pyg": _beside_pyg}
-"""These need an hour, a large machine, or PyG's compiled samplers."""
+ON_REQUEST |= {"questions": shapes.questions, "release": large.release}
+"""These need an hour, a large machine, PyG's compiled samplers, or an earlier release."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
-from cp_plugins.graph.items import count_items, distinct_edges, nodes_of
+from cp_plugins.graph.items import count_items, distinct_edges, nodes_of, pair_keys
 from cp_plugins.graph.labels import UNLABELLED, class_shares, classes_of, hold_out, labelled, single
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.heads.units.base import ReadOut
@@ -178,14 +178,11 @@ class Edges(Tabled):
             held = drawn[pairs].any(0) & (labels >= 0)
             if len(classes_of(labels[~held])) == len(classes_of(labels)):
                 return np.flatnonzero(held)
-        _, first, which = np.unique(
-            np.sort(pairs, axis=0), axis=1, return_index=True, return_inverse=True
-        )
+        keys = pair_keys(pairs, nodes_of(items).num_nodes)
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         if not (labels[first] >= 0).any():
             return hold_out(labels, share, seed)
-        return np.flatnonzero(
-            np.isin(which.ravel(), hold_out(labels[first], share, seed)) & (labels >= 0)
-        )
+        return np.flatnonzero(np.isin(which, hold_out(labels[first], share, seed)) & (labels >= 0))
 
     def read_out(self, classes: int) -> ReadOut:
         if (table := self.state.get("by_classes")) and len(table[0][0]) == classes:

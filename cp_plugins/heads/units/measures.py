@@ -10,7 +10,8 @@ from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.neighbours import standing, structure
+from cp_plugins.graph.large import in_chunks
+from cp_plugins.graph.neighbours import averaged, standing, structure
 from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
 
 _COLUMNS = 128  # features that a table shows one by one
@@ -98,14 +99,14 @@ def likeness(graph: Graph, pairs: np.ndarray) -> np.ndarray:
     for h in (sketch(x), noise):  # smoothed noise is alike where random walks meet
         for steps in (1, 3):
             for _ in range(steps):
-                h = smooth @ h
+                h = averaged(smooth, h)
             unit = unit_rows(h - h.mean(0))
             found.append(dots(unit, unit, pairs))
     return np.column_stack(found)
 
 
-def _with_own(graph: Graph, parts: list[np.ndarray]) -> np.ndarray:
-    own = [] if graph.item_features is None else [graph.item_features]
+def _with_own(graph: Graph, parts: list[np.ndarray], rows: slice = slice(None)) -> np.ndarray:
+    own = [] if graph.item_features is None else [graph.item_features[rows]]
     if any(map(sp.issparse, own)):
         return sp.hstack([sp.csr_array(np.hstack(parts)), *own], format="csr")
     return np.hstack([*parts, *own], dtype=np.float32)
@@ -127,11 +128,19 @@ def pair_table(graph: Graph, columns: list[int], directed: bool, arcs: bool = Fa
     """
     assert graph.pairs is not None
     x = np.hstack([dense(graph.matrix[:, columns]), np.log1p(np.diff(graph.links.indptr))[:, None]])
-    first, second = x.astype(np.float32)[graph.pairs]
-    ends = [first, second] if directed else [first + second]
-    ends += [direction(graph, graph.pairs)] if arcs else []
-    weights = np.log1p(graph.links[tuple(graph.pairs)])[:, None]
-    return _with_own(graph, [likeness(graph, graph.pairs), weights, *ends, np.abs(first - second)])
+    x, pairs = x.astype(np.float32), graph.pairs
+    alike = np.column_stack([likeness(graph, pairs), np.log1p(graph.links[tuple(pairs)])])
+    ways = direction(graph, pairs) if arcs else alike[:, :0]
+
+    def table(rows: slice) -> np.ndarray:
+        first, second = x[pairs[:, rows]]
+        ends = [first, second] if directed else [first + second]
+        parts = [alike[rows], *ends, ways[rows], np.abs(first - second)]
+        return _with_own(graph, parts, rows)
+
+    if sp.issparse(graph.item_features):
+        return table(slice(None))
+    return in_chunks(pairs.shape[1], table)
 
 
 def membership(graph: Graph) -> sp.csr_array:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
-from cp_plugins.graph.items import count_items, distinct_edges
+from cp_plugins.graph.items import count_items, distinct_edges, pair_keys
 from cp_plugins.graph.operators import inverse
 from cp_plugins.heads.units.edges import Edges
 from cp_plugins.heads.units.measures import directions, sketch
@@ -35,7 +35,8 @@ def without(graph: Graph, pairs: np.ndarray) -> Graph:
 
 def _absent(graph: Graph, pairs: np.ndarray) -> np.ndarray:
     """Those that are not edges, each once."""
-    pairs = np.unique(np.sort(pairs[:, pairs[0] != pairs[1]], axis=0), axis=1)
+    keys = np.unique(pair_keys(pairs[:, pairs[0] != pairs[1]], graph.num_nodes))
+    pairs = np.array(np.divmod(keys, graph.num_nodes))
     return pairs[:, graph.links[tuple(pairs)] == 0] if pairs.size else pairs
 
 

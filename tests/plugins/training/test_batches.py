@@ -13,14 +13,25 @@ from fits import METHODS, SPECS, TINY, tiny
 from helpers import build, dense_operators, normal
 from tables import customers, save
 
-from cp_plugins import AdaptationWarning, ConfigError, GraphAdapter, InputError
+from cp_plugins import (
+    AdaptationWarning,
+    ConfigError,
+    GraphAdapter,
+    InputError,
+    LabelledGraph,
+    Parts,
+    Split,
+    Step,
+)
 from cp_plugins.backbones.appnp import APPNP, pagerank_weights
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.gprgnn import GPRGNN
 from cp_plugins.backbones.walked import coefficients, guide, is_polynomial, propagated, reliability
 from cp_plugins.graph import inputs, large
+from cp_plugins.graph.items import Items, distinct_edges
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.synthetic import generate, shifted_pair
+from cp_plugins.methods.plain import Plain
 from cp_plugins.training import batches, checkpoint
 
 EDGES = np.array([[0, 0, 0, 1, 2, 4], [1, 2, 3, 2, 4, 5]])
@@ -91,6 +102,52 @@ def test_every_method_trains_in_batches_or_says_why_not(method):
         "walks" if method in ("plain", "cp-plus", "auto") else "subgraphs"
     )
     assert model.score(target) > 0.85
+
+
+@pytest.mark.parametrize("head", ["edge", "link"])
+@pytest.mark.parametrize(
+    ("method", "sampling"), [("cp-plus", "walks"), ("auto", "walks"), ("gcn", "subgraphs")]
+)
+def test_a_large_graphs_pairs_are_learnt_in_batches_as_on_whole_graphs(
+    all_is_large, head, method, sampling
+):
+    source, target = (generate(400, 8, 3, homophily=0.7, signal=4, seed=k) for k in (0, 1))
+    size = 256 if sampling == "walks" else 2048  # 128 pairs either way
+    short = {"epochs": 30, "lr": 0.03, "xi": 0.01, "batch_nodes": size, "head": head}
+    full = tiny(method, **short).fit(source, target)
+    all_is_large()
+    batched = tiny(method, **short).fit(source, target)
+    assert (full.history_.sampling, batched.history_.sampling) == ("full", sampling)
+    assert batched.score(target) > max(full.score(target) - 0.04, 0.8 if head == "edge" else 0.58)
+
+
+@pytest.mark.parametrize("sampling", ["batches", "subgraphs"])
+@pytest.mark.parametrize("head", ["edge", "edge-number"])
+def test_one_graphs_edges_are_learnt_in_batches(head, sampling):
+    graph = generate(300, 4, 2).graph
+    pairs = distinct_edges(graph)
+    y = graph.matrix[pairs, 0].sum(0)
+    data = LabelledGraph(graph.with_items(pairs=pairs), (y > 0) * 1 if head == "edge" else y)
+    late = np.arange(len(y)) % 4 == 0
+    model = tiny("auto", head=head, sampling=sampling, epochs=10, batch_nodes=64)
+    assert model.fit(data, Split(late)).history_.sampling != "full"
+    assert model.score(data) > 0.9
+
+
+@pytest.mark.parametrize("sampling", ["batches", "subgraphs"])
+def test_a_batch_of_edges_has_its_ends_labels_and_no_others(sampling):
+    data = generate(200, 4, 3)
+    pairs = distinct_edges(data.graph)
+    items = Items(data.graph.with_items(pairs=pairs), pairs.T + 0.5)  # a row names its ends
+    model = tiny("plain", head="edge", sampling=sampling, batch_nodes=64)
+    parts = Parts(model.recipe(), 4, 2, False)
+    labels = torch.zeros(pairs.shape[1], dtype=torch.long)
+    whole = Step(items, None, labels, node_labels=torch.arange(200)[:, None])
+    ((_, step),) = next(batches.Batches(Plain(parts), parts, items).epochs(whole, 0))
+    ends, nodes = step.source.matrix.T.astype(int), step.source.base
+    np.testing.assert_array_equal(step.node_labels[:, 0].numpy()[nodes.pairs], ends)
+    np.testing.assert_array_equal(nodes.matrix[nodes.pairs], data.graph.matrix[ends])
+    assert (step.node_labels >= 0).sum() == len(np.unique(ends))
 
 
 @pytest.mark.parametrize("backbone", ["appnp", "elastic", "heat"])

@@ -4,6 +4,7 @@ import io
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cp_plugins.errors import InputError
+
+_PIECE = 2**22  # characters that are copied at once, so that a large text is never held twice
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,24 @@ class Rows:
         return Rows([cells.filter(pa.array(~mask)) for cells in self.columns], self.lines[~mask])
 
 
+class _Encoded(io.RawIOBase):
+    """The text as a stream of UTF-8."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._at, self._ready = text, 0, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._ready:
+            self._ready = memoryview(self._text[self._at : self._at + _PIECE].encode())
+            self._at += _PIECE
+        count = min(len(buffer), len(self._ready))
+        buffer[:count], self._ready = self._ready[:count], self._ready[count:]
+        return count
+
+
 def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:
     """The columns of the rows with ``width`` cells, and Arrow's account of the other rows."""
     names, others = [str(k) for k in range(width)], []
@@ -43,9 +64,10 @@ def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:
         others.append(row)
         return "skip"
 
-    table = pyarrow.csv.read_csv(
-        io.BytesIO(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=2**26, use_threads=False),
+    block = min(4 * len(text) + 1, 2**26)  # which the longest row must fit
+    columns = pyarrow.csv.read_csv(
+        io.BufferedReader(_Encoded(text)),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
@@ -53,8 +75,10 @@ def _read(text: str, delimiter: str, width: int) -> tuple[list[pa.Array], list]:
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
-    return [column.combine_chunks() for column in table.columns], others
+    ).columns
+    for number in range(width):  # each one's parts are let go of before the next is joined
+        columns[number] = columns[number].combine_chunks()
+    return columns, others
 
 
 def split(text: str, delimiter: str, width: int = 1, first_line: int = 1) -> list[Rows]:
@@ -90,10 +114,16 @@ def _quotes_are_regular(text: str, delimiter: str) -> bool:
     """Whether every quote opens a cell, closes one or is doubled."""
     if '"' not in text:
         return True
-    data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
-    quotes, borders = np.flatnonzero(data == ord('"')), [ord(c) for c in f'{delimiter}\n"']
-    beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-    return len(quotes) % 2 == 0 and bool(np.isin(beside, borders).all())
+    borders, start, inside = [ord(c) for c in f'{delimiter}\n"'], 0, 0
+    while start < len(text):
+        stop = text.find("\n", start + _PIECE) + 1 or len(text)
+        data = np.frombuffer(f"\n{text[start:stop]}\n".encode(), np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        opening, closing = quotes[inside::2], quotes[1 - inside :: 2]
+        if not np.isin(np.concatenate([data[opening - 1], data[closing + 1]]), borders).all():
+            return False
+        start, inside = stop, (inside + len(quotes)) % 2
+    return not inside
 
 
 def mend_quotes(text: str, delimiter: str, first_line: int | None = None) -> str:
