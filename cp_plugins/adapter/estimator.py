@@ -100,10 +100,15 @@ class Estimator(Predictor):
         method, _, backbone = recipe.values["base"].partition(":")
         epochs = recipe.values["base_epochs"]
         params = {key: recipe.values[key] for key in ("validation", "train_mask", "memory_gb")}
+        params |= {"epochs": epochs} if epochs else {}
         base = type(self)(
-            method, backbone or AUTO, params=params | ({"epochs": epochs} if epochs else {})
+            method,
+            backbone or AUTO,
+            params=params,
+            seed=self.seed,
+            device=self.device,
+            plugins=self.plugins,
         )
-        base.set_params(seed=self.seed, device=self.device, plugins=self.plugins)
         return base.fit(source, progress=progress)
 
     @within_memory()

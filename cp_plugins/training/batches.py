@@ -189,8 +189,8 @@ def _of_ends(step: Step, view: Graph, rows: np.ndarray) -> Tensor | None:
     """For a batch of pairs, its nodes' labels. Others than the pairs' ends may be held out."""
     if step.node_labels is None:
         return None
-    there, here = nodes_of(step.source).pairs[:, rows], nodes_of(view).pairs  # type: ignore[index]
-    there, here = (torch.as_tensor(k, device=view.device).flatten() for k in (there, here))
+    ends = nodes_of(step.source).pairs[:, rows], nodes_of(view).pairs  # type: ignore[index]
+    there, here = (torch.as_tensor(k, device=view.device).flatten() for k in ends)
     shape = nodes_of(view).num_nodes, *step.node_labels.shape[1:]
     return step.node_labels.new_full(shape, UNLABELLED).index_copy(0, here, step.node_labels[there])
 

@@ -37,7 +37,7 @@ _RANKED = ("roc_auc", "average_precision")
 
 @dataclass(frozen=True)
 class Fit:
-    model: Adapter
+    model: "adapter.GraphAdapter"
     probabilities: np.ndarray
     seconds: float
 
@@ -100,7 +100,7 @@ def fit(
     return finished(task, model if use_target else model.readapted(task.target), start)
 
 
-def finished(task: Task, model: Adapter, start: float) -> Fit:
+def finished(task: Task, model: "adapter.GraphAdapter", start: float) -> Fit:
     model.metadata_ = {
         "classes": task.classes,
         "schema": task.schema,
