@@ -49,6 +49,17 @@ def smooth_basis(
     return basis
 
 
+def _as_sparse(x: np.ndarray) -> sp.csr_array:
+    """Without the coordinates of every entry, which SciPy would list first."""
+    whole = np.int32 if x.size < 2**31 else np.int64
+    columns = np.tile(np.arange(x.shape[1], dtype=whole), len(x))
+    result = sp.csr_array(
+        (x.ravel(), columns, x.shape[1] * np.arange(len(x) + 1, dtype=whole)), x.shape
+    )
+    result.eliminate_zeros()
+    return result
+
+
 class Shared(Encoding):
     """[X ‖ emphasis · X V], for weighted features X and a smooth basis V.
 
@@ -113,8 +124,8 @@ class Shared(Encoding):
 
     def forward(self, graph: Graph) -> Any:
         x = self._weighted(graph)
-        parts = [x, self.emphasis * (x @ self.basis.numpy())]
-        return sp.hstack(list(map(sp.csr_array, parts))) if sp.issparse(x) else np.hstack(parts)
+        smooth = self.emphasis * (x @ self.basis.numpy())
+        return sp.hstack([x, _as_sparse(smooth)]) if sp.issparse(x) else np.hstack([x, smooth])
 
     def unfold(self, graph: Graph, weight: np.ndarray) -> tuple[Any, np.ndarray]:
         own, low_rank = np.split(weight, [len(self.basis)])

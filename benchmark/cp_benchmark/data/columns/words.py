@@ -36,25 +36,35 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _indicators(
-    cells: Cells, split: Callable[[str], list[str]], words: list[str] | None = None
-) -> tuple[sp.csr_array, list[str]]:
-    """Which of the words each cell has, and those words: by default all, in alphabetical order.
+def _indicators(cells: Cells, split: Callable[[str], list[str]]) -> tuple[sp.csr_array, list[str]]:
+    """Which words each cell has, and those words in alphabetical order."""
 
-    Each distinct cell is split once, and the last row stands for an empty cell.
-    """
-    texts = [*cells.texts.reindex(range(len(cells.counts)), fill_value=""), ""]
-    numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    found, starts = array("i"), [0]
-    for text in texts:
-        found.extend(map(numbers.__getitem__, set(split(text))))
-        starts.append(len(found))
-    words = sorted(numbers) if words is None else words
-    columns = [numbers[word] for word in words]
-    ones, shape = np.ones(len(found), np.float32), (len(texts), len(numbers))
-    distinct = sp.csr_array((ones, np.asarray(found), np.array(starts, np.int32)), shape)
-    distinct = distinct[:, columns].sorted_indices()
-    return distinct[cells.categories.codes.astype(np.int64)], words
+    def build() -> tuple[Any, sp.csr_array, list[str]]:
+        # Each distinct cell is split once. The last row stands for an empty cell.
+        texts = [*cells.texts.reindex(range(len(cells.counts)), fill_value=""), ""]
+        numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+        found, starts = array("i"), array("i", [0])
+        for text in texts:
+            found.extend(map(numbers.__getitem__, set(split(text))))
+            starts.append(len(found))
+        entries = np.ones(len(found), np.float32), np.asarray(found), np.asarray(starts)
+        distinct, words = sp.csr_array(entries, (len(texts), len(numbers))), sorted(numbers)
+        distinct = distinct[:, [numbers[word] for word in words]]
+        return cells.column, distinct[cells.categories.codes.astype(np.int64)], words
+
+    # A fit asks several times. The column is kept too, so that no other takes its id.
+    return cells.dataset.graph.cached((split, id(cells.column)), build)[1:]
+
+
+def _picked(indicators: sp.csr_array, words: list[str], wanted: list[str]) -> sp.csr_array:
+    """A column for each wanted word, which is empty if no cell has it."""
+    places = dict(zip(wanted, range(len(wanted)), strict=True))
+    new = np.array([places.get(word, -1) for word in words], np.int32)
+    old = np.flatnonzero(new >= 0).astype(np.int32)
+    choice = sp.csr_array(
+        (np.ones(len(old), np.float32), (old, new[old])), (len(words), len(wanted))
+    )
+    return (indicators @ choice).sign().sorted_indices()
 
 
 class Text(Column):
@@ -81,7 +91,7 @@ class Text(Column):
         if not self.suits(source, target):
             return None
         used, every = _indicators(source, self.split)
-        here, there = used.sum(axis=0), _indicators(target, self.split, every)[0].sum(axis=0)
+        here, there = used.sum(axis=0), _picked(*_indicators(target, self.split), every).sum(axis=0)
         useful = np.flatnonzero((here > 1) & (there > 0) & (here < len(source.blank)))
         commonest = np.sort(useful[np.argsort(-here[useful], kind="stable")[:MAX_WORDS]])
         rare = np.maximum(here, there)[commonest] < FEW
@@ -90,20 +100,16 @@ class Text(Column):
         return {"words": words} if words else None
 
     def transform(self, field: Field, cells: Cells) -> Any:
-        plain = set(field["words"])
-
-        def stored(text: str) -> list[str]:
-            return [word if word in plain else concealed(word) for word in self.split(text)]
-
-        split = stored if any(map(is_concealed, plain)) else self.split
-        return _indicators(cells, split, field["words"])[0]
+        indicators, words = _indicators(cells, self.split)
+        if any(map(is_concealed, stored := set(field["words"]))):
+            words = [word if word in stored else concealed(word) for word in words]
+        return _picked(indicators, words, field["words"])
 
     def names(self, field: Field) -> list[str]:
         return [f"{field['name']} has {shown(word)!r}" for word in field["words"]]
 
     def revealed(self, field: Field, cells: Cells) -> Field:
-        words = {word for text in cells.texts for word in self.split(text)}
-        plain = {concealed(word): word for word in words}
+        plain = {concealed(word): word for word in _indicators(cells, self.split)[1]}
         return field | {"words": [plain.get(word, word) for word in field["words"]]}
 
     def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
