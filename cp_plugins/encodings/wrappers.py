@@ -8,6 +8,7 @@ from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import nodes_of
+from cp_plugins.graph.sampling import sample_of_nodes
 
 
 class Remembering(Encoding):
@@ -40,7 +41,7 @@ class OfItems(Remembering):
         self.table = Tamed(0)
 
     def fit(self, graphs: Sequence[Graph]) -> None:
-        self.inner.fit([nodes_of(graph) for graph in graphs])
+        self.inner.fit([sample_of_nodes(graph) for graph in graphs])
         self.table.fit(graphs)
 
     def encoded(self, graph: Graph) -> Graph:

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from cp_plugins.graph.graph import Graph
-from cp_plugins.graph.items import induced
+from cp_plugins.graph.items import induced, nodes_of
 from cp_plugins.graph.large import is_large
 
 _FAN_OUT, _SAMPLE = 25, 50_000
@@ -110,6 +110,13 @@ def has_many_nodes(graph: Graph) -> bool:
 def sample(graph: Graph) -> Graph:
     """The graph or, if it is large, one fixed part of it with its edges."""
     return part_of(graph, _SAMPLE) if has_many_nodes(graph) else graph
+
+
+def sample_of_nodes(graph: Graph) -> Graph:
+    """``sample``, of the graph behind any edges or pairs that are classified."""
+    graph = nodes_of(graph)
+    large = graph.pairs is not None and is_large(graph.num_nodes)
+    return sample(graph.with_items() if large else graph)
 
 
 def part_of(graph: Graph, size: int) -> Graph:

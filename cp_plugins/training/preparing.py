@@ -23,7 +23,7 @@ from cp_plugins.graph.identity import shared_rows
 from cp_plugins.graph.items import count_items, nodes_of, part, union
 from cp_plugins.graph.labels import UNLABELLED, labelled
 from cp_plugins.graph.large import is_large
-from cp_plugins.graph.sampling import sample
+from cp_plugins.graph.sampling import sample, sample_of_nodes
 from cp_plugins.graph.step import Source
 from cp_plugins.heads.base import Head
 from cp_plugins.heads.labels.several import SeveralLabels
@@ -130,15 +130,10 @@ def build_encoding(parts: Parts) -> Encoding:
 
 def encode(parts: Parts, graphs: list[Graph]) -> tuple[Encoding, list[Graph]]:
     with seeded(parts.seed, graphs[0].device):
-        samples = list(map(sample, graphs))
-        trained = [nodes_of(graph) for graph in graphs]
-        if batches.wanted(parts.recipe, graphs):
-            trained = [
-                sample(graph if graph.pairs is None else graph.with_items()) for graph in trained
-            ]
-        memory.check_fits(parts, trained)
+        trained = sample_of_nodes if batches.wanted(parts.recipe, graphs) else nodes_of
+        memory.check_fits(parts, list(map(trained, graphs)))
         encoding = build_encoding(parts)
-        encoding.fit(samples)
+        encoding.fit(list(map(sample, graphs)))
         return encoding, [encoding.encoded(graph) for graph in graphs]
 
 
