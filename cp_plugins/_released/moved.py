@@ -51,6 +51,7 @@ SUBMODULES: list[str] = []
 """The path of a module that was a package, whose submodules are all in ``MOVED``."""
 
 REPLACED = {
+    "adapter.estimator": {"Estimator": "adapter.graph_adapter:GraphAdapter"},
     "analysis.drift": {"STRANGERS": "_released.members:STRANGERS"},
     "heads.base": {
         "F1": "heads.labels.classes:F1",

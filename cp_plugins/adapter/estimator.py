@@ -55,7 +55,7 @@ def _check_kinds(recipe: Recipe) -> None:
         )
 
 
-class Estimator(Predictor):
+class Fitter(Predictor):
     @within_memory()
     def fit(
         self,

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from cp_plugins._released.members import AdapterMembers
 from cp_plugins.adapter import parents
-from cp_plugins.adapter.estimator import Estimator
+from cp_plugins.adapter.estimator import Fitter
 from cp_plugins.analysis.asking import ask
 from cp_plugins.analysis.columns import REVERSED, UNRELATED
 from cp_plugins.analysis.explain import Explanation, explain, in_units
@@ -43,7 +43,7 @@ def _first(answers: Any, rows: slice) -> Any:
     return part
 
 
-class Adapter(AdapterMembers, Estimator):
+class Adapter(AdapterMembers, Fitter):
     """All of ``GraphAdapter`` but scikit-learn's interface, which takes a second to import."""
 
     @property

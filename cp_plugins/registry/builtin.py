@@ -126,7 +126,6 @@ def cp_methods() -> list[MethodSpec]:
                 "shares": "estimate",
                 "refit": 0.15,
                 "weight_decay": 4e-3,
-                "batch_walks": 8,  # the candidates make up for a noisier network
             },
         ),
         source_free(

@@ -28,8 +28,8 @@ _STEADY = 0.3  # with less, a guide is worth its one exact propagation
 # Guided walks need be far fewer. The time goes to more steps, since with so faint a signal the
 # choice of nodes makes a step's gradient noisy too.
 _GUIDED_SAVING = 8
-_FEWEST_GUIDED = 4
 _GUIDED_STEPS = 5
+_POOLED_SAVING = 4  # in walks on a large graph, where candidates make up for a noisier network
 _MEASURED = 10_000  # nodes; on fewer, steps revisit each node, so the noise averages out
 
 
@@ -56,7 +56,9 @@ class Batches:
         )
         self.kind, self.seed = WALKS if walks else SUBGRAPHS, parts.seed
         self._backbone: Any = backbone
-        self.size, self.walks = values["batch_nodes"], values["batch_walks"]
+        self.size, self._asked = values["batch_nodes"], values["batch_walks"]
+        pooled = parts.recipe.method.pools and is_large(nodes_of(like).num_nodes)
+        self.walks = -(-self._asked // (_POOLED_SAVING if pooled else 1))
         self.guided = False
         self.repeats = 1
         """Steps in an epoch."""
@@ -75,7 +77,7 @@ class Batches:
         share = min(reliability(self._backbone, graph, self.walks) for graph in graphs)
         if share < _STEADY and all(can_guide(self._backbone, graph) for graph in graphs):
             self.guided = True
-            self.walks = max(-(-self.walks // _GUIDED_SAVING), min(self.walks, _FEWEST_GUIDED))
+            self.walks = -(-self._asked // _GUIDED_SAVING)
             self.repeats = _GUIDED_STEPS
             return None
         return None if share >= _RELIABLE else max(share, 0)
