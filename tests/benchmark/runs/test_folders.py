@@ -1,8 +1,8 @@
 """A result is never lost, mixed or stale."""
 
 import itertools
-import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,21 +26,24 @@ def write(folder, names, text):
         (folder / name).write_text(text)
 
 
+REPLACING = f"""
+import itertools, os, pathlib, sys
+from cp_benchmark.runs import folders
+step, folder, count = int(sys.argv[1]), pathlib.Path(sys.argv[2]), itertools.count()
+sys.addaudithook(lambda event, _: event in {STEPS} and next(count) == step and os._exit(9))
+with folders.replacing(folder, [folder / "report/old.csv"]) as aside:
+    for name in {NAMES}:
+        (aside / name).parent.mkdir(exist_ok=True, parents=True)
+        (aside / name).write_text("new")
+os._exit(0)
+"""
+
+
 def killed_at(step, folder):
-    """Whether a process that replaces the result dies at that call to the file system."""
-    if pid := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    try:
-        count = itertools.count()
-        sys.addaudithook(lambda event, _: event in STEPS and next(count) == step and os._exit(9))
-        with folders.replacing(folder, [folder / "report/old.csv"]) as aside:
-            write(aside, NAMES, "new")
-        os._exit(0)
-    finally:
-        os._exit(1)
+    """The exit code of a process that replaces the result, and dies at that call on files."""
+    return subprocess.run([sys.executable, "-c", REPLACING, str(step), folder]).returncode
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_a_kill_at_each_step_leaves_the_old_result_or_the_new(tmp_path):
     folder, seen = tmp_path / "out", []
     old = dict.fromkeys((*NAMES, "report/old.csv", "notes.txt"), "old")
