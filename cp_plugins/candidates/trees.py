@@ -4,11 +4,13 @@ scikit-learn grows them. They are kept as arrays, so that a saved model needs no
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 from cp_plugins.candidates.base import ABSENT, Candidate
 from cp_plugins.encodings.tamed import dense
@@ -21,6 +23,7 @@ from cp_plugins.kernels.forest import add_leaves
 _NARROW = 96  # features that are used as they are
 _CHOSEN = (24, 64)  # of more, this many are kept: as many as _CELLS allows, for speed
 _CELLS = 100_000
+_SHARED_ROWS = 1000  # with fewer, starting threads costs more than they save
 _AXES = 12  # principal axes, which stand in for the features that are not kept
 _ROWS = 50_000  # more barely improve such small trees
 _FEATURE_SHARE = 0.3  # for each split, so that no single column decides on another graph
@@ -166,7 +169,8 @@ class Trees(Candidate):
             early_stopping=False,
             random_state=self.seed,
         )
-        return model.fit(x, y, weights if np.ptp(weights) else None)
+        with threadpool_limits(1, "openmp") if len(y) < _SHARED_ROWS else nullcontext():
+            return model.fit(x, y, weights if np.ptp(weights) else None)
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         self.state = exported(*self.grown(domains), classes)

@@ -10,8 +10,8 @@ from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
 from cp_plugins.heads.base import Head
-from cp_plugins.heads.labels.classes import f1_scores
 from cp_plugins.heads.labels.numbers import errors, to_values
+from cp_plugins.heads.labels.scores import f1_scores, roc_auc
 from cp_plugins.registry.specs import MetricSpec
 
 METRICS = ("macro_f1", "micro_f1")
@@ -100,8 +100,6 @@ def by_class(
     """The number of scored labels; each class's count, recall and AUC; and the mean AUC."""
     if truth is None or not len(truth):
         return {"scored": 0, "roc_auc": None, "per_class": {}}
-    from sklearn.metrics import roc_auc_score
-
     truth, p = truth[labelled(truth)], probabilities[labelled(truth)]
     found = p > 0.5 if truth.ndim > 1 else p.argmax(1)[:, None] == np.arange(p.shape[1])
     rows: dict[str, dict[str, Any]] = {}
@@ -111,7 +109,7 @@ def by_class(
         rows[name] = {
             "count": int(members.sum()),
             "recall": 100 * float(found[members, number].mean()) if members.any() else None,
-            "auc": 100 * float(roc_auc_score(members, p[:, number])) if mixed else None,
+            "auc": roc_auc(members, p[:, number]) if mixed else None,
         }
     return {
         "scored": len(truth),

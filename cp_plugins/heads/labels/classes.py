@@ -11,18 +11,9 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import classes_of, translate
 from cp_plugins.heads.labels.base import LabelType
+from cp_plugins.heads.labels.scores import f1_scores
 
 F1 = ("macro_f1", "micro_f1")
-
-
-def f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    """In percent."""
-    from sklearn.metrics import f1_score
-
-    return {
-        name: 100 * float(f1_score(truth, predicted, average=name[:5], zero_division=0))
-        for name in F1
-    }
 
 
 class Classes(LabelType):

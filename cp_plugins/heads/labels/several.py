@@ -12,7 +12,8 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.labels import UNLABELLED, labelled, positions
 from cp_plugins.heads.labels.base import LabelType
-from cp_plugins.heads.labels.classes import F1, f1_scores
+from cp_plugins.heads.labels.classes import F1
+from cp_plugins.heads.labels.scores import f1_scores
 
 _LISTS = (list, tuple, set, frozenset)
 

@@ -294,8 +294,10 @@ def test_predict_loads_no_library_that_only_training_needs(cli, root, tmp_path, 
     paths = [root / "examples" / name for name in graphs]
     cli("label", *paths, "--out", tmp_path / "result", "--set", "epochs=2")
     code = "import sys; from cp_benchmark.cli import main; main(sys.argv[1:]); print(*sys.modules)"
-    command = "predict", tmp_path / "result", paths[-1], "--out", tmp_path / "again.csv"
-    modules = subprocess.check_output([sys.executable, "-c", code, *command], text=True).split()
-    assert not {"sklearn", "scipy.stats", "matplotlib", "optuna"} & set(modules)
+    for path in paths:  # the first has labels, which are scored
+        command = "predict", tmp_path / "result", path, "--out", tmp_path / "again.csv"
+        run = [sys.executable, "-c", code, *command, "--overwrite"]
+        modules = subprocess.check_output(run, text=True).split()
+        assert not {"sklearn", "scipy.stats", "matplotlib", "optuna"} & set(modules)
     first, again = (pd.read_csv(tmp_path / n) for n in ("result/predictions.csv", "again.csv"))
     assert again["label"].tolist() == first["label"].tolist()
