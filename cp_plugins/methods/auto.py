@@ -77,6 +77,7 @@ class Auto(Pooled):
     def _forget(self) -> None:
         self._latest_network = Latest()
         self._latest_shifted = Latest()
+        self._latest_posterior = Latest()
 
     def survey(self, lesson: TrainingSplit) -> None:
         """For nodes, the candidates' estimate of the class shares steers the network's training."""
@@ -138,8 +139,12 @@ class Auto(Pooled):
         return self.ensemble.adapt(log_p, offsets, Domain.of(graph.plainest), shares)
 
     def _posterior(self, graph: Graph, adaptation: Adaptation) -> np.ndarray:
-        network = self._network_logits(graph, "target")
-        return self.ensemble.posterior(network, Domain.of(graph.plainest), adaptation)
+        def build() -> np.ndarray:
+            network = self._network_logits(graph, "target")
+            return self.ensemble.posterior(network, Domain.of(graph.plainest), adaptation)
+
+        case = adaptation.shares.tobytes(), adaptation.offsets.tobytes()
+        return self._latest_posterior(graph, build, case) if is_large(graph.num_nodes) else build()
 
     def freeze(self, graph: Graph) -> None:
         self.network.freeze(graph)
