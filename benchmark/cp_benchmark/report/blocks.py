@@ -41,6 +41,20 @@ class Plot:
         return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 
+@dataclass(frozen=True)
+class Bars:
+    """Shares, which the page draws itself. Names stay text, so they show in any script."""
+
+    title: str
+    series: list[str]
+    rows: list[tuple[str, list[float]]]
+    """Each name, with its share in each series."""
+
+    def length(self, share: float) -> float:
+        """As a fraction of the longest bar."""
+        return share / (max(max(shares) for _, shares in self.rows) or 1)
+
+
 @dataclass
 class Section:
     title: str
@@ -53,6 +67,7 @@ class Section:
     """Whether its tables are shown only on a click."""
     seeds: list[dict[str, object]] = field(default_factory=list)
     """Every score of every run, one to a row."""
+    bars: list[Bars] = field(default_factory=list)
 
 
 def literal(text: str, maths: bool = False) -> str:

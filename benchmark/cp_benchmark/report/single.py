@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 
 from cp_benchmark.names import has_numbers, score_names
 from cp_benchmark.report import curves, findings, numbers
-from cp_benchmark.report.blocks import Plot, Section, Table, literal
+from cp_benchmark.report.blocks import Bars, Plot, Section, Table, literal
 from cp_benchmark.report.diagram import diagram
 from cp_benchmark.report.verdict import what_was_checked
 from cp_benchmark.runs.outputs import from_text
 from cp_plugins import storage
+from cp_plugins.errors import printable
 
-_COLOURS, _CLASSES = ("#9aa5b4", "#1f6fb5", "#e08a1e"), 20
+_CLASSES = 20
 _ROUNDING = 1e-6  # of a probability in the table of predictions
 
 
@@ -46,55 +47,30 @@ def _embeddings(projection: dict[str, Any], classes: list[str]) -> Plot:
     return Plot("Embeddings on their first two principal axes", figure)
 
 
-def _bars(axes: Any, names: list[str], series: dict[str, list[float]]) -> None:
-    places, height = np.arange(len(names)), 0.8 / len(series)
-    for k, (label, values) in enumerate(series.items()):
-        bars = axes.barh(places + k * height, values, height, label=label, color=_COLOURS[k])
-        axes.bar_label(bars, fmt="{:.0%}", size=8, padding=2)
-    axes.set_yticks(places + 0.4 - height / 2, [literal(n[:24]) for n in names])
-    axes.invert_yaxis()
-    axes.margins(x=0.15)
-    axes.set_xticks([])
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
-
-
-def _shares(result: dict[str, Any]) -> Plot:
+def _shares(result: dict[str, Any]) -> Bars:
     series = {
         "In the source": list(result.get("source_shares", {}).values()),
         "Estimated in the target": list(result.get("estimate", {}).get("shares", {}).values()),
         "Predicted in the target": result["runs"][0]["class_balance"],
     }
+    series = {name: values for name, values in series.items() if values}
     largest = np.sort(np.argsort(series["Predicted in the target"])[::-1][:_CLASSES])
-    figure = Figure(figsize=(7, 0.8 + 0.55 * len(largest)), layout="constrained")
-    shown = {name: [values[k] for k in largest] for name, values in series.items() if values}
-    _bars(figure.add_subplot(), [result["classes"][k] for k in largest], shown)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    return Plot(
+    return Bars(
         "Each class's share of the nodes"
         if len(largest) == len(result["classes"])
         else f"The {len(largest)} largest classes",
-        figure,
+        list(series),
+        [(printable(result["classes"][k]), [own[k] for own in series.values()]) for k in largest],
     )
 
 
-def _moved(columns: list[dict[str, Any]]) -> Plot:
-    across = min(3, len(columns))
-    down = -(-len(columns) // across)
-    figure = Figure(figsize=(3.3 * across, 0.4 + 2.9 * down), layout="constrained")
-    for number, column in enumerate(columns, 1):
-        axes = figure.add_subplot(down, across, number)
-        axes.set_title(literal(f"{column['column'][:24]}: {column['size']:.0%} moved"), size=10)
-        used = [
-            k
-            for k, pair in enumerate(zip(column["source"], column["target"], strict=True))
-            if any(pair)
-        ]
-        sides = {side.title(): [column[side][k] for k in used] for side in ("source", "target")}
-        _bars(axes, [column["bins"][k] for k in used], sides)
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+def _moved(column: dict[str, Any]) -> Bars:
+    rows = zip(column["bins"], column["source"], column["target"], strict=True)
+    return Bars(
+        f"{printable(column['column'])}: {column['size']:.0%} moved",
+        ["Source", "Target"],
+        [(printable(name), shares) for name, *shares in rows if any(shares)],
     )
-    return Plot("The share of the nodes in each range of values", figure)
 
 
 def _ids(predictions: Path, entries: list[list[Any]]) -> dict[int, str]:
@@ -184,7 +160,7 @@ def _overview(result: dict[str, Any], details: dict[str, Any], folder: Path) -> 
             plots=curves.precision_recall(result.get("ranking")),
         ),
         Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
-        Section("Class shares", plots=[_shares(result)]),
+        Section("Class shares", bars=[_shares(result)]),
     ]
 
 
@@ -218,7 +194,7 @@ def run_sections(folder: Path) -> list[Section]:
         ),
         *_overview(result, details, folder),
         Section("The columns that matter", tables=findings.importance(result)),
-        Section("The columns that moved most", plots=[_moved(moved)] if moved else []),
+        Section("The columns that moved most", bars=list(map(_moved, moved or []))),
         Section(
             f"The least sure {result.get('items', 'nodes')}",
             tables=_least_sure(details.get("least_sure", []), folder / "predictions.csv"),
@@ -238,5 +214,5 @@ def run_sections(folder: Path) -> list[Section]:
     return [
         section
         for section in sections
-        if section.verdict or section.notes or section.tables or section.plots
+        if section.verdict or section.notes or section.tables or section.plots or section.bars
     ]

@@ -1,10 +1,13 @@
 import html
+import re
 
 import pytest
 from customers import FEW, table
 from scipy.stats import binomtest
 
 from cp_benchmark import Labels, label
+from cp_benchmark.report import render
+from cp_benchmark.report.blocks import Bars, Section
 from cp_benchmark.report.verdict import interval, verdict
 
 
@@ -33,3 +36,11 @@ def test_a_notebook_shows_the_report_in_plain_words(tmp_path):
     assert Labels.load(tmp_path)._repr_html_() == result._repr_html_()
     assert "<b>" not in page and "no check can tell" in page and "graph network" in page
     assert not [word for word in ("Micro-F1", "CP model", "Labelled so") if word in page]
+
+
+def test_bars_are_in_proportion_and_their_names_stay_text():
+    chart = Bars("Shares", ["Old", "New"], [("<b>", [0.5, 0.125]), ("東京", [0.25, 0])])
+    page = render([Section("Title", bars=[chart])])
+    found = re.findall(r'width: ([\d.]+)%"></span> (\d+)%', page)
+    assert found == [("80.0", "50"), ("20.0", "12"), ("40.0", "25"), ("0.0", "0")]
+    assert "<td>&lt;b&gt;</td>" in page and "<td>東京</td>" in page
