@@ -1,6 +1,7 @@
 """One candidate as a whole method, which is how the simple baselines run."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import Attribution, Method, Output, Parts, Role, Step, Terms
+from cp_plugins.nn.latest import Latest
 
 
 class Single(Method):
@@ -31,7 +33,13 @@ class Single(Method):
         self.reads_labels = parts.recipe.head.kind.takes_one
         self.align = parts.alignments(1)
 
+    @cached_property
+    def _scores(self) -> Latest:
+        """Validation, the estimate and the prediction all ask, and many trees take minutes."""
+        return Latest(2)
+
     def prepare(self, step: Step) -> None:
+        self._scores = Latest(2)
         source, *others = (for_candidates(domain, self.task) for domain in step.domains())
         seen = [domain for domain in others if self.learner.adapts or domain.labelled.any()]
         self.learner.fit([source, *seen], self.classes)
@@ -40,9 +48,11 @@ class Single(Method):
         return iter(())
 
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
-        seen = Domain.seen(graph if self.reads_labels else graph.seeing(None))
-        logits = self.learner.score(for_candidates(seen, self.task))
-        placed = torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
+        seen = graph if self.reads_labels else graph.seeing(None)
+        logits = self._scores(
+            seen, lambda: self.learner.score(for_candidates(Domain.seen(seen), self.task))
+        )
+        placed = torch.tensor(logits, dtype=graph.dtype, device=graph.device)
         return Output(placed, placed)
 
     def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:

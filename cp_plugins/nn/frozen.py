@@ -41,5 +41,5 @@ def thawed(module: M) -> M:
     twin._modules = {name: None if child is None else thawed(child) for name, child in children}
     for name, value in vars(module).items():
         if isinstance(value, Latest):
-            setattr(twin, name, Latest())
+            setattr(twin, name, copy.copy(value))
     return twin

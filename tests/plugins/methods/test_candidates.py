@@ -152,3 +152,16 @@ def test_a_finding_keeps_its_code_through_saving(tmp_path):
         assert isinstance(finding, Finding)
         assert (finding.code, finding.values) == ("train-mask", {"outside": 10})
         assert finding.startswith("10 source labels")
+
+
+def test_a_lone_model_scores_each_graph_once_and_forgets_when_it_is_refitted(pair, monkeypatch):
+    model = GraphAdapter("logistic", params={"refit": 1.0}).fit(*pair)
+    source, target = (model.model_input(side) for side in pair)
+    learner, scored = model.model_.learner, []
+    fresh = learner.score(Domain.seen(source))
+    np.testing.assert_allclose(model.model_.logits(source, "source"), fresh, rtol=1e-6)
+    single = pickle.loads(pickle.dumps(model.model_))
+    monkeypatch.setattr(type(learner), "score", lambda _, domain: scored.append(domain) or fresh)
+    for graph in (source, target) * 2:
+        single.logits(graph, "target").zero_()
+    assert len(scored) == 2 and single.logits(source, "source").any()
