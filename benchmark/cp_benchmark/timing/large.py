@@ -28,6 +28,7 @@ from cp_plugins.graph.large import LARGE
 from cp_plugins.graph.synthetic import generate
 
 MILLION = 1_000_000
+_ONE_FIT = "--set", "refit=0"  # a second fit, with the held-out labels, would double its time
 CITATION = ("dblpv7", "acmv9"), ("acmv9", "dblpv7"), ("acmv9", "citationv1")
 
 
@@ -103,7 +104,7 @@ def _label(nodes: int, methods: tuple[str, ...], device: str) -> list[Row]:
             graphs = (
                 ("label", source, target)
                 if method == "auto"
-                else ("run", "--method", method, "--source", source, "--target", target)
+                else ("run", "--method", method, "--source", source, "--target", target, *_ONE_FIT)
             )
             found = command(*graphs, "--out", out, "--device", device)
             name = "label" if method == "auto" else f"run --method {method}"

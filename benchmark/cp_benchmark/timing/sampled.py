@@ -15,16 +15,24 @@ from cp_benchmark.timing.measure import Row, now
 from cp_benchmark.timing.ordinary import gram_mmd
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError
+from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.synthetic import shifted_pair
+from cp_plugins.methods.base import Method
+from cp_plugins.training.trainer import Epoch
 
-FAN_OUT, ROOTS, EVERY, MOST, CLOSE = [10, 10], 512, 10, 80, 0.005
+FAN_OUT, ROOTS, CLOSE = [10, 10], 512, 0.005
+EVERY, MOST = 20, 400  # steps: a default fit of ours takes as many
+EPOCHS_BETWEEN = 4  # of ours, at five steps each
+
+
+class _Reached(Exception):
+    """Ends a fit, with its seconds."""
 
 
 def compare(nodes: int, device: str) -> Row:
-    """Our whole default fit and prediction, against the peer's up to its best step.
+    """Both sides' time to the peer's best accuracy, with one prediction, and our whole fit's.
 
-    That step is chosen off the clock and with the target's labels, both of which favour the peer.
-    It stops early once it is within half a point of ours.
+    Accuracy is read off the clock, with the target's labels.
     """
     if not (extensions.WITH_PYG_LIB or extensions.WITH_TORCH_SPARSE):
         raise ConfigError(
@@ -34,8 +42,41 @@ def compare(nodes: int, device: str) -> Row:
     GraphAdapter(params={"epochs": 1, "sampling": "batches"}).fit(*shifted_pair(60, 16))
     start, ours = now(device), GraphAdapter(device=device)
     goal = ours.fit(source, target.graph).score(target)
-    row = {"Ours (s)": now(device) - start, "Our accuracy": 100 * goal}
+    whole = {"Our whole fit (s)": now(device) - start, "Our accuracy": 100 * goal}
+    reached, theirs, steps = _peer(ours, source, target, goal, device)
+    sooner = _ours_until(reached, ours, nodes, device)
+    row = {"PyG's accuracy": 100 * reached, "Its steps": steps, "PyG (s)": theirs}
+    return row | {"Ours to that (s)": sooner, "Times sooner": sooner and theirs / sooner} | whole
 
+
+def _accuracy(model: Method, fitted: GraphAdapter, target: LabelledGraph) -> float:
+    with torch.no_grad():
+        logits = model.eval().logits(fitted.model_input(target), "target")
+    return float((logits.argmax(1).cpu().numpy() == target.y).mean())
+
+
+def _ours_until(goal: float, fitted: GraphAdapter, nodes: int, device: str) -> float | None:
+    source, target = side(nodes, False), side(nodes, True)  # anew, with no operators built
+    start, pauses = now(device), []
+
+    def look(epoch: Epoch) -> None:
+        if epoch.number % EPOCHS_BETWEEN == 0:
+            paused, reached = now(device), _accuracy(epoch.model, fitted, target)
+            pauses.append(now(device) - paused)
+            if reached >= goal:  # the slowest look counts, as the prediction
+                raise _Reached(now(device) - start - sum(pauses) + max(pauses))
+
+    try:
+        GraphAdapter(device=device).fit(source, target.graph, [look])
+    except _Reached as stop:
+        return stop.args[0]
+    return None
+
+
+def _peer(
+    ours: GraphAdapter, source: LabelledGraph, target: LabelledGraph, goal: float, device: str
+) -> tuple[float, float, int]:
+    """Accuracy, seconds and steps, when it first comes close to its best or to the goal."""
     values, graphs = ours.recipe().values, [data.to_pyg() for data in (source, target)]
     start = now(device)
     loaders = [
@@ -57,9 +98,7 @@ def compare(nodes: int, device: str) -> Row:
     def accuracy() -> float:
         state = {"encoder.weight": encoder.weight.T, "encoder.bias": encoder.bias}
         ours.model_.load_state_dict(state | {"head.weight": head.weight.T, "head.bias": head.bias})
-        with torch.no_grad():
-            logits = ours.model_.logits(ours.model_input(target), "target")
-        return float((logits.argmax(1).cpu().numpy() == target.y).mean())
+        return _accuracy(ours.model_, ours, target)
 
     marks = []
     for step, (first, second) in enumerate(zip(*loaders, strict=False), 1):
@@ -74,10 +113,9 @@ def compare(nodes: int, device: str) -> Row:
             start += now(device) - paused
             if reached >= goal - CLOSE or step == MOST:
                 break
-    reached, trained, step = max(marks, key=lambda mark: mark[0])
+    best = max(marks)[0]
+    reached, trained, step = next(mark for mark in marks if mark[0] >= best - CLOSE)
     start = now(device)
     with torch.no_grad():
         head(embed(graphs[1]))
-    seconds = trained + now(device) - start
-    row |= {"PyG (s)": seconds, "Its accuracy": 100 * reached, "Its steps": step}
-    return row | {"Times faster": seconds / row["Ours (s)"]}
+    return reached, trained + now(device) - start, step
