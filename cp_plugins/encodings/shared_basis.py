@@ -1,6 +1,6 @@
 """The encoding ``shared``: it stresses what the two graphs, and linked nodes, have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _DEFAULT = defaults(cp_encodings(), "shared")
 LENGTH = 5.5
 """The mean length of a row, so that one weight decay suits all data. It is that of 30 words."""
 _TALL = 20_000  # features
+_MANY_ROWS = 20_000
+_NARROW = 4  # features for each direction of the basis
 _ITERATIONS = 12  # with few, the random start moves target scores by a point
 
 
@@ -29,6 +31,14 @@ def overlap(first: Any, second: Any) -> np.ndarray:
     """For each column, the geometric over the arithmetic mean of its two shares of the entries."""
     p, q = (c / c.sum() for c in ((m != 0).sum(axis=0) + 0.5 for m in (first, second)))
     return 2 * np.sqrt(p * q) / (p + q)
+
+
+def _product(x: Any, a: sp.csr_array, rank: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiplies by XᵀÂ²X, which is formed once if X is tall and narrow."""
+    if sp.issparse(x) or len(x) < _MANY_ROWS or x.shape[1] > _NARROW * rank:
+        return lambda basis: x.T @ (a @ (a @ (x @ basis)))
+    smooth = a @ x
+    return (smooth.T @ smooth).dot
 
 
 def smooth_basis(
@@ -40,9 +50,9 @@ def smooth_basis(
     """
     operators = [normalise_symmetric(graph.looped).astype(np.float32) for graph in graphs]
     basis = np.random.default_rng(0).normal(size=(features[0].shape[1], rank)).astype(np.float32)
+    products = [_product(x, a, rank) for x, a in zip(features, operators, strict=True)]
     for left in reversed(range(iterations)):
-        images = [x.T @ (a @ (a @ (x @ basis))) for x, a in zip(features, operators, strict=True)]
-        basis = np.sum(images, axis=0)
+        basis = np.sum([product(basis) for product in products], axis=0)
         # LU keeps the same nested spans as QR, at a fraction of its cost. It may flip a sign.
         tall = left and len(basis) > _TALL
         basis = lu(basis, permute_l=True)[0] if tall else np.linalg.qr(basis)[0]

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
-from cp_plugins.graph.large import in_chunks
+from cp_plugins.graph.large import in_chunks, in_threads
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.frozen import Frozen
 
@@ -72,7 +72,7 @@ class Tamed(Fitted, Encoding):
     def forward(self, graph: Graph) -> Any:
         if sp.issparse(x := graph.matrix):
             return self._rows(x)
-        return in_chunks(graph.num_nodes, lambda rows: self._rows(x[rows]))
+        return in_chunks(graph.num_nodes, lambda rows: self._rows(x[rows]), in_threads)
 
     def _rows(self, x: Any) -> Any:
         scales = self.state

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from cp_plugins.graph.labels import share_gap
+from cp_plugins.graph.large import some
 
 _SOURCE_ROWS = 300  # the fit compares every pair of these and the next, so both are few
 _TARGET_ROWS = 400
@@ -77,7 +78,8 @@ class _View:
         self.counts = _host(members[rows].sum(0)[labels[rows]])
         self.means = _host((means[labels[rows]] - prior @ means) @ axes)
         self.spread = _host(spread[rows] @ axes * np.sqrt(1 - self.width**2))
-        self.points = _host((scores[_spaced(scores, _TARGET_ROWS)] - prior @ means) @ axes)
+        drawn = some(scores)
+        self.points = _host((drawn[_spaced(drawn, _TARGET_ROWS)] - prior @ means) @ axes)
         self.worth = 1 / (1 / _WORTH + 1 / len(held) + 1 / len(scores))
 
     def log_posterior(self, log_shares: Tensor, change: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from cp_plugins.ensemble.shares import ShareEstimate, estimate_shares
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.domain import SAMPLED, Domain
 from cp_plugins.graph.labels import prior_of
-from cp_plugins.graph.large import is_large
+from cp_plugins.graph.large import in_chunks, in_threads, is_large
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.latest import Latest
 from cp_plugins.nn.softmax import log_softmax
@@ -162,7 +162,7 @@ class ClassCandidates(Candidates):
         return [name for name, model in self.models.items() if not model.adapts]
 
     def _from_logits(self, logits: np.ndarray) -> np.ndarray:
-        return centred(logits, self.prior)
+        return in_chunks(len(logits), lambda rows: centred(logits[rows], self.prior), in_threads)
 
     def fit(
         self,

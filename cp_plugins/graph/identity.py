@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import behind, count_items
-from cp_plugins.graph.large import in_chunks
+from cp_plugins.graph.large import in_chunks, in_threads
 
 _NUMBER = r"(?:0|[1-9][0-9]{0,17})"  # grouped, since pandas 2.2 only puts ^ and $ around it
 _MOST = 0.5  # of the way from chance to full agreement; so up to half of the rows may be edited
@@ -59,7 +59,7 @@ def _projected(matrix: np.ndarray, seed: int, without: np.ndarray | None) -> np.
         direction[without] = 0
     if sp.issparse(matrix):
         return matrix @ direction
-    return in_chunks(len(matrix), lambda rows: matrix[rows] @ direction)
+    return in_chunks(len(matrix), lambda rows: matrix[rows] @ direction, in_threads)
 
 
 def feature_marks(graph: Graph) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 import numpy as np
+import torch
 
 from cp_plugins.errors import TooLargeError
 from cp_plugins.graph.limits import free_host_memory
@@ -16,6 +18,7 @@ LARGE = 200_000
 """Above this many nodes, training is in batches, and whatever else is fitted sees a sample."""
 CHUNK = 2**15
 _SHARE = 0.1  # of the free memory, since a fit holds several such arrays
+_THREADS = 8  # at most, since each holds a chunk's temporary arrays
 
 
 def is_large(nodes: int) -> bool:
@@ -39,14 +42,25 @@ def blank(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
             ) from None
 
 
-def in_chunks(nodes: int, rows: Callable[[slice], np.ndarray]) -> np.ndarray:
-    """The array whose rows this function gives."""
+def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """As ``map``, for work that changes nothing shared, and is mostly NumPy's or Arrow's."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _THREADS)) as pool:
+        return list(pool.map(work, items))
+
+
+def in_chunks(
+    nodes: int, rows: Callable[[slice], np.ndarray], each: Callable[..., Iterable[Any]] = map
+) -> np.ndarray:
+    """The array whose rows this function gives. ``each`` may be ``in_threads``."""
     if not is_large(nodes):
         return rows(slice(None))
     first = rows(slice(1))
     result = blank((nodes, *first.shape[1:]), first.dtype)
-    for start in range(0, nodes, CHUNK):
+
+    def fill(start: int) -> None:
         result[start : start + CHUNK] = rows(slice(start, start + CHUNK))
+
+    list(each(fill, range(0, nodes, CHUNK)))
     return result
 
 

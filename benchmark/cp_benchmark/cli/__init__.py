@@ -62,4 +62,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("cpgda: interrupted", file=sys.stderr)
         return 130
+    if argv is None:  # the process ends here, and need not search its objects for cycles first
+        gc.freeze()
     return 1 if answer.get("failed") else 0

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -111,3 +112,18 @@ def test_a_damaged_citation_layout_is_not_misread(file, content, message, tmp_pa
     (tmp_path / f"G_{file}.txt").write_text(content)
     with pytest.raises(InputError, match=message):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [7, 8, 9], [9, 7, 8], [1, 2, 4]])
+def test_whole_numbers_name_their_rows_whether_or_not_they_count_them(ids, tmp_path):
+    pd.DataFrame({"id": ids, "x": [1.0, 2, 3]}).to_parquet(tmp_path / "nodes.parquet")
+
+    def links_to(end):
+        edges = pd.DataFrame({"source": ids[:2], "target": [ids[2], end]})
+        edges.to_parquet(tmp_path / "edges.parquet")
+        return load(tmp_path).graph.links.toarray().tolist()
+
+    assert links_to(ids[2]) == [[0, 0, 1], [0, 0, 1], [1, 1, 0]]
+    for outside in (min(ids) - 1, max(ids) + 1):
+        with pytest.raises(InputError, match=f"unknown node '?{outside}"):
+            links_to(outside)

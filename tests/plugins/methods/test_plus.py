@@ -57,7 +57,9 @@ def test_infomax_equals_its_formula():
     assert Infomax(anchor=2)(None, None, context).item() == pytest.approx(expected)
 
 
-def test_the_basis_spans_the_leading_eigenvectors():
+@pytest.mark.parametrize("many_rows", [0, 1000])
+def test_the_basis_spans_the_leading_eigenvectors(many_rows, monkeypatch):
+    monkeypatch.setattr("cp_plugins.encodings.shared_basis._MANY_ROWS", many_rows)
     graphs = [generate(80, 10, 3, signal=4, seed=seed).graph for seed in (0, 1)]
     smoothed = np.vstack([g.adjacency.to_scipy().toarray() @ g.matrix for g in graphs])
     leading = np.linalg.svd(smoothed)[2][:3]

@@ -81,12 +81,21 @@ def required(table: Table, name: str, what: str) -> pa.Array:
     return column
 
 
+def _among_numbers(end: pa.Array, ids: pa.Array) -> pa.Array:
+    """Ids that count the rows need no search."""
+    first = ids[0].as_py() if len(ids) else 0
+    if not np.array_equal(ids, np.arange(first, first + len(ids))):
+        return pc.index_in(end, ids)
+    inside = pc.and_(pc.greater_equal(end, first), pc.less(end, first + len(ids)))
+    return pc.if_else(inside, pc.subtract(end, first), None)
+
+
 def node_positions(
     table: Table, end: pa.Array, ids: pa.Array, nodes: Path, remedy: str | None = ""
 ) -> np.ndarray:
     """An unknown node is refused, with the ``remedy``. Without one, its position is -1."""
     if end.type in (pa.int32(), pa.int64()) and cells.matches(ids, r"0|[1-9]\d{0,8}").all():
-        found = pc.index_in(end, ids.cast(end.type))
+        found = _among_numbers(end, ids.cast(end.type))
     else:
         found = pc.index_in(end := cells.as_text(end), ids)
         if found.null_count:
