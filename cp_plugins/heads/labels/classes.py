@@ -11,7 +11,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import classes_of, translate
 from cp_plugins.heads.labels.base import LabelType
-from cp_plugins.heads.labels.scores import f1_scores
+from cp_plugins.heads.labels.scores import average_precision, f1_scores, roc_auc
 
 F1 = ("macro_f1", "micro_f1")
 
@@ -61,14 +61,12 @@ class RankedClasses(Classes):
 
     def metrics(self, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
         """Of two classes, the source's rarer one is the positive. More are averaged."""
-        from sklearn.metrics import average_precision_score, roc_auc_score
-
         count = probabilities.shape[1]
         sought = [self.state["rare"]] if count == 2 else range(count)
         classes = [k for k in sought if 0 < (truth == k).sum() < len(truth)]
         found = super().metrics(truth, probabilities)
-        measures = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
+        measures = {"roc_auc": roc_auc, "average_precision": average_precision}
         for name, measure in measures.items():
             scores = [measure(truth == k, probabilities[:, k]) for k in classes]
-            found[name] = 100 * float(np.mean(scores)) if scores else None
+            found[name] = float(np.mean(scores)) if scores else None
         return found

@@ -27,3 +27,16 @@ def roc_auc(members: np.ndarray, scores: np.ndarray) -> float:
     own, others = np.sort(scores[members]), np.sort(scores[~members])
     below, not_above = np.searchsorted(others, own), np.searchsorted(others, own, "right")
     return 50 * float(np.mean(below + not_above)) / len(others)
+
+
+def precision_recall(members: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the rows at or above each distinct score, from the lowest up, and then of no rows."""
+    levels, counts = np.unique(scores, return_counts=True)
+    hits = members.sum() - np.searchsorted(np.sort(scores[members]), levels)
+    return np.append(hits / counts[::-1].cumsum()[::-1], 1), np.append(hits / hits[0], 0)
+
+
+def average_precision(members: np.ndarray, scores: np.ndarray) -> float:
+    """In percent: each precision, weighted by the recall that it adds."""
+    precision, recall = precision_recall(members, scores)
+    return 100 * float(-np.diff(recall) @ precision[:-1])

@@ -293,10 +293,11 @@ def test_a_study_on_columns_that_were_encoded_otherwise_resumes(tmp_path):
 def test_predict_loads_no_library_that_only_training_needs(cli, root, tmp_path, graphs):
     paths = [root / "examples" / name for name in graphs]
     cli("label", *paths, "--out", tmp_path / "result", "--set", "epochs=2")
-    code = "import sys; from cp_benchmark.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys, cp_benchmark.cli as c; assert not c.main(sys.argv[1:]); print(*sys.modules)"
+    sought = pd.read_csv(tmp_path / "result/predictions.csv", dtype=str)["label"][0]
     for path in paths:  # the first has labels, which are scored
         command = "predict", tmp_path / "result", path, "--out", tmp_path / "again.csv"
-        run = [sys.executable, "-c", code, *command, "--overwrite"]
+        run = [sys.executable, "-c", code, *command, "--overwrite", "--positive", sought]
         modules = subprocess.check_output(run, text=True).split()
         assert not {"sklearn", "scipy.stats", "matplotlib", "optuna"} & set(modules)
     first, again = (pd.read_csv(tmp_path / n) for n in ("result/predictions.csv", "again.csv"))
