@@ -20,6 +20,15 @@ def _tell(message: str) -> None:
     print(printable(without_passwords(message)), file=sys.stderr)
 
 
+def _spare_address_space() -> None:
+    """Arrow's own allocator reserves a gigabyte at once, which ``ulimit -d`` counts as used."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_DATA)[0] != resource.RLIM_INFINITY:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def _command(name: str, own_process: bool) -> ModuleType:
     """The libraries' objects stay to the end, so the collector need not keep going through them."""
     if not own_process:
@@ -38,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # it may lack a character, as cp1252 does
             stream.reconfigure(errors="backslashreplace")
     args = make_parser().parse_args(argv)
+    _spare_address_space()
     as_json = getattr(args, "json", False)
     try:
         with (

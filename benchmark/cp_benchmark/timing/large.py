@@ -28,6 +28,7 @@ from cp_plugins.graph.large import LARGE
 from cp_plugins.graph.synthetic import generate
 
 MILLION = 1_000_000
+LIMIT_GB = 2.5
 _ONE_FIT = "--set", "refit=0"  # a second fit, with the held-out labels, would double its time
 CITATION = ("dblpv7", "acmv9"), ("acmv9", "dblpv7"), ("acmv9", "citationv1")
 
@@ -67,13 +68,15 @@ def exported(nodes: int) -> Iterator[Path]:
         yield Path(folder)
 
 
-def command(*arguments: object, checkout: Path | None = None) -> Row:
+def command(*arguments: object, checkout: Path | None = None, limit_gb: float = 0) -> Row:
     """A whole ``cpgda`` process: its result, its time, and the most memory that it held.
 
     Pages of memory-mapped files are not counted, since the system takes them back when it must.
-    With a ``checkout``, the code in that folder runs instead of this.
+    With a ``checkout``, the code in that folder runs instead of this. A limit needs Linux.
     """
     command = [sys.executable, "-m", "cp_benchmark", *map(str, arguments), "--json"]
+    if limit_gb:
+        command = ["prlimit", f"--data={round(limit_gb * 1e9)}", *command]
     start, peak, done = time.perf_counter(), 0, threading.Event()
     where: dict[str, Any] = {}
     if checkout:
@@ -119,6 +122,15 @@ def million(device: str) -> list[Row]:
 
 def ten_million(device: str) -> list[Row]:
     return _label(10 * MILLION, ("auto",), device)
+
+
+def limited(device: str) -> list[Row]:
+    """``label`` on a million nodes a side, with less memory than it would take."""
+    with exported(MILLION) as folder:
+        graphs, options = (folder / "source", folder / "target"), ("--device", device)
+        found = command("label", *graphs, "--out", folder / "out", *options, limit_gb=LIMIT_GB)
+    row = {"Limit (GB)": LIMIT_GB, "Seconds": found["seconds"], "Peak (GB)": found["gb"]}
+    return [row | {"Micro-F1": found["result"]["micro_f1"]}]
 
 
 def release(device: str) -> list[Row]:

@@ -60,7 +60,7 @@ def _ours_until(goal: float, fitted: GraphAdapter, nodes: int, device: str) -> f
     start, pauses = now(device), []
 
     def look(epoch: Epoch) -> None:
-        if epoch.number % EPOCHS_BETWEEN == 0:
+        if epoch.model is not None and epoch.number % EPOCHS_BETWEEN == 0:
             paused, reached = now(device), _accuracy(epoch.model, fitted, target)
             pauses.append(now(device) - paused)
             if reached >= goal:  # the slowest look counts, as the prediction

@@ -174,5 +174,5 @@ PARTS |= {
     "hubs": shapes.hubs,
 }
 ON_REQUEST = {"seeds": large.seeds, "ten-million": large.ten_million, "pyg": _beside_pyg}
-ON_REQUEST |= {"questions": shapes.questions, "release": large.release}
-"""These need an hour, a large machine, PyG's compiled samplers, or an earlier release."""
+ON_REQUEST |= {"questions": shapes.questions, "release": large.release, "limited": large.limited}
+"""These need an hour, a large machine, Linux, PyG's compiled samplers, or an earlier release."""

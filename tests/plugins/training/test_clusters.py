@@ -130,3 +130,16 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
     monkeypatch.setattr(large, "free_host_memory", lambda: 0)
     with pytest.raises(TooLargeError, match=r"No space left.*Set TMPDIR"):
         large.blank((10, 10))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts mapped memory in that limit")
+def test_under_a_limit_the_command_keeps_arrow_from_reserving_memory():
+    program = """
+import resource
+from cp_benchmark.cli import main
+resource.setrlimit(resource.RLIMIT_DATA, (2**34, 2**34))
+main(["list"])
+import pyarrow
+print(pyarrow.default_memory_pool().backend_name)
+"""
+    assert python("-c", program).split()[-1] == "system"
