@@ -11,6 +11,7 @@ from cp_plugins.ensemble.validation import Validation, centred
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import SHIFTED, share_gap
+from cp_plugins.graph.large import in_chunks, in_threads
 from cp_plugins.graph.neighbours import averaged, averaging
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.softmax import log_softmax, softmax
@@ -56,10 +57,15 @@ def _loyalty(trust: float) -> float:
 
 def _around(scores: np.ndarray, graph: Graph, shares: np.ndarray) -> np.ndarray:
     """The scores of the mean probabilities over a node and its neighbours."""
-    p = softmax(scores + np.log(shares))
+    p = in_chunks(len(scores), lambda rows: softmax(scores[rows] + np.log(shares)), in_threads)
     degrees = np.diff(graph.links.indptr)[:, None]
     near = averaged(averaging(graph), p)
-    return centred(np.log((p + degrees * near) / (1 + degrees) + 1e-12), shares)
+
+    def mean(rows: slice) -> np.ndarray:
+        total = p[rows] + degrees[rows] * near[rows]
+        return centred(np.log(total / (1 + degrees[rows]) + 1e-12), shares)
+
+    return in_chunks(len(scores), mean, in_threads)
 
 
 @dataclass(frozen=True)

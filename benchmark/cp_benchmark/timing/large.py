@@ -153,7 +153,7 @@ def release(device: str) -> list[Row]:
     with exported(LARGE + 1) as folder:
         both(folder)
     with exported(MILLION) as folder:
-        rounds = [both(folder) for _ in range(2)]
+        rounds = [both(folder) for _ in range(3)]
     seconds = {name: mean(found[name]["seconds"] for found in rounds) for name in checkouts}
     return [
         {

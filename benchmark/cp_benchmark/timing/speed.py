@@ -150,7 +150,7 @@ def small(device: str) -> list[Row]:
     with large.exported(SMALL) as folder:
         source, target, out = folder / "source", folder / "target", folder / "result"
         options = "--overwrite", "--device", device
-        for _ in range(ROUNDS):
+        for _ in range(3 * ROUNDS):  # since each is short, and varies by a fifth
             imported = _import_torch(device)
             label = large.command("label", source, target, "--out", out, *options)
             predict = large.command("predict", out, target, "--out", folder / "new.csv", *options)

@@ -84,11 +84,13 @@ def scaled(values: np.ndarray, scale: Field, cells: Cells | None = None) -> np.n
     """A column of features, and another that marks empty cells if the source had any."""
     values = _bent(np.asarray(values, np.float64), scale)
     low, high = scale.get("bounds", (-np.inf, np.inf))
-    if cells and low < high and (wild := int(((values < low) | (values > high)).sum())):
+    if cells and low < high and (wild := np.count_nonzero((values < low) | (values > high))):
         cells.note(f"{wild:,} extreme values of {cells.name!r} were held within its usual range")
-    values = (values.clip(low, high) - scale["centre"]) / scale["scale"]
-    gaps = np.isnan(values)
-    return np.array([np.where(gaps, 0, values), gaps][: 1 + scale["flag"]], np.float32).T
+    values = values.clip(low, high)
+    values -= scale["centre"]
+    values /= scale["scale"]
+    values[gaps := np.isnan(values)] = 0
+    return np.array([values, gaps][: 1 + scale["flag"]], np.float32).T
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
