@@ -160,8 +160,9 @@ def release(device: str) -> list[Row]:
             "Code": name,
             "Seconds": seconds[name],
             "Ratio": seconds[name] / seconds["The release before"],
+            "Peak (GB)": max(turn[name]["gb"] for turn in rounds),
+            "Micro-F1": found["result"]["micro_f1"],
         }
-        | {"Peak (GB)": found["gb"], "Micro-F1": found["result"]["micro_f1"]}
         for name, found in rounds[-1].items()
     ]
 
