@@ -1,13 +1,19 @@
 """A large graph whose features are worked out for the rows that are asked for."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.large import in_chunks
+
+
+@cache  # finding the libraries takes longer than a batch's product
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 class Deferred(Graph):
@@ -22,7 +28,9 @@ class Deferred(Graph):
     def _some(self, nodes: np.ndarray | slice) -> Any:
         if "matrix" in vars(self):
             return self.matrix[nodes]
-        return self._features(self._before.rows(nodes))
+        # Torch takes these rows next, while NumPy's idle threads would still spin on its cores.
+        with _pools().limit(limits=1, user_api="blas"):
+            return self._features(self._before.rows(nodes))
 
     @cached_property
     def matrix(self) -> Any:  # type: ignore[override]

@@ -12,6 +12,7 @@ import torch
 from fits import METHODS, SPECS, TINY, tiny
 from helpers import build, dense_operators, normal
 from tables import customers, save
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from cp_plugins import (
     AdaptationWarning,
@@ -28,6 +29,7 @@ from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.gprgnn import GPRGNN
 from cp_plugins.backbones.walked import coefficients, guide, is_polynomial, propagated, reliability
 from cp_plugins.graph import inputs, large
+from cp_plugins.graph.deferred import Deferred
 from cp_plugins.graph.items import Items, distinct_edges
 from cp_plugins.graph.sampling import Roots, neighbourhood
 from cp_plugins.graph.synthetic import generate, shifted_pair
@@ -63,6 +65,23 @@ def test_walks_average_to_the_dense_polynomial(weights):
     roots = Roots(graph, np.array([0, 3, 5, 6]), 20_000, seed=0)
     found = propagated(Cascade(APPNP(3, 0.2)), lambda part: part.x, roots)
     np.testing.assert_allclose(found, (once @ once @ x.float().numpy())[roots.nodes], atol=0.02)
+
+
+def test_a_batchs_rows_are_encoded_on_one_blas_thread_and_the_rest_are_given_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def doubled(part):
+        seen.append(threads())
+        return 2 * part.matrix
+
+    seen, graph, nodes = [], generate(30, 2, 2).graph, np.array([3, 7])
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        rows = Deferred(graph, doubled).rows(nodes)
+        assert seen[-1] <= {1}
+        assert threads() == before
+    np.testing.assert_array_equal(rows.matrix, 2 * graph.matrix[nodes])
 
 
 def test_a_cascades_weights_are_a_convolution_and_keep_their_gradient():
