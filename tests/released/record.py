@@ -3,70 +3,33 @@
 It writes the folder COMMIT beside this file. A recorded folder is never written again.
 """
 
-import ast
-import inspect
 import json
 import os
 import pickle
-import pkgutil
+import re
 import shutil
 import sys
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import scenes
-from surface import flags, signature
 
 from cp_benchmark import cli
-from cp_benchmark.suites import plan
 from cp_plugins import Graph, GraphAdapter, LabelledGraph, make_registry
 from cp_plugins.graph.synthetic import graph_set, pair_for, shifted_pair
 from cp_plugins.training import checkpoint
 
-PACKAGES = ("cp_plugins", "cp_baselines", "cp_benchmark")
-
-
-def defined(module):
-    """The public names that the module's own top level binds or exports."""
-    names = list(getattr(module, "__all__", ()))
-    for node in ast.parse(Path(module.__file__).read_text(encoding="utf-8")).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names.append(node.name)
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            names += [n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name)]
-    return [name for name in names if not name.startswith("_")]
-
-
-def surface():
-    found = {}
-    for package in PACKAGES:
-        below = pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
-        for path in (package, *(info.name for info in below)):
-            if "._" in path:
-                continue
-            module = import_module(path)
-            found[f"{path}:"] = None
-            for name in defined(module):
-                value = getattr(module, name)
-                members = {name: value}
-                if inspect.isclass(value) and value.__module__ == path:
-                    own = (key for key in vars(value) if key == "__init__" or key[0] != "_")
-                    members |= {f"{name}.{key}": getattr(value, key) for key in own}
-                for key, member in members.items():
-                    callable_ = inspect.isfunction(member) or inspect.ismethod(member)
-                    found[f"{path}:{key}"] = signature(member) if callable_ else None
-    return found
+ROOT = Path(__file__).absolute().parents[2]
+PAGES = ("README.md", "docs/guide.md", "docs/research.md", "docs/api.md", "docs/plugins.md")
+PLUGINS = ("board.py", "centroids.py", "confusion.py", "sizes.py", "heat-plugin/cpgda_heat.py")
 
 
 def models():
     """The choices for every method, backbone, loss and form of the features."""
     registry = make_registry()
-    for_nodes = [
-        name for name in registry.names("method") if not registry.get("method", name).items
-    ]
+    head = registry.get("head", "node")
+    for_nodes = [n for n in registry.names("method") if registry.get("method", n).takes(head)]
     cases = {name: {"method": name} for name in for_nodes}
     cases |= {f"plain-{name}": {"backbone": name} for name in registry.names("backbone")}
     cases |= {f"plain-{name}": {"align": name} for name in registry.names("alignment")}
@@ -95,11 +58,15 @@ def record_scenes(folder):
         third = graph_set(30, seed=2) if kind == "graphs" else pair_for(kind, 50)[1]
         for number, data in enumerate([*pair_for(kind, 60), third]):
             np.savez_compressed(folder / "graphs" / f"{kind}-{number}", **scenes.arrays_of(data))
+    for number, data in enumerate(scenes.graphs_of(folder, "nodes")):
+        arrays = scenes.arrays_of(data) | {"y": data.y + data.graph.matrix[:, 0].astype(float)}
+        np.savez_compressed(folder / "graphs" / f"numbers-{number}", **arrays)
     expected, estimates = {}, {}
     for name, (kind, _) in scenes.FITS.items():
         model = scenes.fitted(folder, name)
         model.save(folder / "scenes" / f"{name}.pt")
-        (folder / "scenes" / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        if "number" in name or "one-graph" in name:
+            (folder / "scenes" / f"{name}.pickle").write_bytes(pickle.dumps(model))
         for number, graph in enumerate(scenes.graphs_of(folder, kind)):
             expected[f"{name} {number}"] = model.predict_proba(graph)
             estimates[f"{name} {number}"] = model.assess(graph)["estimate"]
@@ -115,35 +82,63 @@ def record_checkpoints(folder):
             raise KeyboardInterrupt
 
     checkpoint.SECONDS, losses = 0, {}
-    for method in ("plain", "auto"):
+    for method in scenes.CHECKPOINTS:
         losses[method] = scenes.batched(folder, method, None).history_.losses
         with suppress(KeyboardInterrupt):
             scenes.batched(folder, method, folder / f"{method}.checkpoint", [kill])
     (folder / "losses.json").write_text(lines(losses))
 
 
-def record_result(folder):
-    """Paths are relative, so that the result names no machine."""
+def command(line):
+    assert cli.main(line.split()) == 0, line
+
+
+def write_tables(name, tables):
+    Path(name).mkdir()
+    for table, frame in tables.items():
+        frame.to_csv(f"{name}/{table}.csv", index=False)
+
+
+def record_results(folder):
+    """Paths are relative, so that the files name no machine."""
     (folder / "tables").mkdir()
     os.chdir(folder / "tables")
     for seed, name in enumerate(("old", "new", "later")):
-        Path(name).mkdir()
         nodes, edges = scenes.customers(seed, f"202{2 * seed}-01-01")
-        nodes.to_csv(f"{name}/nodes.csv", index=False)
-        edges.to_csv(f"{name}/edges.csv", index=False)
+        write_tables(name, {"nodes": nodes, "edges": edges})
+    nodes, edges = scenes.customers(0, "2020-01-01")
+    nodes.loc[nodes.joined >= "2020-08-01", "label"] = None
+    write_tables("members", {"nodes": nodes, "edges": edges})
+    write_tables("shop", scenes.shop())
     Path("known.csv").write_text("id,label\nc1-0,left\nc1-1,stayed\n")
-    cli.main(["label", "old", "new", "--known", "known.csv", "--set", "epochs=6"])
-    cli.main(["predict", "result", "later", "--out", "later.csv"])
-    shutil.rmtree("result/report")
+    command("data shop --write-schema shop.toml")
+    for name, (arguments, graph) in scenes.RESULTS.items():
+        command(f"label {arguments} --set epochs=6 --out {name}")
+        command(f"predict {name} {graph} --out {name}.csv")
+        shutil.rmtree(f"{name}/report")
+
+    command("tune --source old --target new --set epochs=6 --set hidden=8 --trials 2 --out study")
+    for plot in Path("study").glob("*.png"):
+        plot.unlink()
+    Path("suite.toml").write_text(scenes.SUITE)
+    command("bench suite.toml --out suite")
+    for run in Path("suite/runs").iterdir():
+        run.write_text(run.read_text().replace(f"{Path.cwd()}/", ""))
+
+
+def record_programs(folder):
+    """The code that the docs show, and the example plugins."""
+    for name in PLUGINS:
+        (folder / "examples" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / "examples" / name, folder / "examples" / name)
+    for page in PAGES:
+        blocks = re.findall(r"(?s)```(?:sh|python)\n.*?```\n", (ROOT / page).read_text("utf-8"))
+        (folder / Path(page).name).write_text("\n".join(blocks), "utf-8")
 
 
 def main(folder):
     (folder / "models").mkdir(parents=True)
-    (folder / "surface.json").write_text(lines(surface()))
-    (folder / "flags.json").write_text(lines(flags()))
-    keys = {name: plan.make_plan(name).cells for name in plan.BUILT_IN}
-    keys = {name: sorted({k for cell in cells for k in cell.runs}) for name, cells in keys.items()}
-    (folder / "keys.json").write_text(lines(keys))
+    record_programs(folder / "programs")
     (_, source), (arrays, target) = map(words, shifted_pair(40, 16, 3))
     np.savez_compressed(folder / "graph.npz", **arrays)
     expected = {}
@@ -155,12 +150,10 @@ def main(folder):
         model = GraphAdapter(**choices | {"params": params}, device="cpu").fit(source, target)
         model.save(folder / "models" / f"{name}.pt")
         expected[name] = model.predict_proba(target)
-        if name in ("plain", "plain-tfidf", "acdne-rows", "cp-plus", "udagcn"):
-            (folder / "models" / f"{name}.pickle").write_bytes(pickle.dumps(model))
     np.savez_compressed(folder / "probabilities.npz", **expected)
     record_scenes(folder)
     record_checkpoints(folder)
-    record_result(folder)
+    record_results(folder)
 
 
 if __name__ == "__main__":

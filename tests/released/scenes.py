@@ -6,11 +6,40 @@ A scene's graphs are stored with the record, so a later change to a generator ca
 import numpy as np
 import pandas as pd
 
-from cp_plugins import Graph, GraphAdapter, LabelledGraph
+from cp_plugins import Graph, GraphAdapter, LabelledGraph, Split
 
 SMALL = {"epochs": 6, "hidden": 8, "lr": 0.05}
 BATCHED = {"sampling": "batches", "batch_nodes": 16, "eval_every": 1, "burn_in": 0.0}
 KILLED_AT = 4
+CHECKPOINTS = {"plain": ("plain", {}), "auto": ("auto", {}), "sgd": ("plain", {"optimiser": "sgd"})}
+RESULTS = {
+    "result": ("old new --known known.csv", "later"),
+    "one-graph": ("members --time joined", "members"),
+    "numbers": ("old new --label-column spend --label-type number --ignore label", "later"),
+    "one-graph-numbers": ("members --label-column spend --split joined>=2020-07-01", "members"),
+    "text-model": ("old new --text-model all-MiniLM-L6-v2", "later"),
+    "database": ("shop --label-column orders.returned --schema shop.toml", "shop"),
+    "database-numbers": ("shop --label-column orders.amount --ignore orders.returned", "shop"),
+}
+"""For each result folder, the arguments of ``label``, and the graph that ``predict`` then gets."""
+SUITE = """
+[[experiment]]
+name = "stored"
+tasks = ["old:new"]
+seeds = 2
+params = { epochs = 6, hidden = 8 }
+[experiment.configs]
+GCN = { method = "gcn" }
+Paper = {}
+
+[[experiment]]
+name = "tuned"
+tasks = ["old:new"]
+trials = 2
+params = { epochs = 6, hidden = 8 }
+[experiment.configs]
+GCN = { method = "gcn" }
+"""
 FITS = {
     "auto-node": ("nodes", {}),
     "auto-multilabel": ("labels", {"head": "multilabel"}),
@@ -27,6 +56,14 @@ FITS = {
     "trees-multilabel": ("labels", {"method": "trees", "head": "multilabel"}),
     "wl-graph": ("graphs", {"method": "wl", "head": "graph"}),
     "cosine-link": ("nodes", {"method": "cosine", "head": "link"}),
+    "auto-one-graph": ("nodes", {"split": True}),
+    "auto-one-graph-edge": ("nodes", {"head": "edge", "split": True}),
+    "auto-number": ("numbers", {"head": "number"}),
+    "auto-number-known": ("numbers", {"head": "number", "known": {0: 1.5, 1: -2.0}}),
+    "auto-number-one-graph": ("numbers", {"head": "number", "split": True}),
+    "auto-candidate": ("nodes", {"params": {"candidates": "gcn,smoothed", "gcn.epochs": 4}}),
+    "plain-one-graph": ("nodes", {"method": "plain", "split": True}),
+    "plain-number": ("numbers", {"method": "plain", "head": "number"}),
 }
 """For each scene, the kind of its graphs and the choices for its fit."""
 
@@ -62,14 +99,18 @@ def fitted(folder, name):
         params |= {"rounds": 4}
     method, head = choices.get("method", "auto"), choices.get("head", "node")
     model = GraphAdapter(method, params=params, device="cpu", head=head)
+    if "split" in choices:
+        rows = np.arange(source.graph.num_edges if head == "edge" else len(source.y))
+        target = Split(rows=rows >= 0.7 * len(rows), times=rows)
     sources = [source, third] if "sources" in choices else source
     model.fit(sources, target, known=choices.get("known"))
     return model.adapt(third, **choices["adapt"]) if "adapt" in choices else model
 
 
-def batched(folder, method, checkpoint, callbacks=()):
+def batched(folder, name, checkpoint, callbacks=()):
     source, target, _ = graphs_of(folder, "nodes")
-    model = GraphAdapter(method, params=SMALL | BATCHED, device="cpu")
+    method, params = CHECKPOINTS[name]
+    model = GraphAdapter(method, params=SMALL | BATCHED | params, device="cpu")
     return model.fit(source, target, callbacks, checkpoint=checkpoint)
 
 
@@ -91,3 +132,23 @@ def customers(seed, start):
     )
     ends = nodes.id.to_numpy()[rng.integers(count, size=(3 * count, 2))]
     return nodes, pd.DataFrame(ends, columns=["source", "target"])
+
+
+def shop():
+    """Customers and their orders, of which the latest lack a class and a number."""
+    rng, count = np.random.default_rng(0), 300
+    fussy = rng.random(30) < 0.4
+    buyers = rng.integers(30, size=count)
+    days = pd.to_timedelta(np.sort(rng.integers(300, size=count)), "D")
+    orders = pd.DataFrame(
+        {
+            "id": [f"o{k}" for k in range(count)],
+            "customer_id": [f"c{k}" for k in buyers],
+            "date": (pd.Timestamp("2020-01-01") + days).strftime("%Y-%m-%d"),
+            "returned": np.where(rng.random(count) < 0.1 + 0.7 * fussy[buyers], "yes", "no"),
+            "amount": (20 + buyers + rng.normal(size=count)).round(2),
+        }
+    )
+    orders.loc[240:, ["returned", "amount"]] = None
+    people = {"id": [f"c{k}" for k in range(30)], "region": rng.choice(["north", "south"], 30)}
+    return {"customers": pd.DataFrame(people), "orders": orders}
