@@ -8,18 +8,13 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cp_plugins._released.aliases import Aliases
-from cp_plugins._released.moved import MOVED, REPLACED
-
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # In a conda environment, a pip wheel imported before torch would load the system's C++ runtime,
 # which can be too old for conda's torch. Whichever is loaded first serves both.
 _RUNTIME = os.path.join(sys.prefix, "lib", "libstdc++.so.6")
 if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) and os.path.exists(_RUNTIME):
     import_module("ctypes").CDLL(_RUNTIME)
-
-Aliases(__name__, MOVED, REPLACED).install()
 
 if TYPE_CHECKING:
     from cp_plugins.adapter import GraphAdapter as GraphAdapter
@@ -136,8 +131,6 @@ if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
-        if name in MOVED:
-            return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

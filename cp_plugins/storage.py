@@ -13,17 +13,18 @@ from typing import Any
 from cp_plugins.errors import InputError
 
 VERSIONS = {
-    "model": 3,
-    "result": 1,
+    "model": 4,
+    "result": 2,
     "details": 2,
-    "config": 1,
-    "study": 1,
+    "config": 2,
+    "study": 2,
     "suite": 1,
     "plan": 1,
-    "run": 1,
+    "run": 2,
     "benchmark": 1,
     "presets": 1,
-    "checkpoint": 2,
+    "scoreboard": 1,
+    "checkpoint": 3,
     "schema": 1,
 }
 """The version that each stored format is written in."""
@@ -95,7 +96,7 @@ def read_json(path: Path) -> Any:
 
 def write_tensors(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
     """By way of memory, since torch turns a full disk into an error of its own."""
-    import torch
+    import torch  # here and below, since the command's help needs this module
 
     torch.save(content, packed := io.BytesIO())
     with atomic(path) as partial:
@@ -136,6 +137,7 @@ def _verified(path: str | os.PathLike[str]) -> io.BytesIO:
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
+    """The header, with the file's format and version, and the tensors."""
     if not Path(path).is_file():
         raise InputError(f"model file {path} does not exist")
     try:
@@ -146,5 +148,5 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict]:
             "Copy it again, or train again"
         ) from None
     check_stamp(content, "model", path)
-    header = json.loads(content["header"]) | {"format_version": content["format_version"]}
-    return header, content["state"]
+    written_as = {key: content[key] for key in stamp("model")}
+    return json.loads(content["header"]) | written_as, content["state"]

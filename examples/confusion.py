@@ -17,8 +17,6 @@ class Judge(nn.Sequential):
 class Confusion(Method):
     """A judge learns to tell the graphs apart, and the encoder to leave it in doubt."""
 
-    own_terms = True
-
     def __init__(self, parts: Parts, judge_lr: float, doubt: float) -> None:
         super().__init__(parts)
         self.encoder = Linear(parts.features, parts.hidden)  # takes sparse features too

@@ -32,9 +32,11 @@ def test_the_example_plugin_installs_and_runs(root, tmp_path):
     )
 
 
-def test_the_wheel_holds_every_file_of_the_three_packages(root, tmp_path):
+def test_the_wheel_holds_every_file_of_the_three_packages_and_no_stale_one(root, tmp_path):
     skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "results", "venv*")
     copy = shutil.copytree(root, tmp_path / "source", ignore=skipped)
+    (copy / "build/lib/cp_plugins").mkdir(parents=True)
+    (copy / "build/lib/cp_plugins/from_an_earlier_commit.py").touch()
     subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, copy], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
@@ -49,13 +51,7 @@ def test_the_wheel_holds_every_file_of_the_three_packages(root, tmp_path):
     assert packed == files
 
 
-def test_released_paths_are_the_very_modules_and_the_exports_are_typed(root):
-    for old, new in {
-        "cp_plugins.trainer": "cp_plugins.training.trainer",
-        "cp_baselines.foreign": "cp_baselines.pygda.foreign",
-        "cp_benchmark.readers.text": "cp_benchmark.data.readers.text",
-    }.items():
-        assert import_module(old) is import_module(new)
+def test_the_exports_are_typed(root):
     tree = ast.parse((root / "cp_plugins" / "__init__.py").read_text())
     typed = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
     assert typed == set(import_module("cp_plugins").__all__)

@@ -3,10 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cp_benchmark._released.moved import MOVED, REPLACED
-from cp_plugins._released.aliases import Aliases  # cp_plugins must come before pandas; see there
-
-Aliases(__name__, MOVED, REPLACED).install()
+import cp_plugins as cp_plugins  # it must come before pandas; see there
 
 _HOMES = {
     "Cells": "data.columns.base",

@@ -23,7 +23,7 @@ from cp_benchmark.runs import adapting, checks, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
 from cp_benchmark.runs.effort import NORMAL, with_effort
 from cp_benchmark.runs.prediction import Prediction
-from cp_plugins import storage
+from cp_plugins import migrations, storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError, unknown
 from cp_plugins.registry import make_registry
@@ -221,8 +221,8 @@ class Labels:
     ) -> "Labels":
         """Open the folder of ``save``, ``cpgda label`` or ``cpgda run``. Its ids are text."""
         folders.finish(Path(folder))
-        result = storage.read_json(path := Path(folder, "result.json"))
-        storage.check_stamp(result, "result", path)
+        path = Path(folder, "result.json")
+        result = migrations.upgraded("result", storage.read_json(path), path)
         with storage.whole(path):
             result = {key: result[key] for key in ("source", "warnings", "config")} | result
         model, texts = (

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from cp_plugins import storage
 from cp_plugins.adapter import saving
 from cp_plugins.adapter.graph_adapter import GraphAdapter
 from cp_plugins.candidates.base import ABSENT, Candidate
@@ -20,7 +19,7 @@ from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.items import behind
 from cp_plugins.graph.labels import UNLABELLED, renumber
 from cp_plugins.graph.split import Split
-from cp_plugins.registry.files import Portable
+from cp_plugins.registry.files import homes_of, revived
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class MethodCandidate(Candidate):
     ) -> None:
         super().__init__()
         self.choices: dict[str, Any] = {"method": method, "head": head, "seed": seed}
-        self.plugins = Portable(list(plugins))
+        self.homes = homes_of(plugins)
         recipe = GraphAdapter(**self.choices, plugins=plugins).recipe()
         self.adapts = bool(recipe.alignments) or recipe.method.source_free
         self.takes_known = not recipe.method.no_known
@@ -63,13 +62,13 @@ class MethodCandidate(Candidate):
         if others and self.takes_known and len(rows := others[0].training_rows):
             known = dict(zip(rows.tolist(), others[0].labels[rows].tolist(), strict=True))
         device = str(source.graph.device)
-        estimator = GraphAdapter(**self.choices, device=device, plugins=self.plugins.plugins)
+        estimator = GraphAdapter(**self.choices, device=device, plugins=revived(self.homes))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AdaptationWarning)  # its weight will say as much
             estimator.fit(LabelledGraph(behind(source.graph), source.codes), target, known=known)
         estimator.forget_source()
         header, tensors = saving.dump(estimator)
-        header |= {"all_classes": classes, **storage.stamp("model")}
+        header["all_classes"] = classes
         torch.save({key: value.cpu() for key, value in tensors.items()}, file := io.BytesIO())
         self.state = SavedMethod(json.dumps(header), file.getvalue())
         self._estimator = estimator
@@ -85,7 +84,7 @@ class MethodCandidate(Candidate):
         if self._estimator is None:
             tensors = torch.load(io.BytesIO(self.state.tensors), "cpu", weights_only=True)
             self._estimator = saving.restore(
-                GraphAdapter, header, tensors, plugins=self.plugins.plugins
+                GraphAdapter, header, tensors, plugins=revived(self.homes)
             )
         self._estimator.device = str(domain.graph.device)
         graph = self._estimator.items(behind(domain.graph))

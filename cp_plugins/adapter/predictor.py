@@ -1,5 +1,7 @@
 """The choices and the fitted state: predicting, saving and loading."""
 
+import copy
+import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from cp_plugins import storage
-from cp_plugins._released.formats import upgraded_estimator
 from cp_plugins.adapter import saving
 from cp_plugins.adapter.state import FittedState, PendingReference
 from cp_plugins.analysis.numbers import NumberReference
@@ -36,12 +39,12 @@ from cp_plugins.nn.latest import Latest
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD, DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
-from cp_plugins.registry.files import Portable
+from cp_plugins.registry.files import homes_of, revived
 from cp_plugins.training import preparing
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 
 
-class Predictor:
+class Predictor(BaseEstimator):
     _reference: Reference | None
     parents_: list[Any]
     """The estimators that a source-free method started from."""
@@ -83,6 +86,21 @@ class Predictor:
         self.plugins = plugins
         self.head = head
 
+    def set_params(self, **params: Any) -> Self:
+        """``params__NAME`` sets one entry of ``params``."""
+        inner = [key for key in params if key.startswith("params__")]
+        entries = {key.removeprefix("params__"): params.pop(key) for key in inner}
+        super().set_params(**params)
+        if entries:
+            self.params = {**(self.params or {}), **entries}
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """Plugins are shared, since a module cannot be copied."""
+        choices = self.get_params(deep=False)
+        plugins = choices.pop("plugins")
+        return type(self)(**copy.deepcopy(choices), plugins=copy.copy(plugins))
+
     def recipe(self, one_graph: bool | None = None) -> Recipe:
         """Check the choices and fill in the defaults."""
         choices = {key: getattr(self, key) for key in Config.__dataclass_fields__}
@@ -93,8 +111,6 @@ class Predictor:
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "model_"):
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     @property
@@ -175,16 +191,37 @@ class Predictor:
         self._source = None
         self._latest = Latest()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __copy__(self) -> Self:
+        """A twin that shares the fitted parts, the summary of the source among them."""
         if hasattr(self, "model_"):
-            self.reference()  # which lets go of the graphs
-        state = dict(vars(self))
-        return state | {"plugins": Portable(self.plugins)} if self.plugins else state
+            self.reference()
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The choices, and what ``save`` would write. So a pickle names no inner class."""
+        state = {k: v for k, v in vars(self).items() if "_" not in (k[0], k[-1])}
+        state["plugins"] = self.plugins and homes_of(self.plugins)
+        if not hasattr(self, "model_"):
+            return {"choices": state}
+        header, tensors = saving.dump(self)
+        arrays = {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+        return {"choices": state, "header": json.dumps(header), "arrays": arrays}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("plugins"), Portable):
-            state = state | {"plugins": state["plugins"].plugins}
-        vars(self).update(upgraded_estimator(state))
+        if "choices" not in state:
+            raise InputError(
+                "this pickle is from cpgda 0.2 or earlier. In a clone of cpgda, turn it into a "
+                "model file with: python -m cp_plugins.migrations.pickles FILE"
+            )
+        choices = state["choices"]
+        plugins = choices["plugins"] and revived(choices["plugins"])
+        if "header" in state:
+            tensors = {name: torch.tensor(a, device="cpu") for name, a in state["arrays"].items()}
+            header = json.loads(state["header"])
+            vars(self).update(vars(saving.restore(type(self), header, tensors, plugins=plugins)))
+        vars(self).update(choices, plugins=plugins)
 
     def _flat(self, data: Any) -> Any:
         return flattened(data, self.node_type_) if self.node_type_ and has_kinds(data) else data

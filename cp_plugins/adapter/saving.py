@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cp_plugins import __version__, storage
-from cp_plugins._released.answers import Answers
-from cp_plugins._released.formats import released_candidates, upgraded_tensors
+from cp_plugins import __version__, migrations, storage
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.state import FittedState
+from cp_plugins.analysis.fingerprinted import FingerprintedLabels
 from cp_plugins.analysis.known import KnownLabels, Spreading
 from cp_plugins.analysis.numbers import KnownNumbers, NumberReference
 from cp_plugins.analysis.reference import Reference
@@ -35,6 +34,7 @@ def _by_prefix(**modules: nn.Module | None) -> dict[str, nn.Module]:
 def dump(estimator: Any) -> tuple[Header, Tensors]:
     reference = estimator.reference()
     header = {
+        **storage.stamp("model"),
         "cpgda": __version__,
         "config": estimator.config_.to_dict(),
         "candidates": estimator.candidates_,
@@ -77,24 +77,26 @@ def _taken(tensors: Tensors, prefix: str) -> Tensors:
 
 def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     """An estimator of this class. ``where`` has its device and plugins."""
-    version = header.get("format_version", storage.VERSIONS["model"])
+    written_as = {key: header[key] for key in storage.stamp("model")}
+    stored = {**written_as, "header": header, "state": dict(tensors)}
+    stored = migrations.upgraded("model", stored, "the model")
+    header, tensors = stored["header"], stored["state"]
     estimator = kind(**header["config"], seed=header["seed"], **where)
     recipe = estimator.recipe(header.get("one_graph") or None)
-    names = header.get("candidates") or released_candidates(recipe.head)
-    recipe.pooling = recipe.pooling.restored(names, recipe.head, recipe.registry)
+    recipe.pooling = recipe.pooling.restored(header["candidates"], recipe.head, recipe.registry)
     classes = np.array(header["classes"])
     features = header["features"]
     history = History(**header["history"])
     if "findings" in header:
         history = replace(history, warnings=list(map(Finding.from_json, header["findings"])))
     head = preparing.make_head(recipe)
-    head.state = header.get("head", {})
+    head.state = header["head"]
     parts = preparing.parts_of(recipe, features, classes, header["adapted"], estimator.seed, head)
 
     parts = replace(parts, one_graph=header.get("one_graph", False))
     models = [
-        restore(kind, own | {"format_version": version}, _taken(tensors, f"parent {k}:"), **where)
-        for k, own in enumerate(header.get("parents", ()))
+        restore(kind, own | written_as, _taken(tensors, f"parent {k}:"), **where)
+        for k, own in enumerate(header["parents"])
     ]
     if models:
         views = parents.parents_of(models, features, history.source_weights)
@@ -110,13 +112,13 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
         state.answers = KnownNumbers(head)
         if header["reference"]:
             state.reference = NumberReference(model, features, parts.seed, head, parts.one_graph)
-    elif header.get("reference") and parts.one_graph:
+    elif header["reference"] and parts.one_graph:
         state.reference = OneGraphReference(model, features, parts.seed)
-    elif header.get("reference"):
+    elif header["reference"]:
         stated = stated_shares(recipe.shares, parts.names)
         state.reference = Reference(model, features, parts.seed, recipe.head.exclusive, stated)
     if "answers:graph_extra_state" in tensors and "answers:keys_extra_state" not in tensors:
-        state.answers = Answers()
+        state.answers = FingerprintedLabels()
     elif (weights := tensors.get("answers:spreading.similarity.shared.weights")) is not None:
         state.answers = KnownLabels(Spreading(len(weights)))
     modules = _by_prefix(
@@ -127,8 +129,8 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
         reference=state.reference,
     )
     for prefix, module in modules.items():
-        module.load_state_dict(upgraded_tensors(_taken(tensors, prefix), module, version))
-    model.load_state_dict(upgraded_tensors(tensors, model, version))
+        module.load_state_dict(_taken(tensors, prefix))
+    model.load_state_dict(tensors)
     estimator._adopt(state)
     estimator.node_type_ = header.get("node_type")
     return estimator

@@ -3,6 +3,9 @@
 import warnings
 
 import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin
 
 from cp_plugins.graph.distances import unit_rows
 
@@ -17,10 +20,6 @@ def ask(
 
     Without probabilities, the clusters are of all the open nodes.
     """
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import pairwise_distances_argmin
-
     if p is None:
         doubted = np.random.default_rng(seed).permutation(open_nodes)[: max(_CLUSTERED, count)]
     else:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.errors import listed
@@ -91,9 +93,6 @@ class Summary(Fitted):
     state: SourceSummary
 
     def fit(self, graph: Graph, tamed: Graph) -> None:
-        from sklearn.cluster import KMeans
-        from sklearn.exceptions import ConvergenceWarning
-
         x = _some(graph.matrix)
         words = sp.issparse(tamed.matrix) and tamed.num_features > _WORDS
         columns = np.flatnonzero(2 * (x != 0).sum(axis=0) > x.shape[0])

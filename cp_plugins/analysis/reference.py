@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from cp_plugins._released.members import ReferenceMembers
 from cp_plugins.analysis.collapse import doubts
 from cp_plugins.analysis.columns import ColumnChecks
 from cp_plugins.analysis.drift import FEWEST, Summary
@@ -51,7 +50,7 @@ def _centred_logits(probabilities: np.ndarray) -> np.ndarray:
     return logits - logits.mean(1, keepdims=True)
 
 
-class Reference(ReferenceMembers, Fitted):
+class Reference(Fitted):
     """A model that estimates nothing itself is judged by an ensemble of two regressions."""
 
     state: SourceLabels

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.evidence import open_evidence, propagated_shares, training_evidence
@@ -59,8 +60,6 @@ class LabelRegression(Candidate):
         self.seed = seed
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-
         source, target = domains
         prior = prior_of(source.codes, classes)
         directed = behind(source.graph).flow is not None

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import linear_model
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.utils.extmath import randomized_svd
 
 from cp_plugins.candidates.base import Candidate
 from cp_plugins.candidates.evidence import ONE_NUMBER, evidence, training_evidence
@@ -41,8 +44,6 @@ class RidgeState:
 
 
 def _axes(graph: Graph) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd
-
     count = _SMOOTHED_IF_LARGE if is_large(graph.num_nodes) else _SMOOTHED
     if graph.num_features <= count:
         return np.eye(graph.num_features, dtype=np.float32)
@@ -67,8 +68,6 @@ def _some(domain: Domain, seed: int = 0) -> np.ndarray:
 
 
 def _regression(x: Any, y: np.ndarray, weights: np.ndarray) -> Any:
-    from sklearn import linear_model
-
     if x.shape[1] <= _DENSE:
         model = linear_model.RidgeCV(_PENALTIES * weights.sum())
         return model.fit(dense(x).astype(float), y, weights)
@@ -151,8 +150,6 @@ class ResidualTrees(Trees):
         self.ridge = Ridge()
 
     def _booster(self, **settings: Any) -> Any:
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
         return HistGradientBoostingRegressor(loss=self.loss, **settings)
 
     def _own(self, graph: Graph, inputs: Inputs, rows: Any, deep: bool) -> np.ndarray:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.smoothed import one_pass
@@ -39,9 +41,6 @@ class OnSentences(Candidate):
         return graph.cached("smoothed sentences", build)
 
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
         source = domains[0].sampled()
         rows = source.training_rows
         model = LogisticRegression(class_weight="balanced", max_iter=30)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from cp_plugins.candidates.trees import Inputs, Trees, exported, telling
 from cp_plugins.encodings.tamed import dense
@@ -56,8 +57,6 @@ class TableMean(TableTrees):
     loss = "squared_error"
 
     def _booster(self, **settings: Any) -> Any:
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
         return HistGradientBoostingRegressor(loss=self.loss, **settings)
 
 

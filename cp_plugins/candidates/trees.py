@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from cp_plugins.candidates.base import ABSENT, Candidate
@@ -71,8 +73,6 @@ def telling(x: Any, labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def choose_inputs(source: Domain) -> Inputs:
-    from sklearn.utils.extmath import randomized_svd
-
     graph = source.graph
     x = graph.matrix
     directed = graph.flow is not None
@@ -153,8 +153,6 @@ class Trees(Candidate):
         return self.boosted(x, y, weights), inputs
 
     def _booster(self, **settings: Any) -> Any:
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
         return HistGradientBoostingClassifier(**settings)
 
     def boosted(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:

@@ -8,6 +8,9 @@ from typing import Literal
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
+from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
 
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph.domain import SAMPLED, Domain
@@ -63,10 +66,6 @@ def _familiarity(source: Domain) -> np.ndarray:
 
 def resemblance(source: Domain, target: Domain, rng: np.random.Generator) -> np.ndarray:
     """Each row's log odds of being the target's, by its features, its degree and its neighbours."""
-    from scipy.stats import rankdata
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.preprocessing import StandardScaler
-
     graph = source.graph
     around = surroundings(graph)
     sides = [
@@ -131,8 +130,6 @@ def _drawn(
     A target that hangs together has few labelled neighbours. So the draw is made in clumps, as
     large as leave its first ``size`` rows with about as few.
     """
-    from scipy.stats import rankdata
-
     rows = source.training_rows
     around = surroundings(source.graph)
     sizes = np.bincount(keys[rows]).clip(1)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from cp_plugins._released.members import MethodMembers
 from cp_plugins.alignments.base import Context
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.candidates.base import Candidate, PerLabel
@@ -25,6 +24,7 @@ from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import CandidateSpec
 
 Terms = dict[str, Tensor]
+_FLAGS = {"own_terms": ("penalties",), "own_steps": ("terms", "losses"), "reviews": ("review",)}
 
 
 def known_loss(
@@ -173,7 +173,7 @@ class Parts:
         return PerLabel(candidate, self.classes)
 
 
-class Method(MethodMembers, nn.Module):
+class Method(nn.Module):
     """Subclasses define ``forward`` and set ``self.align = parts.alignments(width)``.
 
     A submodule with ``no_decay = True`` gets no weight decay, one with ``lr_scale`` learns that
@@ -199,6 +199,15 @@ class Method(MethodMembers, nn.Module):
     """Set if it defines ``estimate``. Other methods' accuracy is estimated for them."""
     steepest: float | None = None
     """Under SGD, whose steps grow with the gradient, a gradient's norm is clipped to this."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Defining a hook, here or in a mixin, sets its flag unless the class states that."""
+        super().__init_subclass__(**keywords)
+        mixins = [base for base in cls.__mro__ if not issubclass(base, Method)]
+        defined = {name for owner in (cls, *mixins) for name in vars(owner)}
+        for flag, hooks in _FLAGS.items():
+            if flag not in vars(cls) and defined.intersection(hooks):
+                setattr(cls, flag, True)
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()

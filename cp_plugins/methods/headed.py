@@ -27,8 +27,6 @@ from cp_plugins.methods.base import (
 class Headed(Method):
     """The head's loss replaces the network's. Its alignment losses and penalties stay."""
 
-    own_steps = True
-
     def __init__(self, parts: Parts, build: Callable[[Parts], Method]) -> None:
         super().__init__(parts)
         assert parts.head is not None

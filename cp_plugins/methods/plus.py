@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from cp_plugins._released.members import PlusMembers
 from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.walked import propagated
@@ -51,7 +50,7 @@ def safe_cascades(graph: Graph, most: int) -> int:
     return graph.cached(("safe-cascades", most), count) if most else 0
 
 
-class Plus(PlusMembers, Method):
+class Plus(Method):
     """The source gets one pass, so that the encoder learns from single nodes' features.
 
     The target gets CP's extra passes too, as far as the source's homophily and its own mixing

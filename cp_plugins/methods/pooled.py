@@ -26,7 +26,6 @@ NETWORK_TITLE = "CP model"
 
 
 class Pooled(Method):
-    own_steps = True
     network: Any
     ensemble: Any
 

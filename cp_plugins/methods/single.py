@@ -21,8 +21,6 @@ from cp_plugins.nn.latest import Latest
 class Single(Method):
     """It is fitted at once, so its epochs do nothing."""
 
-    own_steps = True
-
     def __init__(self, parts: Parts, learner: Candidate) -> None:
         super().__init__(parts)
         self.task = parts.head or Head()

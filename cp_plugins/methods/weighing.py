@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from cp_plugins.candidates.logistic import Logistic
 from cp_plugins.ensemble.validation import ClassCandidates
@@ -22,8 +23,6 @@ def ranking_skill(scores: np.ndarray, labels: np.ndarray) -> float:
     """2 AUC - 1 on held-out labels, with each class weighted by its size."""
     if len(classes := classes_of(labels)) < 2:
         return 0.0
-    from sklearn.metrics import roc_auc_score
-
     return float(
         sum(
             (labels == k).mean() * (2 * roc_auc_score(labels == k, scores[:, k]) - 1)

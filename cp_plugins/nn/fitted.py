@@ -8,8 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cp_plugins._released.members import FittedMembers
-
 _SUFFIX = "_extra_state"  # torch's mark for state that is no parameter, and stays on the host
 
 
@@ -30,7 +28,7 @@ def _restored(array: np.ndarray, annotation: Any) -> Any:
     return array.item() if kinds & {bool, int, float} else array
 
 
-class Fitted(FittedMembers, nn.Module):
+class Fitted(nn.Module):
     """A subclass annotates ``state`` with a dataclass, and assigns it when it is fitted.
 
     The fields may be NumPy arrays, numbers, booleans, text or bytes, or None if that is their

@@ -32,7 +32,7 @@ MEAN = "mean"
 _ONLY_AVERAGES = "it only averages models that are trained already"
 _LAMBDAS = (3.0, 6.0, 9.0)
 
-SHARES = Param("shares", "source", "the target's: source, estimate or CLASS=P,...", added=True)
+SHARES = Param("shares", "source", "the target's: source, estimate or CLASS=P,...")
 _GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
 _STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
 _ALPHA = Param(
@@ -112,8 +112,8 @@ def cp_methods() -> list[MethodSpec]:
             factory="cp_plugins.methods.auto:build",
             params=(
                 *_PLUS.params,
-                Param("candidates", "", "more candidates or methods to pool", added=True),
-                Param("without", "", "candidates or stages to leave out", added=True),
+                Param("candidates", "", "more candidates or methods to pool"),
+                Param("without", "", "candidates or stages to leave out"),
             ),
             own_head=True,
             directed=True,

@@ -45,8 +45,7 @@ class Config:
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
-        """The default head is left out, so that stored runs and studies keep their keys."""
-        return {k: v for k, v in asdict(self).items() if (k, v) != ("head", builtin.DEFAULT_HEAD)}
+        return asdict(self)
 
 
 def _names(choice: str | Sequence[str] | None) -> list[str]:
@@ -298,6 +297,19 @@ class Recipe:
         ]
         lists = *self.transforms, *self.alignments, *self.pooling.candidates, *pooled
         return self.registry.records([*parts, *lists])
+
+    @property
+    def revision(self) -> int:
+        """It rises whenever the code of any part in use changes its results."""
+        parts = [self.method, self.backbone, self.encoding, self.head, self.rule]
+        parts += [*self.transforms, *self.alignments]
+        if self.method.pools:
+            parts += self.pooling.candidates
+        total = sum(spec.revision for spec in parts if spec is not None)
+        if self.method.source_free:
+            method, _, backbone = self.values["base"].partition(":")
+            total += Recipe(Config(method, backbone or AUTO), self.registry).revision
+        return total
 
     @property
     def oracle(self) -> bool:

@@ -41,22 +41,15 @@ def _home(plugin: object) -> tuple[str, Any]:
     return "file" if isinstance(plugin, str | os.PathLike) else "object", plugin
 
 
-def _revived(homes: list[tuple[str, Any]]) -> "Portable":
-    for kind, where in homes:
-        if kind == "file" and Path(where).is_file():
-            import_file(Path(where))  # the model's classes, which come next, are in it
-    return Portable([importlib.import_module(v) if kind == "module" else v for kind, v in homes])
+def homes_of(plugins: Any) -> list[tuple[str, Any]]:
+    """Plugins in a form that can be pickled, where a module stands as its name or its file."""
+    one = isinstance(plugins, str | os.PathLike | Spec)
+    return [_home(plugin) for plugin in ([plugins] if one else plugins)]
 
 
-class Portable:
-    """Plugins in a pickle, where a module stands as its name or its file."""
-
-    def __init__(self, plugins: Any) -> None:
-        self.plugins = plugins
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        one = isinstance(self.plugins, str | os.PathLike | Spec)
-        return _revived, ([_home(plugin) for plugin in ([self.plugins] if one else self.plugins)],)
+def revived(homes: list[tuple[str, Any]]) -> list[Any]:
+    """The reverse of ``homes_of``."""
+    return [importlib.import_module(own) if kind == "module" else own for kind, own in homes]
 
 
 def _files(module: str, only_users: bool = False) -> set[Path]:

@@ -1,15 +1,9 @@
 """The parameters that all methods share."""
 
-from dataclasses import replace
-
 from cp_plugins.registry.specs import Param, Range
 
 SAMPLINGS = ("auto", "full", "batches", "subgraphs")
 _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
-_FIRST = (
-    "epochs lr weight_decay optimiser momentum lr_schedule hidden dropout features validation "
-    "eval_every burn_in memory_gb xi warmup"
-)
 
 TRAINING = (
     Param("epochs", 80, "training epochs", low=1),
@@ -28,7 +22,7 @@ TRAINING = (
     Param("train_mask", False, "train only on the labels in the source's train_mask"),
     Param("sampling", "auto", "what a training step sees", choices=SAMPLINGS),
     Param("batch_nodes", 2048, "nodes from each graph in a sampled step", low=8),
-    Param("batch_walks", 32, "random walks from each of them", low=1),
+    Param("batch_walks", 0, "random walks from each of them; 0 takes 32, 8 or 4", low=0),
     Param("memory_gb", 0.0, "memory that the job may use; 0 means what is free", low=0),
 )
 """Parameters of every method."""
@@ -48,6 +42,4 @@ ALIGNING = (
 
 
 def shared_params(aligning: bool) -> list[Param]:
-    """Any that the first release lacked counts as ``added``, so it changes no stored run's key."""
-    params = (*TRAINING, *(ALIGNING if aligning else ()))
-    return [p if p.name in _FIRST.split() else replace(p, added=True) for p in params]
+    return [*TRAINING, *(ALIGNING if aligning else ())]

@@ -68,6 +68,7 @@ def find_candidate(name: str, head: HeadSpec, registry: Registry) -> CandidateSp
         _MethodFactory(method, head, registry),
         method.summary,
         params=(*method.params, epochs),
+        revision=method.revision,
         items=ITEMS if method.takes(head) and not head.numeric else (),
     )
 

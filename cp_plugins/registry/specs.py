@@ -46,8 +46,8 @@ class Param:
     search: Range | Sequence[Value] | None = None
     grid: Sequence[Value] | None = None
     added: bool = False
-    """Set for a parameter that came after a release, whose default is the earlier behaviour.
-    At that default it is left out of stored configs, so stored runs keep their keys."""
+    """Set by a plugin for a later parameter whose default is its earlier behaviour. At that
+    default it is left out of stored configs, so stored runs keep their keys."""
 
     def __post_init__(self) -> None:
         self.parse(self.default)
@@ -93,6 +93,8 @@ class Spec:
     factory: str | Callable[..., Any]
     summary: str = ""
     params: Sequence[Param] = ()
+    revision: int = field(default=0, kw_only=True)
+    """Raise it when the same settings give other results. It is part of a run's key."""
 
     def load(self) -> Callable[..., Any]:
         if not isinstance(self.factory, str):

@@ -10,6 +10,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 from scipy.special import rel_entr
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_mutual_info_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
 from torch import Tensor
 
 from cp_plugins.graph.homophily import mixing
@@ -51,11 +56,6 @@ def nuclear_norm(evidence: Evidence) -> Tensor:
 
 def cluster_agreement(evidence: Evidence) -> float:
     """Adjusted mutual information of predictions and k-means clusters of unit-length embeddings."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import adjusted_mutual_info_score
-    from sklearn.preprocessing import normalize
-
     embedding = evidence.of_target(evidence.embedding("target"))
     rows = _subset(len(embedding))
     points = normalize(_rows(embedding, rows))
@@ -99,10 +99,6 @@ def weighted_validation(evidence: Evidence) -> float:
 
     A logistic regression on the embeddings gives the odds, which are kept within 1/20 and 20.
     """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
     source = evidence.embedding("source")
     target = evidence.of_target(evidence.embedding("target"))
     sides = [_rows(h, _subset(len(h))) for h in (source, target)]

@@ -25,11 +25,13 @@ WALKS, SUBGRAPHS = "walks", "subgraphs"
 _SPREAD, _ROOTS = 12, 8  # a subgraph has 12 times batch_nodes, around an eighth as many
 _RELIABLE = 0.1  # of an embedding's variance; with less signal, accuracy swings from seed to seed
 _STEADY = 0.3  # with less, a guide is worth its one exact propagation
+_WALKS = 32  # from each node, unless the user says how many
+_POOLED_WALKS = 8  # on a large graph, where candidates make up for a noisier network
 # Guided walks need be far fewer. The time goes to more steps, since with so faint a signal the
 # choice of nodes makes a step's gradient noisy too.
-_GUIDED_SAVING = 8
+_GUIDED_WALKS = 4
 _GUIDED_STEPS = 5
-_POOLED_SAVING = 4  # in walks on a large graph, where candidates make up for a noisier network
+_GUIDED_EVIDENCE = 4  # times as many nodes for the selection rule
 _MEASURED = 10_000  # nodes; on fewer, steps revisit each node, so the noise averages out
 
 
@@ -58,11 +60,18 @@ class Batches:
         self._backbone: Any = backbone
         self.size, self._asked = values["batch_nodes"], values["batch_walks"]
         pooled = parts.recipe.method.pools and is_large(nodes_of(like).num_nodes)
-        self.walks = -(-self._asked // (_POOLED_SAVING if pooled else 1))
+        self.walks = self._asked or (_POOLED_WALKS if pooled else _WALKS)
         self.guided = False
         self.repeats = 1
         """Steps in an epoch."""
         self._guides: dict[int, Guide] = {}
+
+    @property
+    def effective(self) -> dict[str, int]:
+        """What it chose, for the result."""
+        if self.kind != WALKS:
+            return {}
+        return {"batch_walks": self.walks, "steps_per_epoch": self.repeats}
 
     def steady(self, graphs: Sequence[Graph]) -> float | None:
         """Guide the walks if they are too noisy. If that cannot be done, their share of signal.
@@ -77,7 +86,7 @@ class Batches:
         share = min(reliability(self._backbone, graph, self.walks) for graph in graphs)
         if share < _STEADY and all(can_guide(self._backbone, graph) for graph in graphs):
             self.guided = True
-            self.walks = -(-self._asked // _GUIDED_SAVING)
+            self.walks = self._asked or _GUIDED_WALKS
             self.repeats = _GUIDED_STEPS
             return None
         return None if share >= _RELIABLE else max(share, 0)
@@ -177,7 +186,7 @@ class Batches:
         """A rule's fixed views, their held-out nodes, those nodes' places, and the target's."""
         rng = np.random.default_rng(self.seed)
         count = self.size * 2 if self.kind == WALKS else self.size // _ROOTS * 2
-        count *= _GUIDED_SAVING // 2 if self.guided else 1
+        count *= _GUIDED_EVIDENCE if self.guided else 1
         held = _choice(held, count, rng)
         roots = held if len(held) else _choice(step.source.num_nodes, count, rng)
         source, nodes, _ = self._view(step.source, roots, rng)

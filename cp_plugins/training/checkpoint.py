@@ -9,17 +9,18 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from cp_plugins import storage
+from cp_plugins import migrations, storage
 from cp_plugins.errors import InputError
+from cp_plugins.migrations import configs
 from cp_plugins.training import processes
 from cp_plugins.training.preparing import TrainingData
 
 SECONDS = 20.0
 
 
-def _identity(data: TrainingData) -> str:
+def _identity(data: TrainingData, config: dict[str, Any]) -> str:
     recipe = data.parts.recipe
-    choices = recipe.config.to_dict(), recipe.plugins, data.parts.seed, processes.count()
+    choices = config, recipe.plugins, data.parts.seed, processes.count()
     digest = hashlib.sha256(json.dumps([*choices, [g.fingerprint for g in data.given]]).encode())
     for labels in (data.trained_on.codes, data.known, data.truth):
         digest.update(b"" if labels is None else labels.tobytes())
@@ -31,7 +32,9 @@ def _identity(data: TrainingData) -> str:
 class Checkpoint:
     def __init__(self, path: Path, data: TrainingData) -> None:
         self.path = path
-        self.identity = _identity(data)
+        config = data.parts.recipe.config.to_dict()
+        self.identity = _identity(data, config)
+        self._earlier_identity = _identity(data, configs.shortened(config))
         self._saved = time.monotonic()
 
     def _read(self) -> dict[str, Any] | None:
@@ -41,8 +44,8 @@ class Checkpoint:
             content = storage.read_tensors(self.path)
         except Exception:  # torch raises a dozen types for a damaged file
             raise InputError(f"the checkpoint {self.path} is damaged. Delete it") from None
-        storage.check_stamp(content, "checkpoint", self.path)
-        if content["identity"] != self.identity:
+        content = migrations.upgraded("checkpoint", content, self.path)
+        if content["identity"] not in (self.identity, self._earlier_identity):
             raise InputError(
                 f"{self.path} is from a fit with other data or settings. Repeat that one, or "
                 "delete the file"

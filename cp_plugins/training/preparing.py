@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from cp_plugins._released.members import TrainingDataMembers
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.encodings.wrappers import OfItems, Remembering
@@ -34,11 +33,11 @@ from cp_plugins.registry.specs import RuleSpec
 from cp_plugins.training import batches, memory
 from cp_plugins.training.devices import seeded
 
-_HELD = 20_000  # labels of a large graph, which are plenty to judge by
+MOST_HELD = 20_000  # labels of a large graph, which are plenty to judge by
 
 
 @dataclass(frozen=True)
-class TrainingData(TrainingDataMembers):
+class TrainingData:
     """Checked and encoded data, on the device."""
 
     parts: Parts
@@ -262,8 +261,12 @@ def _share_rows(
 def _held_out(head: Head, source: Domain, share: float, seed: int) -> np.ndarray:
     held = head.split(source.graph, source.codes, share, seed)
     # An edge is held out together with its reverse, which a sample would part.
-    if is_large(len(source.labels)) and len(held) > _HELD and nodes_of(source.graph).pairs is None:
-        return np.sort(np.random.default_rng(seed).choice(held, _HELD, replace=False))
+    if (
+        is_large(len(source.labels))
+        and len(held) > MOST_HELD
+        and nodes_of(source.graph).pairs is None
+    ):
+        return np.sort(np.random.default_rng(seed).choice(held, MOST_HELD, replace=False))
     return held
 
 

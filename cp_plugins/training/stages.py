@@ -27,7 +27,7 @@ from cp_plugins.selection.rules import last_epoch
 from cp_plugins.training import batches, memory, processes, trainer
 from cp_plugins.training.checkpoint import Checkpoint
 from cp_plugins.training.devices import paused
-from cp_plugins.training.preparing import TrainingData
+from cp_plugins.training.preparing import MOST_HELD, TrainingData
 from cp_plugins.training.trainer import Callback, Epoch, History, Sampled
 
 _REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
@@ -165,6 +165,7 @@ def train(
     doubts = [] if data.folds or kind.numeric else review(model, step, kind.takes_classes)
     findings = [*data.findings, *map(Finding.of, [*noise, *doubts])]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
+    used |= _cut_settings(data) | (drawing.effective if drawing else {})
     history = replace(
         history,
         losses=losses,
@@ -176,6 +177,17 @@ def train(
         effective={name: value for name, value in used.items() if name not in recipe.unused},
     )
     return history, predicted.logits
+
+
+def _cut_settings(data: TrainingData) -> dict[str, Any]:
+    """A warm-up takes at most half of the run, and a large graph holds out a limited number."""
+    recipe = data.parts.recipe
+    cut: dict[str, Any] = {}
+    if recipe.warmup < recipe.values.get("warmup", 0):
+        cut["warmup"] = recipe.warmup
+    if len(data.held_out) == MOST_HELD:
+        cut["validation"] = round(MOST_HELD / int(data.trained_on.labelled.sum()), 4)
+    return cut
 
 
 def _refit(recipe: Recipe, epochs: int) -> Recipe:

@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
+from torch.optim import SGD, Adam, Optimizer
 
-from cp_plugins._released.formats import upgraded_checkpoint
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.split import InPlay
@@ -21,7 +22,6 @@ from cp_plugins.selection import BestState, Evidence
 from cp_plugins.training import processes
 from cp_plugins.training.batches import Batches
 from cp_plugins.training.checkpoint import Checkpoint
-from cp_plugins.training.optimiser import Optimiser
 
 _CHECK_EVERY = 25  # epochs between looks at the loss, each of which waits for the device
 _SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -98,10 +98,28 @@ class Sampled:
     """On one graph, the target's rows among those that the rule looks at."""
 
 
+def _weights(optimiser: Optimizer) -> list[Tensor]:
+    return [weight for group in optimiser.param_groups for weight in group["params"]]
+
+
+def _make_optimiser(model: Method, recipe: Recipe) -> Optimizer:
+    lr, momentum = recipe.values["lr"], recipe.values["momentum"]
+    groups = model.parameter_groups(recipe.values["weight_decay"])
+    if recipe.values["optimiser"] == "adam":
+        return Adam(groups, lr, betas=(momentum, 0.999), fused=True)
+    optimiser = SGD(groups, lr, momentum)
+    if (steepest := model.steepest) is not None:
+
+        def clip(stepping: Optimizer, *_: Any) -> None:
+            clip_grad_norm_(_weights(stepping), steepest)
+
+        optimiser.register_step_pre_hook(clip)
+    return optimiser
+
+
 def _run_epoch(
     model: Method,
-    optimiser: Optimiser,
-    rate: float,
+    optimiser: Optimizer,
     steps: list[tuple[float, Step]],
     advance: Callable[[Iterator[Terms]], Terms | None],
 ) -> Terms:
@@ -123,7 +141,7 @@ def _run_epoch(
                 stepped = True
         if not stepped:
             return {name: total / count for name, total in totals.items()}
-        optimiser.step(rate)
+        optimiser.step()
         count += 1
 
 
@@ -164,14 +182,13 @@ def train(
     if step.target is not None:
         graphs["target"] = step.target
     model.ready(step)
-    optimiser, best = Optimiser(model, recipe), BestState(model, device)
+    optimiser, best = _make_optimiser(model, recipe), BestState(model, device)
     curve: list[Terms] = []
     scores: dict[int, Tensor] = {}
     checkpoint = sampled.checkpoint if sampled else None
     if checkpoint and (saved := checkpoint.load(device)):
-        saved = upgraded_checkpoint(saved, model)
-        model.load_state_dict(saved["model"])
-        optimiser.state = saved["optimiser"]
+        model.load_state_dict(model.state_dict() | saved["model"])
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": saved["optimiser"]})
         best.kept = saved["best"]
         curve = saved["curve"]
         scores = saved["scores"]
@@ -180,7 +197,7 @@ def train(
             torch.cuda.set_rng_state(saved["cuda_random"].cpu(), device)
     resumed = len(curve)
     steps: Iterator[list[tuple[float, Step]]] = repeat(list(step.by_source()))
-    advance = processes.together(optimiser.weights) if sampled else processes.alone
+    advance = processes.together(_weights(optimiser)) if sampled else processes.alone
     if sampled:
         steps, graphs = sampled.batches.epochs(step, len(curve)), sampled.graphs
     rows = sampled.target_rows if sampled else step.target_rows
@@ -189,9 +206,12 @@ def train(
             "progress": epoch / epochs,
             "ramp": min(1.0, epoch / max(warmup, 1)),
         }
+        rate = schedule((epoch - 1) / epochs)
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.values["lr"] * group.get("lr_scale", 1) * rate
         for _ in range(sampled.batches.repeats if sampled else 1):
             now = [(weight, replace(alone, **stage)) for weight, alone in next(steps)]
-            terms = _run_epoch(model, optimiser, schedule((epoch - 1) / epochs), now, advance)
+            terms = _run_epoch(model, optimiser, now, advance)
         curve.append(terms)
         if epoch % _CHECK_EVERY == 0 or epoch == epochs:
             _check_finite(curve[-1], epoch)
@@ -201,7 +221,8 @@ def train(
             scores[epoch] = torch.as_tensor(rule(evidence), dtype=torch.float32, device=device)
             best.offer(scores[epoch], epoch)
         if checkpoint and checkpoint.due:
-            state = {"model": model.state_dict(), "optimiser": optimiser.state, "best": best.kept}
+            state: dict[str, Any] = {"model": model.state_dict(), "best": best.kept}
+            state["optimiser"] = optimiser.state_dict()["state"]
             state["cuda_random"] = (
                 torch.cuda.get_rng_state(device) if device.type == "cuda" else None
             )

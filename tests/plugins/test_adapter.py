@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from torch_geometric.data import Data
 
 from cp_plugins import ConfigError, DivergedError, GraphAdapter, InputError, TooLargeError
-from cp_plugins.adapter import hold_out
+from cp_plugins.graph.labels import hold_out
 from cp_plugins.graph.synthetic import generate, shifted_pair
 
 BACKBONES = ["appnp", "gprgnn", "elastic"]

@@ -23,6 +23,7 @@ from cp_plugins.training import checkpoint
 ROOT = Path(__file__).absolute().parents[2]
 PAGES = ("README.md", "docs/guide.md", "docs/research.md", "docs/api.md", "docs/plugins.md")
 PLUGINS = ("board.py", "centroids.py", "confusion.py", "sizes.py", "heat-plugin/cpgda_heat.py")
+SUITES = ("compare.toml", "shift.toml")
 
 
 def models():
@@ -120,6 +121,7 @@ def record_results(folder):
     command("tune --source old --target new --set epochs=6 --set hidden=8 --trials 2 --out study")
     for plot in Path("study").glob("*.png"):
         plot.unlink()
+    Path("study/study.db.lock").unlink()
     Path("suite.toml").write_text(scenes.SUITE)
     command("bench suite.toml --out suite")
     for run in Path("suite/runs").iterdir():
@@ -127,8 +129,8 @@ def record_results(folder):
 
 
 def record_programs(folder):
-    """The code that the docs show, and the example plugins."""
-    for name in PLUGINS:
+    """The code that the docs show, and the example plugins and suites."""
+    for name in (*PLUGINS, *SUITES):
         (folder / "examples" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / "examples" / name, folder / "examples" / name)
     for page in PAGES:

@@ -90,8 +90,6 @@ def smoothing_graph(links: sp.csr_array, walks: int, length: int) -> sp.csr_arra
 
 
 class TDSS(A2GNN):
-    own_terms = True
-
     head_steps = 0
 
     def __init__(

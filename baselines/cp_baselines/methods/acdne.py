@@ -66,7 +66,6 @@ class ACDNE(Method):
     with the last. So the rest keeps its many small steps, without which the adversaries swing.
     """
 
-    own_steps = True
     steepest = 5.0  # citation graphs stay under it; on small dense tables a spike ends in NaN
 
     def __init__(self, parts: Parts, embedding: int, batch: int, pair_weight: float) -> None:

@@ -59,8 +59,6 @@ def difference(private: Tensor, shared: Tensor) -> Tensor:
 
 
 class ASN(Method):
-    own_terms = True
-
     def __init__(
         self,
         parts: Parts,

@@ -35,8 +35,6 @@ class Bernstein(nn.Module):
 class DGSDA(Method):
     """A backbone replaces the two domains' filters, and with them the term on their difference."""
 
-    own_terms = True
-
     def __init__(
         self, parts: Parts, order: int, filter_weight: float, entropy_weight: float
     ) -> None:

@@ -61,8 +61,6 @@ def message_weights(
 class PairAlign(Method):
     """GraphSAGE with mean aggregation. Only training sees the weighted messages."""
 
-    own_steps = True
-
     def __init__(
         self, parts: Parts, layers: int, every: int, label_penalty: float, edge_penalty: float
     ) -> None:

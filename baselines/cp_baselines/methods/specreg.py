@@ -19,8 +19,6 @@ def spectral_basis(graph: Graph, vectors: int) -> np.ndarray:
 
 
 class SpecReg(UDAGCN):
-    own_terms = True
-
     def __init__(
         self,
         parts: Parts,

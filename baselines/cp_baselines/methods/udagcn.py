@@ -17,8 +17,6 @@ from cp_plugins.nn.layers import Dropout, Linear
 class UDAGCN(Method):
     """A backbone replaces the local branch only: PPMI is not symmetric, so has no objective."""
 
-    own_terms = True
-
     def __init__(self, parts: Parts, layers: int, embedding: int, entropy_weight: float) -> None:
         super().__init__(parts)
         widths = [parts.features, *[parts.hidden] * (layers - 1), embedding]

@@ -56,8 +56,6 @@ def _digest(graph: Graph) -> Tensor:
 class Foreign(Method):
     """``source_call`` holds the keywords that make ``predict`` answer for the source, if any do."""
 
-    own_steps = True
-
     def __init__(
         self, parts: Parts, name: str, source_call: dict[str, Any] | None, num_layers: int
     ) -> None:

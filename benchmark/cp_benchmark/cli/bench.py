@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.runs import outputs
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.suites import execute
+from cp_benchmark.suites import execute, scoreboard
 from cp_benchmark.suites.plan import Plan, Run, make_plan
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
@@ -49,7 +51,9 @@ def _records(runs: dict[str, Run], store: Store, args: Namespace) -> execute.Rec
     for searching in (True, False):
         part = {key: run for key, run in runs.items() if bool(run.search) == searching}
         studies: Any = {run.study: store.run(run.study) for run in part.values() if run.study}
-        setting = execute.Setting(tuple(args.callback), args.out.absolute() / "studies", studies)
+        setting = execute.Setting(
+            tuple(args.callback), store.folder.absolute() / "studies", studies
+        )
         if args.dask and part:
             yield from execute.on_dask(part, args.device, plugins, args.dask, setting)
         elif args.jobs > 1:
@@ -84,6 +88,24 @@ def _metrics(store: Store, key: str, known: list[str]) -> list[str]:
     return [name for name in (store.run(key) or {}).get("metrics", ()) if name in known]
 
 
+def _execute(runs: dict[str, Run], store: Store, args: Namespace) -> int:
+    """Store each run as it ends, and count those that failed."""
+    records = _records(runs, store, args)
+    failed, start = 0, time.monotonic()
+    with display.progress_bar("Runs") as show:
+        for done, (key, record) in enumerate(records, 1):
+            store.save_run(key, record)
+            show(done, len(runs))
+            if record["status"] == "failed":
+                failed += 1
+                name = f"{record['config']['method']} on {record['source']} → {record['target']}"
+                display.notices("failed", [f"{name}, seed {record['seed']}: {record['error']}"])
+            if not sys.stderr.isatty():
+                left = timedelta(seconds=round((time.monotonic() - start) * (len(runs) / done - 1)))
+                print(f"{done}/{len(runs)} runs, about {left} left", file=sys.stderr)
+    return failed
+
+
 def _run_suite(args: Namespace) -> dict[str, Any]:
     if args.out is None:
         raise ConfigError("a suite needs --out DIR")
@@ -105,22 +127,51 @@ def _run_suite(args: Namespace) -> dict[str, Any]:
         if {key, run.study} & again or not store.is_done(key, run.metrics)
     }
     print(f"{plan.name}: {len(chosen) - len(runs)} runs are stored, and {len(runs)} are to do")
-    records = _records(runs, store, args)
-    failed, start = 0, time.monotonic()
-    with display.progress_bar("Runs") as show:
-        for done, (key, record) in enumerate(records, 1):
-            store.save_run(key, record)
-            show(done, len(runs))
-            if record["status"] == "failed":
-                failed += 1
-                name = f"{record['config']['method']} on {record['source']} → {record['target']}"
-                display.notices("failed", [f"{name}, seed {record['seed']}: {record['error']}"])
-            if not sys.stderr.isatty():
-                left = timedelta(seconds=round((time.monotonic() - start) * (len(runs) / done - 1)))
-                print(f"{done}/{len(runs)} runs, about {left} left", file=sys.stderr)
+    failed = _execute(runs, store, args)
     print(f"{len(runs) - failed} ran and {failed} failed. Next: cpgda report {args.out}")
     counts = {"stored": len(chosen) - len(runs), "ran": len(runs) - failed, "failed": failed}
     return counts | ({"stale": len(stale)} if stale and not again else {})
+
+
+def _run_scoreboard(args: Namespace) -> dict[str, Any]:
+    """Every run is done afresh, since it is the code that is on trial."""
+    plan = make_plan(scoreboard.NAME, tuple(args.plugin))
+    runs = _selected(plan, args)
+    if args.out:
+        if args.only or args.tasks or args.configs or args.seeds:
+            raise ConfigError("--out stores a whole scoreboard, so it takes no part of one")
+        outputs.check_writable([args.out / scoreboard.FILE.name], args.overwrite)
+    before = scoreboard.stored_entries()
+    with TemporaryDirectory() as scratch:
+        store = Store(Path(scratch))
+        failed = _execute(runs, store, args)
+        records: dict[str, Any] = {key: store.run(key) for key in runs}
+    found = scoreboard.entries(plan.cells, records)
+    if args.out and not failed:
+        first = next(iter(records.values()))
+        machine = {key: first[key] for key in environment(resolve_device("cpu"))}
+        scoreboard.write(args.out / scoreboard.FILE.name, found, machine)
+    rows = scoreboard.compare(found, before)
+    _show_scoreboard(rows)
+    unknown_names = {entry.name for entry in found} - {row.name for row in rows}
+    display.notices(
+        "failed", [f"{', '.join(n)} has no stored score" for n in sorted(unknown_names)]
+    )
+    fallen = sum(row.fell for row in rows)
+    print(f"{fallen} of {len(rows)} scores fell, and {failed} runs failed.")
+    return {
+        "rows": [vars(row) | {"fell": row.fell} for row in rows],
+        "failed": failed + fallen + len(unknown_names),
+    }
+
+
+def _show_scoreboard(rows: list[scoreboard.Comparison]) -> None:
+    header = ["Kind", "Method", "Task", "Measure", "Now", "Stored", "Tolerance", ""]
+    cells = []
+    for row in rows:
+        figures = [f"{value:.4g}" for value in (row.now, row.stored)]
+        cells.append([*row.name, *figures, f"{row.tolerance:.2g}", "FELL" if row.fell else ""])
+    display.table("Scoreboard", header, cells)
 
 
 def _run_timings(args: Namespace) -> dict[str, Any]:
@@ -147,4 +198,6 @@ def _run_timings(args: Namespace) -> dict[str, Any]:
 def main(args: Namespace) -> dict[str, Any]:
     if not args.dask:  # then the device is the workers'
         resolve_device(args.device)
+    if args.suite == scoreboard.NAME:
+        return _run_scoreboard(args)
     return _run_timings(args) if args.suite in TIMINGS else _run_suite(args)

@@ -15,7 +15,7 @@ from cp_benchmark.runs.checks import refuse_ignored
 from cp_benchmark.runs.effort import NORMAL, with_effort
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.runs.runner import with_shares
-from cp_plugins import storage
+from cp_plugins import migrations, storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
@@ -39,8 +39,7 @@ def read_options(args: Namespace, stored: dict[str, Any] | None = None) -> ReadO
     for key in (stored or {}).keys() - known:
         raise ConfigError(unknown("read option", key, known))
     given = {key: value for key in known if (value := getattr(args, key, None))}
-    earlier = {"schema": 1, "edge_columns": False, "revised": False, **stored} if stored else {}
-    return ReadOptions(**{**earlier, **given})
+    return ReadOptions(**(stored or {}) | given)
 
 
 def _read_stored(path: Path) -> dict[str, Any]:
@@ -48,7 +47,7 @@ def _read_stored(path: Path) -> dict[str, Any]:
     folders.finish(path.parent)
     stored = storage.read_json(path)
     if isinstance(stored, dict) and "format" in stored:
-        storage.check_stamp(stored, "result" if "runs" in stored else "config", path)
+        stored = migrations.upgraded("result" if "runs" in stored else "config", stored, path)
     elif isinstance(stored, dict) and "config" not in stored:
         outer = {key: stored.pop(key) for key in ("source", "target", "seeds") if key in stored}
         stored = {**outer, "config": stored}

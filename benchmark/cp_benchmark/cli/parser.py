@@ -273,7 +273,7 @@ def make_parser() -> ArgumentParser:
 
     bench = command("bench", "Run a suite of experiments, or a timing benchmark")
     add = bench.add_argument
-    add("suite", help="a suite file, paper, rules, ..., or speed, peer, tuning or reading")
+    add("suite", help="a suite file, paper, rules, ...; scoreboard; speed, peer, tuning or reading")
     add("--out", type=Path, metavar="DIR", help="a suite resumes from what is there")
     add("--only", type=_listed, metavar="NAME[,NAME]", help="only these experiments or parts")
     add("--tasks", type=_listed, metavar="S:T[,S:T]", help="only these tasks")
@@ -281,7 +281,7 @@ def make_parser() -> ArgumentParser:
     add("--seeds", type=_positive, metavar="N", help="only the first N seeds")
     add("--jobs", type=_positive, default=1, metavar="N", help="local worker processes")
     add("--dask", metavar="ADDRESS", help="run on this Dask scheduler's workers")
-    add("--overwrite", action="store_true", help="replace earlier timings in --out")
+    add("--overwrite", action="store_true", help="replace timings or a scoreboard in --out")
     _add_device(bench)
     _add_callback(bench)
     _add_edited(bench, "the runs")

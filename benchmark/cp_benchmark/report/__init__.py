@@ -7,6 +7,8 @@ import jinja2
 
 from cp_benchmark.report import formats
 from cp_benchmark.report.blocks import Section
+from cp_benchmark.report.single import run_sections
+from cp_benchmark.report.suite import suite_sections
 from cp_benchmark.runs import folders, outputs
 from cp_benchmark.suites.store import Store
 from cp_plugins import storage
@@ -14,15 +16,10 @@ from cp_plugins.errors import InputError
 
 
 def sections_of(folder: Path) -> list[Section]:
-    # This imports Matplotlib, which a command that draws nothing should not wait for.
-    from cp_benchmark.report.single import run_sections
-
     folders.finish(folder)
     with storage.whole(f"{folder / 'result.json'} or {folder / 'details.json'}"):
         found = run_sections(folder) if (folder / "result.json").is_file() else []
     if not (store := Store(folder)).is_empty:
-        from cp_benchmark.report.suite import suite_sections  # and this one Optuna
-
         found += suite_sections(store)
     if not found:
         raise InputError(f"{folder} holds no results: expected the --out of run, tune or bench")

@@ -3,12 +3,10 @@
 import base64
 import io
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from cp_plugins.errors import printable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Table:
 @dataclass(frozen=True)
 class Plot:
     title: str
-    figure: "Figure"
+    figure: Figure
     name: str = ""
     """What the docs call it."""
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import matplotlib
+
 from cp_benchmark.report.blocks import Plot, Table
 from cp_benchmark.runs.outputs import write_csv
 from cp_plugins import storage
@@ -90,8 +92,6 @@ def write_all(table: Table, folder: Path) -> None:
 
 def write_pdf(plot: Plot, folder: Path) -> None:
     """With TrueType fonts, since publishers refuse Matplotlib's default kind."""
-    import matplotlib
-
     with (
         storage.atomic(folder / f"{_stem(plot.name)}.pdf") as path,
         matplotlib.rc_context({"pdf.fonttype": 42}),

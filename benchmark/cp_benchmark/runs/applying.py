@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cp_benchmark._released.members import AppliedMembers
 from cp_benchmark.data import drift, known, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
@@ -35,7 +34,7 @@ from cp_benchmark.runs import folders, metadata
 from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import adapter
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
@@ -82,8 +81,8 @@ def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
 
 
 @dataclass
-class Applied(AppliedMembers):
-    model: Adapter
+class Applied:
+    model: GraphAdapter
     dataset: Dataset
     graph: Graph
     options: ReadOptions
@@ -96,7 +95,7 @@ class Applied(AppliedMembers):
     @classmethod
     def to(
         cls,
-        model: Adapter,
+        model: GraphAdapter,
         graph: Any,
         given: ReadOptions,
         answers: Any = None,
@@ -120,14 +119,15 @@ class Applied(AppliedMembers):
         return self
 
     @classmethod
-    def reading(cls, model: Adapter, graph: Any, given: ReadOptions, measure: bool) -> "Applied":
+    def reading(
+        cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
+    ) -> "Applied":
         """Options that are not ``given`` are those of training, apart from decimals and encoding.
 
         With ``measure``, the schema is frozen on this graph instead of the target.
         """
         schema = metadata.schema_of(model)
-        stored: dict[str, Any] = {"revised": False, **model.metadata_.get("read_options", {})}
-        stored |= {"decimal": None, "encoding": None}
+        stored = model.metadata_.get("read_options", {}) | {"decimal": None, "encoding": None}
         stored |= {
             f.name: value
             for f in fields(given)

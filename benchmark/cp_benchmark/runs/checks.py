@@ -7,7 +7,7 @@ from cp_benchmark.data.drift import Drift
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import ranking
 from cp_benchmark.runs.metadata import class_names, schema_of, source_shares
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.collapse import COLLAPSE
 from cp_plugins.analysis.columns import REVERSED, UNRELATED
 from cp_plugins.analysis.held_out import skill
@@ -23,7 +23,7 @@ _UPENDED = 0.5  # a shift so large that most labels hinge on it deserves a warni
 _LEAST_SKILL = 0.01
 
 
-def _balance(model: Adapter, now: dict[str, float]) -> list[Finding]:
+def _balance(model: GraphAdapter, now: dict[str, float]) -> list[Finding]:
     then = source_shares(model)
     if (gap := share_gap([then[name] for name in now], list(now.values()))) <= SHIFTED:
         return []
@@ -44,7 +44,7 @@ def _is_expected(finding: Finding, shifting: set[str]) -> bool:
     return finding.code in (UNRELATED, REVERSED) and bool(shifting & {*finding.values["columns"]})
 
 
-def assess(model: Adapter, graph: Graph, drift: Drift, rows: Any = None) -> dict[str, Any]:
+def assess(model: GraphAdapter, graph: Graph, drift: Drift, rows: Any = None) -> dict[str, Any]:
     """A table's columns are checked by name, so their features are not checked again."""
     found = model.assess(graph, schema_of(model)["kind"] == "matrix", drift.warnings, rows)
     shifting = {field["name"] for field in schema_of(model).get("fields", []) if "shifts" in field}
@@ -59,7 +59,7 @@ def assess(model: Adapter, graph: Graph, drift: Drift, rows: Any = None) -> dict
     return found
 
 
-def no_better_than_majority(model: Adapter) -> list[str]:
+def no_better_than_majority(model: GraphAdapter) -> list[str]:
     scores = model.history_.held_out
     if skill(scores) > _LEAST_SKILL:
         return []
@@ -73,7 +73,7 @@ def no_better_than_majority(model: Adapter) -> list[str]:
     return [Finding(text, "no-skill")]
 
 
-def all_warnings(model: Adapter, found: dict[str, Any]) -> list[str]:
+def all_warnings(model: GraphAdapter, found: dict[str, Any]) -> list[str]:
     """Those of training, which saw the source too, and then those of the assessment."""
     own, others = model.history_.warnings, found["warnings"]
     if COLLAPSE in codes_of(own):

@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.runs import scoring
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import Graph
 
 
-def class_names(model: Adapter) -> list[str]:
+def class_names(model: GraphAdapter) -> list[str]:
     return model.metadata_.get("classes") or [str(c) for c in model.classes_]
 
 
-def schema_of(model: Adapter) -> dict[str, Any]:
+def schema_of(model: GraphAdapter) -> dict[str, Any]:
     return model.metadata_.get("schema", {"kind": "matrix"})
 
 
-def known_rows(model: Adapter, graph: Graph) -> np.ndarray:
+def known_rows(model: GraphAdapter, graph: Graph) -> np.ndarray:
     if not model.n_known_:
         return np.zeros(0, int)
     return np.flatnonzero(model.answers_.of(model.items(graph)) >= 0)
 
 
-def source_shares(model: Adapter) -> dict[str, float]:
+def source_shares(model: GraphAdapter) -> dict[str, float]:
     trained = model
     while trained.main_parent is not trained:
         trained = trained.main_parent
@@ -32,7 +32,7 @@ def source_shares(model: Adapter) -> dict[str, float]:
     return dict(zip(class_names(model), shares, strict=False))
 
 
-def held_out(model: Adapter) -> dict[str, Any]:
+def held_out(model: GraphAdapter) -> dict[str, Any]:
     """Scores in percent on held-out source labels: of each candidate, and by class."""
     if model.recipe().head.numeric:
         return {"models": model.history_.held_out}

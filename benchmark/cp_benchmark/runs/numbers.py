@@ -11,7 +11,7 @@ from cp_benchmark.data.task import Task
 from cp_benchmark.runs import scoring
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_benchmark.runs.timeline import periods
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.numbers import COVERAGE, Intervals
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
@@ -44,7 +44,7 @@ class NumberPrediction(Prediction):
 
     @staticmethod
     def _sets(
-        model: Adapter, graph: Graph, coverage: Any, drawn: Mapping[int, int], per_class: bool
+        model: GraphAdapter, graph: Graph, coverage: Any, drawn: Mapping[int, int], per_class: bool
     ) -> Intervals:
         if per_class:
             raise ConfigError("--per-class needs classes, and the labels are numbers")
@@ -136,5 +136,5 @@ def details(task: Task, prediction: Prediction) -> dict[str, Any]:
     }
 
 
-def prediction_type(model: Adapter) -> type[Prediction]:
+def prediction_type(model: GraphAdapter) -> type[Prediction]:
     return NumberPrediction if model.recipe().head.numeric else Prediction

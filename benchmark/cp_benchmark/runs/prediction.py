@@ -11,7 +11,7 @@ from cp_benchmark.data.known import unscored
 from cp_benchmark.data.target import Target
 from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.predictions import prediction_columns, suggestions
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
@@ -20,7 +20,7 @@ _COVERAGE = 0.9  # if sets are asked for without one
 
 
 def sets_of(
-    model: Adapter,
+    model: GraphAdapter,
     graph: Graph,
     coverage: float | None,
     calibration: Mapping[int, int],
@@ -56,7 +56,7 @@ def findings_json(warnings: list[str], notes: list[str]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Prediction:
-    model: Adapter
+    model: GraphAdapter
     target: Target
     probabilities: np.ndarray
     """A row for each of the target's, and a column for each of its ``classes``."""
@@ -67,7 +67,7 @@ class Prediction:
     @classmethod
     def of(
         cls,
-        model: Adapter,
+        model: GraphAdapter,
         target: Target,
         coverage: float | None = None,
         probabilities: np.ndarray | None = None,

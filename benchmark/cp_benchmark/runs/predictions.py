@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import nodes_of
 from cp_plugins.heads.base import Head
@@ -41,7 +41,7 @@ def prediction_columns(
     return columns
 
 
-def suggestions(model: Adapter, graph: Graph, ids: np.ndarray) -> dict[str, Any]:
+def suggestions(model: GraphAdapter, graph: Graph, ids: np.ndarray) -> dict[str, Any]:
     """Pairs that lack an edge, the likeliest first."""
     items = model.items(graph)
     logits = model.decision_function(items)

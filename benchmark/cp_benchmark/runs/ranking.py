@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from cp_benchmark.data.readers.cells import folded
 from cp_plugins.errors import ConfigError, unknown
-from cp_plugins.heads.labels.scores import average_precision, precision_recall, roc_auc
 
 RARE = 0.2
 """Of two classes, one with under this share of the source's labels is sought by itself."""
@@ -48,15 +48,15 @@ def measured(is_positive: np.ndarray, scores: np.ndarray, share: float) -> dict[
         return None
     count = int(np.clip(round(share * len(scores)), 1, len(scores)))
     hits = is_positive[likeliest(scores, np.arange(len(scores)), count)].sum()
-    precision, recall = precision_recall(is_positive, scores)
+    precision, recall, _ = precision_recall_curve(is_positive, scores)
     places = np.unique(np.linspace(0, len(recall) - 2, _POINTS).astype(int))
     by_recall = np.searchsorted(-recall[:-1], -np.linspace(0, 1, _POINTS), "right") - 1
     places = np.union1d(places, by_recall)
     return {
         "rows": len(scores),
         "chance": 100 * float(is_positive.mean()),
-        "average_precision": average_precision(is_positive, scores),
-        "roc_auc": roc_auc(is_positive, scores),
+        "average_precision": 100 * float(average_precision_score(is_positive, scores)),
+        "roc_auc": 100 * float(roc_auc_score(is_positive, scores)),
         "first": count,
         "precision": 100 * float(hits / count),
         "recall": 100 * float(hits / is_positive.sum()),

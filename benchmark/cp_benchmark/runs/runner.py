@@ -17,8 +17,8 @@ from cp_benchmark.runs.environment import environment
 from cp_benchmark.runs.numbers import prediction_type
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_benchmark.runs.suiting import suited
-from cp_plugins import adapter, storage
-from cp_plugins.adapter import Adapter
+from cp_plugins import storage
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.held_out import MODEL
 from cp_plugins.analysis.sets import Sets, check_coverage
 from cp_plugins.ensemble.stated import stated_shares
@@ -37,7 +37,7 @@ _RANKED = ("roc_auc", "average_precision")
 
 @dataclass(frozen=True)
 class Fit:
-    model: "adapter.GraphAdapter"
+    model: GraphAdapter
     probabilities: np.ndarray
     seconds: float
 
@@ -79,7 +79,7 @@ def fit(
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
     config = suited(config, task, make_registry(plugins))
-    model = adapter.GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
+    model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
     recipe = model.recipe(task.one_graph and use_target)
     if recipe.head.numeric != task.options.numeric:
         kind = "number" if recipe.head.numeric else "class"
@@ -100,7 +100,7 @@ def fit(
     return finished(task, model if use_target else model.readapted(task.target), start)
 
 
-def finished(task: Task, model: "adapter.GraphAdapter", start: float) -> Fit:
+def finished(task: Task, model: GraphAdapter, start: float) -> Fit:
     model.metadata_ = {
         "classes": task.classes,
         "schema": task.schema,
@@ -109,7 +109,7 @@ def finished(task: Task, model: "adapter.GraphAdapter", start: float) -> Fit:
     return Fit(model, model.predict_proba(task.target), time.perf_counter() - start)
 
 
-def _unadapted(task: Task, model: Adapter) -> dict[str, Any]:
+def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
     """For a source-free method, the scores that it started from."""
     if not model.parents_ or model.config_.method == MEAN or task.truth is None:
         return {}
@@ -162,7 +162,7 @@ def _with_ranking(task: Task, fitted: Fit) -> dict[str, Any]:
     return found | {key: own[key] for key in _RANKED} if own else found
 
 
-def _validation(task: Task, model: Adapter) -> dict[str, Any]:
+def _validation(task: Task, model: GraphAdapter) -> dict[str, Any]:
     scheme = model.history_.validation
     columns = {"time": task.calendar and task.calendar.column, "group": task.options.group}
     return {"by": scheme, "column": columns.get(scheme)}
@@ -212,7 +212,7 @@ def run(
     return outcome
 
 
-def _training_notes(model: Adapter) -> list[str]:
+def _training_notes(model: GraphAdapter) -> list[str]:
     notes = []
     if (rule := model.history_.rule) and not model.parents_:
         asked = model.config_.select
@@ -224,7 +224,7 @@ def _training_notes(model: Adapter) -> list[str]:
     return notes
 
 
-def _outside_plugins(task: Task, model: Adapter) -> dict[str, Any]:
+def _outside_plugins(task: Task, model: GraphAdapter) -> dict[str, Any]:
     recipe = model.recipe()
     kinds = {field.get("kind", "") for field in fields_of(task.schema)} & {
         *recipe.registry.names("column")

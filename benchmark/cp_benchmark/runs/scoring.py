@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from cp_benchmark.data.task import Task
 from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
 from cp_plugins.heads.base import Head
+from cp_plugins.heads.labels.base import f1_scores
 from cp_plugins.heads.labels.numbers import errors, to_values
-from cp_plugins.heads.labels.scores import f1_scores, roc_auc
 from cp_plugins.registry.specs import MetricSpec
 
 METRICS = ("macro_f1", "micro_f1")
@@ -66,8 +67,6 @@ def baseline(task: Task, truth: np.ndarray | None) -> dict[str, Any] | None:
 def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> list | None:
     if truth is None or truth.ndim > 1:
         return None
-    from sklearn.metrics import confusion_matrix
-
     labels = np.arange(max(classes, truth.max() + 1))
     return confusion_matrix(truth[truth >= 0], predicted[truth >= 0], labels=labels).tolist()
 
@@ -109,7 +108,7 @@ def by_class(
         rows[name] = {
             "count": int(members.sum()),
             "recall": 100 * float(found[members, number].mean()) if members.any() else None,
-            "auc": roc_auc(members, p[:, number]) if mixed else None,
+            "auc": 100 * float(roc_auc_score(members, p[:, number])) if mixed else None,
         }
     return {
         "scored": len(truth),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cp_benchmark.data.task import Calendar, Task
-from cp_plugins.adapter import Adapter
+from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph.labels import class_shares
 
 _PERIODS = 12
@@ -27,7 +27,7 @@ def _percent(values: np.ndarray) -> float | None:
     return round(100 * float(values.mean()), 2) if len(values) >= _FEWEST else None
 
 
-def timeline(task: Task, model: Adapter, p: np.ndarray) -> dict[str, Any] | None:
+def timeline(task: Task, model: GraphAdapter, p: np.ndarray) -> dict[str, Any] | None:
     """Class shares count a row's known label, or else its predicted one."""
     labels = np.asarray(task.source.y)
     if task.calendar is None or task.split is None or not model.recipe().head.exclusive:

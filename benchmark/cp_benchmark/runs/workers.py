@@ -12,6 +12,7 @@ from typing import Any, Self
 import loky
 import psutil
 import torch
+from threadpoolctl import threadpool_limits
 
 from cp_plugins.training.devices import resolve_device
 
@@ -28,8 +29,6 @@ def threads_each(jobs: int) -> int:
 
 
 def limit_threads(count: int) -> None:
-    from threadpoolctl import threadpool_limits
-
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(count)
     threadpool_limits(count)
     torch.set_num_threads(count)

@@ -112,7 +112,8 @@ def execute(
         head = registry.get("head", config.head)
         task = suite_task(run.source, run.target, plugins, head.items, head.numeric)
         further = task.further_hashes(Recipe(config, registry))
-        if key not in (run.key(task.hashes | further), run.key(task.hashes)):
+        hashes = task.hashes | further
+        if key not in (run.key(hashes), run.earlier_key(hashes), run.earlier_key(task.hashes)):
             raise InputError("this worker's data differs from the data that the plan was made on")
         outside = plugin_records(run, registry)
         start = time.perf_counter()

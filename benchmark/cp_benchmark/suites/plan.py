@@ -26,6 +26,7 @@ from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, CpgdaError
+from cp_plugins.migrations import configs
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
 
@@ -59,19 +60,29 @@ class Run:
     """Further scores to take. They are no part of the key."""
     ensemble: int | None = None
     """How many of its study's best trials it averages."""
+    revision: int = 0
+    """Of the recipe's code."""
 
     def to_json(self) -> dict[str, Any]:
-        """Without the fields that only tuned runs have, so that the others keep their keys."""
+        """Without the metrics, and the fields of tuned runs that it lacks."""
         absent = {"metrics", *(k for k in ("study", "ensemble") if getattr(self, k) is None)}
         return {k: v for k, v in asdict(self).items() if k not in absent}
 
     def key(self, hashes: Mapping[str, Any]) -> str:
         """Names play no part: the same data under another name gives the same key."""
-        inputs = {k: v for k, v in self.to_json().items() if k not in _SIDES}
-        if self.search is None:
-            del inputs["search"]
-        text = json.dumps([inputs, hashes], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return _digest(self.to_json(), hashes)
+
+    def earlier_key(self, hashes: Mapping[str, Any]) -> str:
+        """The key that releases up to 0.2 gave it. Their code was revision 0."""
+        inputs = self.to_json() | {"config": configs.shortened(self.config)}
+        if not self.revision:
+            del inputs["revision"]
+        return _digest(inputs, hashes)
+
+
+def _digest(run: dict[str, Any], hashes: Mapping[str, Any]) -> str:
+    inputs = {k: v for k, v in run.items() if k not in _SIDES and (k, v) != ("search", None)}
+    return hashlib.sha256(json.dumps([inputs, hashes], sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -177,9 +188,12 @@ class _Planner:
         self._hashes: dict[tuple[Any, ...], tuple[dict[str, Any], dict[str, Any]]] = {}
 
     def _key(self, run: Run, hashes: dict[str, Any], further: dict[str, Any]) -> str:
-        """A run that was stored before keys covered the ``further`` hashes keeps its key."""
-        if further and self.store and self.store.claim(shorter := run.key(hashes), further):
-            return shorter
+        """A run that an earlier release stored keeps its key, also one without ``further``."""
+        if self.store is not None:
+            if self.store.run(earlier := run.earlier_key(hashes | further)):
+                return earlier
+            if further and self.store.claim(earliest := run.earlier_key(hashes), further):
+                return earliest
         return run.key(hashes | further)
 
     def _is_database(self, source: str) -> bool:
@@ -276,7 +290,7 @@ class _Planner:
             return replace(cell, runs={self._key(r, *self._hashes[data]): r for r in runs}, **place)
 
         mode = bool(settings.get("use_target", True)), probe, _search(probe, settings, recipe)
-        run = Run(source, target, recipe.config.to_dict(), 0, *mode)
+        run = Run(source, target, recipe.config.to_dict(), 0, *mode, revision=recipe.revision)
         seeds, search = 1 if probe == "study" else experiment.get("seeds", 1), None
         if "trials" in experiment:
             search = _budget(experiment, settings, config, recipe, task())
@@ -293,9 +307,8 @@ class _Planner:
             yield filled(replace(run, ensemble=size), seeds, label=cell.label + ensembles.MARK)
         if search and search["oracle"]:
             peeking = Recipe(replace(chosen, select=ORACLE), self.registry, recipe.one_graph)
-            yield filled(
-                replace(run, config=peeking.config.to_dict()), seeds, label=cell.label + ORACLE_MARK
-            )
+            run = replace(run, config=peeking.config.to_dict(), revision=peeking.revision)
+            yield filled(run, seeds, label=cell.label + ORACLE_MARK)
 
 
 def make_plan(suite: str, plugins: tuple[str, ...] = (), store: Store | None = None) -> Plan:

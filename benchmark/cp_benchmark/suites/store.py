@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cp_plugins import storage
+from cp_plugins import migrations, storage
 
 
 class Store:
@@ -22,8 +22,8 @@ class Store:
         found = {}
         for path in sorted(self.folder.glob("runs/*.jsonl")):
             for number, line in enumerate(path.read_bytes().splitlines(), 1):
-                record = storage.parse_json(line, f"{path}, line {number}")
-                storage.check_stamp(record, "run", f"{path}, line {number}")
+                where = f"{path}, line {number}"
+                record = migrations.upgraded("run", storage.parse_json(line, where), where)
                 found[record.pop("key")] = record
         return found
 
@@ -35,9 +35,7 @@ class Store:
         path = self.folder / "runs" / f"{key}.json"
         if not path.is_file():
             return self._packed.get(key)
-        record = storage.read_json(path)
-        storage.check_stamp(record, "run", path)
-        return record
+        return migrations.upgraded("run", storage.read_json(path), path)
 
     def pack(self) -> None:
         """Give each suite one file. A run that several share goes to the first by name.

@@ -8,7 +8,7 @@ from statistics import median
 import torch
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing import large, shapes
+from cp_benchmark.timing import large, ordinary, sampled, shapes
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
@@ -30,8 +30,6 @@ def _ours(backbone: str, params: dict, device: str) -> Row:
 
 def _side_by_side(backbone: str, device: str) -> Row:
     """Ours and the baseline in turns, since a shared machine's speed drifts."""
-    from cp_benchmark.timing import ordinary
-
     params, task = {"epochs": COMPARED_EPOCHS}, load_task(*TASK)
     values = GraphAdapter(backbone=backbone, params=params).recipe().values
     source, target = (side.to_pyg().to(device) for side in shifted_pair(60, 16))
@@ -160,8 +158,6 @@ def small(device: str) -> list[Row]:
 
 
 def _beside_pyg(device: str) -> list[Row]:
-    from cp_benchmark.timing import sampled
-
     return [isolated(sampled.compare, large.MILLION, device)]
 
 

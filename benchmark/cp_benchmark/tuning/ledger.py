@@ -21,13 +21,13 @@ import optuna
 import psutil
 from optuna.trial import FrozenTrial, TrialState
 
-from cp_benchmark._released.members import was_fault
 from cp_benchmark.runs.workers import is_running
 from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.job import Job as Job
 from cp_benchmark.tuning.space import grid_point
-from cp_plugins import storage
+from cp_plugins import migrations, storage
 from cp_plugins.errors import ConfigError
+from cp_plugins.migrations.results import trial_with_fault
 from cp_plugins.registry.files import edited
 
 MAX_LOSSES = 4
@@ -46,8 +46,7 @@ def _was_lost(trial: FrozenTrial) -> bool:
 
 def _was_fault(trial: FrozenTrial) -> bool:
     """Whether it failed for another cause than its settings, which may have been mended since."""
-    attributes = trial.user_attrs
-    return attributes["fault"] if "fault" in attributes else was_fault(attributes.get("error", ""))
+    return trial_with_fault(trial.user_attrs)["fault"]
 
 
 def _is_settled(attempts: list[FrozenTrial], since: int | None) -> bool:
@@ -110,18 +109,18 @@ class Ledger:
             self.study.set_user_attr("cpgda", {**storage.stamp("study"), **facts})
             return
         where = f"study {self.job.name!r} in {self.database.shown}"
-        storage.check_stamp(stored, "study", where)
-        theirs = stored["identity"]  # type: ignore[index]
+        stored = migrations.upgraded("study", stored, where)
+        theirs = stored["identity"]
         # An outside plugin's author who edits a default means it.
         if not self.job.records and all(ours.get(part) == theirs.get(part) for part in _PARTS):
-            self.job = self.job.as_begun(theirs, set((stored or {}).get("given", ())))
+            self.job = self.job.as_begun(theirs, set(stored.get("given", ())))
             ours = self.job.identity
         differences = [
             key
             if "data" in key or "space" in key
             else f"{key} (was {theirs.get(key)}, now {ours.get(key)})"
             for key in ours | theirs
-            # A parameter that only one release declares cannot have been chosen differently.
+            # A parameter that one version of a plugin lacks cannot have been chosen differently.
             if ours.get(key) != theirs.get(key)
             and not (key.startswith("parameter") and (key in ours) != (key in theirs))
         ]

@@ -5,10 +5,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.metrics import accuracy_score, f1_score
 from torch import Tensor
 
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import single
+
+
+def f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """In percent, over the classes that occur or, with several labels a row, over all columns."""
+    return {
+        f"{mean}_f1": 100 * float(f1_score(truth, predicted, average=mean, zero_division=0))
+        for mean in ("macro", "micro")
+    }
 
 
 class LabelType:
@@ -85,8 +94,6 @@ class LabelType:
 
     def validation_scores(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
         """From 0 to 1. With several labels, accuracy is the share of rows that get all right."""
-        from sklearn.metrics import accuracy_score, f1_score
-
         return {
             "accuracy": float(accuracy_score(truth, predicted)),
             "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import classes_of, translate
-from cp_plugins.heads.labels.base import LabelType
-from cp_plugins.heads.labels.scores import average_precision, f1_scores, roc_auc
+from cp_plugins.heads.labels.base import LabelType, f1_scores
 
 F1 = ("macro_f1", "micro_f1")
 
@@ -65,8 +65,8 @@ class RankedClasses(Classes):
         sought = [self.state["rare"]] if count == 2 else range(count)
         classes = [k for k in sought if 0 < (truth == k).sum() < len(truth)]
         found = super().metrics(truth, probabilities)
-        measures = {"roc_auc": roc_auc, "average_precision": average_precision}
+        measures = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}
         for name, measure in measures.items():
             scores = [measure(truth == k, probabilities[:, k]) for k in classes]
-            found[name] = float(np.mean(scores)) if scores else None
+            found[name] = 100 * float(np.mean(scores)) if scores else None
         return found

@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.preprocessing import MultiLabelBinarizer
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.labels import UNLABELLED, labelled, positions
-from cp_plugins.heads.labels.base import LabelType
+from cp_plugins.heads.labels.base import LabelType, f1_scores
 from cp_plugins.heads.labels.classes import F1
-from cp_plugins.heads.labels.scores import f1_scores
 
 _LISTS = (list, tuple, set, frozenset)
 
 
 def label_matrix(data: Any, nodes: int, role: str) -> tuple[np.ndarray, np.ndarray]:
     """From a matrix, a list of labels for each node (None for unlabelled), or one label each."""
-    from sklearn.preprocessing import MultiLabelBinarizer
-
     y = getattr(pyg.homogeneous(data), "y", None)
     if y is None:
         raise InputError(f"{role} has no labels (y)")

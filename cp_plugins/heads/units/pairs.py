@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.neighbors import NearestNeighbors
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
@@ -56,8 +57,6 @@ def hide(graph: Graph, share: float, role: str) -> LabelledGraph:
 
 def candidates(graph: Graph) -> np.ndarray:
     """For each node, those that share the most neighbours with it, and those most like it."""
-    from sklearn.neighbors import NearestNeighbors
-
     links = sp.csr_array(graph.links.sign())
     found = []
     degrees = np.diff(links.indptr)

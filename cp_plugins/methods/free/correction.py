@@ -60,7 +60,6 @@ class _Switch(Fitted):
 class Correction(SourceFree):
     """It assumes that classes are clusters. Where they do not seem to be, it changes nothing."""
 
-    reviews = True
     bias: Tensor
 
     def __init__(self, parts: Parts, gate: float) -> None:

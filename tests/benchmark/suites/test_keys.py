@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from cp_benchmark.suites.plan import make_plan, suite_task
-from cp_plugins import __version__
+from cp_plugins import BackboneSpec, Param, __version__
+from cp_plugins.backbones.appnp import APPNP
 from cp_plugins.graph.synthetic import generate
 
 SUITE = """
@@ -57,10 +58,25 @@ def test_a_run_from_before_keeps_its_key_until_the_edges_are_reversed(suite, cli
         assert record["commit"].startswith(head[:12])
 
     run = make_plan(str(tmp_path / "keys.toml")).cells[0].runs[key]
-    released = run.key(suite_task(run.source, run.target, ()).hashes)
+    released = run.earlier_key(suite_task(run.source, run.target, ()).hashes)
     del record["commit"], record["further_hashes"]
     path.unlink()
     path.with_stem(released).write_text(json.dumps(record))
     assert cli.json(*bench)["stored"] == 1
     suite(reverse=True)
     assert cli.json(*bench)["ran"] == 1
+
+
+def test_a_revision_changes_the_key_and_a_plugins_added_parameter_does_not(suite, tmp_path):
+    suite()
+    (tmp_path / "keys.toml").write_text(SUITE + 'own = { backbone = "own" }')
+
+    def keys(*params, revision=0):
+        spec = BackboneSpec("own", APPNP, params=params, revision=revision)
+        return [[*cell.runs] for cell in make_plan(str(tmp_path / "keys.toml"), (spec,)).cells]
+
+    usual, revised = keys(), keys(revision=1)
+    assert revised[:-1] == usual[:-1]
+    assert revised[-1] != usual[-1]
+    assert keys(Param("alpha", 0.1, added=True)) == usual
+    assert keys(Param("alpha", 0.1)) != usual

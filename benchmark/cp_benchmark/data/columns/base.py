@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark._released.members import ColumnMembers
 from cp_benchmark.data.columns import comparing
 from cp_benchmark.data.columns.comparing import Comparison
 from cp_benchmark.data.dataset import Dataset
@@ -95,7 +94,7 @@ class Cells:
         )
 
 
-class Column(ColumnMembers):
+class Column:
     """A kind of column. It keeps nothing itself: all that it learns is in the field."""
 
     categorical = False

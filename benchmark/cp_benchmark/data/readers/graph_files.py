@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import networkx as nx
+
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers.objects import read_networkx
 from cp_benchmark.data.readers.options import ReadOptions
@@ -44,8 +46,6 @@ def _stream(root: ElementTree.Element) -> io.BytesIO:
 
 
 def _gexf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
-    import networkx as nx
-
     root = ElementTree.parse(path).getroot()
     drawn = any("viz" in element.tag.partition("}")[0] for element in root.iter())
     notes += ["ignored the nodes' viz"] * drawn
@@ -88,8 +88,6 @@ def _gexf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
 
 
 def _graphml(path: Path, options: ReadOptions, notes: list[str]) -> Any:
-    import networkx as nx
-
     root = ElementTree.parse(path).getroot()
     _one_direction(root, "edgedefault", "directed", notes)
     graphs = list(nx.GraphMLReader()(path=_stream(root)))
@@ -100,8 +98,6 @@ def _graphml(path: Path, options: ReadOptions, notes: list[str]) -> Any:
 
 def _gml(path: Path, options: ReadOptions, notes: list[str]) -> Any:
     """A label that differs in every node is its name."""
-    import networkx as nx
-
     text = read_text(path, notes, options.encoding).encode("ascii", "xmlcharrefreplace").decode()
     if not re.search(r"\bmultigraph\s", text):  # or a repeated edge would be refused
         text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1", text, count=1)

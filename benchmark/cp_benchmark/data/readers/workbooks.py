@@ -10,6 +10,8 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
+import openpyxl
+
 from cp_benchmark.data.readers.text import check_size, reading
 from cp_plugins.errors import InputError, listed
 
@@ -26,8 +28,6 @@ def is_sheet(path: Path) -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import openpyxl
-
     with reading(path, "Excel"), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of styles and extensions that it drops
         with zipfile.ZipFile(path) as packed:
