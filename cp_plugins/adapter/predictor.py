@@ -196,7 +196,7 @@ class Predictor(BaseEstimator):
         if hasattr(self, "model_"):
             self.reference()
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -220,8 +220,8 @@ class Predictor(BaseEstimator):
         if "header" in state:
             tensors = {name: torch.tensor(a, device="cpu") for name, a in state["arrays"].items()}
             header = json.loads(state["header"])
-            vars(self).update(vars(saving.restore(type(self), header, tensors, plugins=plugins)))
-        vars(self).update(choices, plugins=plugins)
+            self.__dict__.update(vars(saving.restore(type(self), header, tensors, plugins=plugins)))
+        self.__dict__.update(choices, plugins=plugins)
 
     def _flat(self, data: Any) -> Any:
         return flattened(data, self.node_type_) if self.node_type_ and has_kinds(data) else data
