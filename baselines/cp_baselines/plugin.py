@@ -7,6 +7,7 @@ from typing import Any
 
 from cp_plugins.registry.builtin import source_free
 from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.params import GRAPH
 from cp_plugins.registry.specs import MethodSpec, Param, Range, Value
 
 _HOME = "cp_baselines.methods"
@@ -204,6 +205,8 @@ METHODS = [
         align=("adversarial",),
         defaults={"dropout": 0.1, "weight_decay": 3e-3},
         align_defaults={"adversarial": {**_CAPPED, "adversarial.rate": 5}},
+        backbone_defaults={"defaults": GRAPH},
+        shallow_defaults={"own_channels": 0.5},
         no_numbers=_ENTROPY_TERM,
         arrays=12,
     ),
@@ -239,12 +242,15 @@ METHODS = [
             }
         },
         backbone_defaults={
+            "defaults": GRAPH,
             "hidden": 64,
             "embedding": 64,
             "optimiser": "adam",
             "lr": 2e-3,
             "pair_weight": 0.05,
         },
+        # Smoothed signals are faint, and these two terms would flatten them before they are learnt.
+        shallow_defaults={"pair_weight": 0.01, "xi": 0.2},
         no_head=_OWN_STEPS,
         arrays=20,
     ),
@@ -332,6 +338,7 @@ METHODS = [
         _asymmetric(),
         align=("mmd",),
         defaults={"lr": 0.01, "weight_decay": 2e-3, "burn_in": 0.5},
+        backbone_defaults={"defaults": GRAPH, "gamma_rate": 0.0},
         align_defaults={
             "mmd": {"xi": 2},
             "adversarial": {

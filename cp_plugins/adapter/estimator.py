@@ -45,6 +45,13 @@ from cp_plugins.training.trainer import Callback
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
 
 
+def prepare(
+    recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
+) -> preparing.TrainingData:
+    stage = one_graph.prepare if isinstance(target, Split) else preparing.prepare
+    return stage(recipe, source, target, seed, device, known)
+
+
 def _check_kinds(recipe: Recipe) -> None:
     if not recipe.head.kind.on_nodes or recipe.method.source_free:
         raise ConfigError("several node types need a head on nodes, and a method with a source")
@@ -81,7 +88,6 @@ class Fitter(Predictor):
             _check_kinds(recipe)
             source, target = self._flat(source), self._flat(target)
         if not recipe.method.source_free:
-            prepare = one_graph.prepare if isinstance(target, Split) else preparing.prepare
             data = prepare(recipe, source, target, seed, device, known)
             return self._train(
                 data, [], callbacks, progress, Path(checkpoint) if checkpoint else None

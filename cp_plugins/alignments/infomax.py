@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from cp_plugins.alignments.base import Alignment, Context
-from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.gate import Gate
 from cp_plugins.graph.labels import class_counts
 from cp_plugins.graph.step import Step
 from cp_plugins.nn.information import information
@@ -25,7 +25,7 @@ class Infomax(Alignment):
         self.anchor, self.gate, self.strength = anchor, gate, 1.0
 
     def prepare(self, step: Step) -> None:
-        self.strength = trust(step.source, step.labels, self.gate)
+        self.strength = Gate.of(step.source, step.labels).trust(self.gate)
 
     def forward(self, source: Tensor, target: Tensor, context: Context) -> Tensor:
         logits = context.target_logits

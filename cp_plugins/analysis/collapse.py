@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cp_plugins.findings import Finding
 from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap, single
@@ -15,6 +16,7 @@ COLLAPSED = 0.95
 COLLAPSE = "collapse"
 """The code of such a finding."""
 _VANISHED = 0.1  # of its share in the source
+_LEARNT = 0.5  # of the way from chance to all training labels right
 _RARE = 0.02  # a smaller class can vanish by chance
 
 
@@ -64,6 +66,22 @@ def doubts(
     return []
 
 
+def _unlearnt(logits: Tensor, labels: Tensor, aligned: bool) -> list[str]:
+    """A model that misses its own training labels says nothing about the target."""
+    truth = labels[labels >= 0].cpu().numpy()
+    right = logits.argmax(1)[labels >= 0].cpu().numpy() == truth
+    classes = np.unique(truth)
+    recall = np.mean([right[truth == label].mean() for label in classes])
+    if (recall - 1 / len(classes)) >= _LEARNT * (1 - 1 / len(classes)):
+        return []
+    weaker = "xi or weight_decay" if aligned else "weight_decay"
+    text = (
+        f"collapse: the model has not learnt its own source: it finds {recall:.0%} of a class's "
+        f"training labels, on average. Try more epochs, fewer steps, or a lower {weaker}"
+    )
+    return [Finding(text, COLLAPSE, recall=float(recall))]
+
+
 @torch.no_grad()
 def review(model: Method, step: Step, shares: bool = True) -> list[str]:
     """The doubts about a trained model, followed by its own. Advice may name ``shares``."""
@@ -88,4 +106,7 @@ def review(model: Method, step: Step, shares: bool = True) -> list[str]:
         return found + model.review(source, target)
     seen = class_shares(source.argmax(1), source.shape[1])
     aligned = hasattr(model, "align") and any(model.align.weights.values())
-    return doubts(seen, predicted, labelled, aligned) + model.review(source, target)
+    found = doubts(seen, predicted, labelled, aligned)
+    if found and not collapsed(seen, labelled):
+        found = _unlearnt(source, single(step.labels), aligned) or found
+    return found + model.review(source, target)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cp_plugins.backbones.bands import smoothing_part
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
@@ -72,7 +73,10 @@ def _network(
     backbone: Any = getattr(model, "backbone", None)
     head: Any = getattr(model, "head", None)
     hooks = []
-    if getattr(backbone, "linear", False) and getattr(head, "bias", None) is not None:
+    if (
+        getattr(smoothing_part(backbone), "linear", False)
+        and getattr(head, "bias", None) is not None
+    ):
         hooks.append(backbone.register_forward_pre_hook(lambda _, args: entering.append(args[0])))
     try:
         value = (model(copy, "target").logits * graph.place(seed)).sum()

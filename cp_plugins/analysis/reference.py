@@ -20,15 +20,14 @@ from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.homophily import adjusted_homophily, trust
+from cp_plugins.graph.gate import Gate
+from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap
 from cp_plugins.graph.sampling import sample
 from cp_plugins.methods.base import Method
 from cp_plugins.nn.fitted import Fitted
-from cp_plugins.registry.builtin import cp_alignments, defaults
 
 _HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
-_GATE = defaults(cp_alignments(), "infomax").gate
 _ANY_SHARPNESS = (0.02, 20.0)
 _WIDE = 0.3  # an interval of accuracy that says next to nothing
 
@@ -101,7 +100,7 @@ class Reference(Fitted):
         if self.ensemble is not None and source_logits is not None:
             source_logits[held] = held_logits  # a refit has seen these labels since
             validation = self.ensemble.candidates.fit([source], classes, held, self.seed)
-            suited = trust(source.graph, on_host, _GATE)
+            suited = Gate(self.state.homophily).trust()
             self.ensemble.fit(
                 validation, source_logits, source, held, suited, held_logits.argmax(1)
             )

@@ -3,7 +3,7 @@
 import torch
 
 from cp_plugins.backbones.appnp import APPNP
-from cp_plugins.graph.homophily import adjusted_homophily
+from cp_plugins.graph.gate import Gate
 from cp_plugins.graph.step import Step
 from cp_plugins.registry.builtin import cp_backbones, defaults
 
@@ -26,8 +26,7 @@ class Adaptive(APPNP):
         self.least_alpha, self.power = least_alpha, power
 
     def prepare(self, step: Step) -> None:
-        homophily = max(adjusted_homophily(step.source, step.labels), 0)
-        self.alpha = max((1 - homophily) ** self.power, self.least_alpha)
+        self.alpha = max(Gate.of(step.source, step.labels).alpha(self.power), self.least_alpha)
 
     @property
     def effective(self) -> dict[str, float]:

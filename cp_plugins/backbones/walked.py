@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from cp_plugins.backbones.bands import Bands, smoothing_part
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.graph import Graph
 from cp_plugins.graph.large import CHUNK, is_large
@@ -115,12 +116,30 @@ def _tried(graph: Graph) -> np.ndarray:
 
 def propagated(backbone: Backbone, encode: Callable[[Graph], Tensor], graph: Graph) -> Tensor:
     """``backbone(encode(graph), graph)``, for an encoder that looks at each node alone."""
+    if isinstance(graph, Roots) and isinstance(backbone, Bands):
+        own = backbone.own
+        walked = _estimate(backbone.inner, lambda part: encode(part)[:, own:].contiguous(), graph)
+        return torch.cat([encode(graph)[:, :own], walked], dim=1)
     if isinstance(graph, Roots):
         return _estimate(backbone, encode, graph)
     if torch.is_grad_enabled() or not is_large(graph.num_nodes):
         return backbone(encode(graph), graph)
     parts = (graph.rows(slice(k, k + CHUNK)) for k in range(0, graph.num_nodes, CHUNK))
     return backbone(torch.cat([encode(part) for part in parts]), graph)
+
+
+def read_out(
+    backbone: Backbone, encode: Callable[[Graph], Tensor], weight: Tensor, graph: Graph
+) -> Tensor:
+    """``propagated(...) @ weight``. A linear backbone commutes with it, and so gets few columns."""
+    if not smoothing_part(backbone).linear:
+        return propagated(backbone, encode, graph) @ weight
+    if not isinstance(backbone, Bands):
+        return propagated(backbone, lambda part: encode(part) @ weight, graph)
+    columns = weight.shape[1]
+    by_band = torch.block_diag(weight[: backbone.own], weight[backbone.own :])
+    both = propagated(Bands(backbone.inner, columns), lambda part: encode(part) @ by_band, graph)
+    return both[:, :columns] + both[:, columns:]
 
 
 @torch.no_grad()

@@ -43,8 +43,3 @@ def adjusted_homophily(graph: Graph, labels: Tensor) -> float:
         if total**2 > chance
         else 0.0
     )
-
-
-def trust(graph: Graph, labels: Tensor, gate: float) -> float:
-    """0 up to a homophily of ``gate`` / 2, rising to 1 at ``gate``. A gate of 0 gives 1."""
-    return min(max(2 * adjusted_homophily(graph, labels) / gate - 1, 0), 1) if gate else 1.0

@@ -16,7 +16,7 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.gate import Gate
 from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import Roots
@@ -92,7 +92,7 @@ class Auto(Pooled):
         """From 0 to 1: how far the graph suits the network."""
         if not self.native and (self.network.read_out.on_nodes or not self.ensemble.exclusive):
             step = self.network.on_nodes(step)
-        return trust(step.source, step.labels, self.gate)
+        return Gate.of(step.source, step.labels).trust(self.gate)
 
     def _network_logits(self, graph: Graph, domain: Role) -> np.ndarray:
         def build() -> np.ndarray:

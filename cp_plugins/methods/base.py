@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from cp_plugins.alignments.base import Context
+from cp_plugins.backbones.bands import Bands
 from cp_plugins.backbones.base import Backbone
 from cp_plugins.candidates.base import Candidate, PerLabel
 from cp_plugins.ensemble.estimate import ALL, Accuracy
@@ -17,6 +18,7 @@ from cp_plugins.ensemble.folds import Folds
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Role as Role
+from cp_plugins.graph.labels import class_counts
 from cp_plugins.graph.operators import Operator
 from cp_plugins.graph.step import KNOWN_WEIGHT, Step
 from cp_plugins.heads.base import Head
@@ -25,6 +27,17 @@ from cp_plugins.registry.specs import CandidateSpec
 
 Terms = dict[str, Tensor]
 _FLAGS = {"own_terms": ("penalties",), "own_steps": ("terms", "losses"), "reviews": ("review",)}
+
+
+def class_loss(logits: Tensor, labels: Tensor, balance: float) -> Tensor:
+    """The mean cross-entropy, with each class weighted by its size to the power of -``balance``."""
+    if not balance:
+        total = cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
+        return total / (labels >= 0).sum().clamp(min=1)
+    sizes = class_counts(labels, logits.shape[1]).to(logits.dtype)
+    weights = sizes.clamp(min=1) ** -balance
+    total = cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
+    return total / (weights * sizes).sum().clamp(min=1)
 
 
 def known_loss(
@@ -142,11 +155,12 @@ class Parts:
         return self.recipe.values["dropout"]
 
     def backbone(self, width: int, cascade: bool = True) -> Any:
-        """The chosen backbone inside CP and the other transforms; None if there is none."""
+        """The chosen backbone inside CP, other transforms and any bands; None if there is none."""
         recipe = self.recipe
-        offered = {"width": width}
         if recipe.backbone is None:
             return None
+        own = min(round(recipe.values["own_channels"] * width), width - 1)
+        offered = {"width": width - own}
         module: Backbone = recipe.backbone.build(
             offered=offered, **recipe.params_of(recipe.backbone)
         )
@@ -156,7 +170,7 @@ class Parts:
             )
         for spec in recipe.transforms:
             module = spec.build(module, offered=offered, **recipe.params_of(spec))
-        return module
+        return Bands(module, own) if own else module
 
     def alignments(self, width: int) -> Alignments:
         return Alignments(self, width)
@@ -197,6 +211,8 @@ class Method(nn.Module):
     """Set if it answers by the graph's ``visible`` labels, which then need no other use."""
     estimates = False
     """Set if it defines ``estimate``. Other methods' accuracy is estimated for them."""
+    balance = 0.0
+    """The loss weights each class by its size to the power of minus this."""
     steepest: float | None = None
     """Under SGD, whose steps grow with the gradient, a gradient's norm is clipped to this."""
 
@@ -274,8 +290,7 @@ class Method(nn.Module):
         return self.own_terms or any(self.align.weights.values())
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
-        total = cross_entropy(source.logits, step.labels, ignore_index=-1, reduction="sum")
-        terms = {"classification": total / (step.labels >= 0).sum().clamp(min=1)}
+        terms = {"classification": class_loss(source.logits, step.labels, self.balance)}
         if target is not None:
             terms |= self.align(source, target, step)
         if target is not None and step.known is not None:

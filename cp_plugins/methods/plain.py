@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from cp_plugins.backbones.walked import propagated
+from cp_plugins.backbones.walked import propagated, read_out
 from cp_plugins.graph import Graph
 from cp_plugins.methods.base import Method, Output, Parts, Role
 from cp_plugins.nn.layers import Dropout, Linear
@@ -11,8 +11,9 @@ from cp_plugins.nn.layers import Dropout, Linear
 class Plain(Method):
     walked = True
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, balance: float = 0.0) -> None:
         super().__init__(parts)
+        self.balance = balance
         self.encoder = Linear(parts.features, parts.hidden)
         self.drop = Dropout(parts.dropout)
         self.backbone = parts.backbone(parts.hidden)
@@ -27,11 +28,7 @@ class Plain(Method):
         return Output(h, self.head(h))
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
-        if not self.backbone.linear:
-            return super().logits(graph, domain)
-        # A linear backbone commutes with the head, so only a column per class is propagated.
-        scores = propagated(self.backbone, lambda g: self.encode(g) @ self.head.weight, graph)
-        return scores + self.head.bias
+        return read_out(self.backbone, self.encode, self.head.weight, graph) + self.head.bias
 
     def energy(self, graph: Graph) -> Tensor:
         """The lower-level objective that the last pass reaches on this graph."""

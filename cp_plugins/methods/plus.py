@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from cp_plugins.backbones.appnp import APPNP
-from cp_plugins.backbones.cascade import Cascade
-from cp_plugins.backbones.walked import propagated
+from cp_plugins.backbones.bands import cascaded
+from cp_plugins.backbones.base import Backbone
+from cp_plugins.backbones.walked import propagated, read_out
 from cp_plugins.candidates import logistic
 from cp_plugins.candidates.trees import Trees
 from cp_plugins.ensemble.offsets import offsets
@@ -18,9 +19,8 @@ from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed, stated_share
 from cp_plugins.ensemble.validation import ClassCandidates
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.homophily import trust
+from cp_plugins.graph.gate import Depth, Gate, safe_repeats
 from cp_plugins.graph.labels import class_counts, prior_of
-from cp_plugins.graph.mixing import Depth, safe_repeats
 from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.methods.base import (
@@ -36,18 +36,15 @@ from cp_plugins.methods.base import (
 from cp_plugins.nn.frozen import Frozen
 from cp_plugins.nn.layers import Dropout, Linear
 
-_KEPT = 0.25  # of a random signal; where less survives, the classes' signal goes too
 _SHARP = 4.0  # the logits' spread at which mean probabilities are close to the labels' shares
 _LIKELY = 0.5  # how sure an estimate must be that the shares have changed
 
 
 def safe_cascades(graph: Graph, most: int) -> int:
     """How many extra passes keep a quarter of what one pass leaves of random signals."""
-
-    def count() -> int:
-        return safe_repeats(graph, lambda h: APPNP()(h, graph), most, _KEPT)
-
-    return graph.cached(("safe-cascades", most), count) if most else 0
+    if not most:
+        return 0
+    return graph.cached(("safe-cascades", most), lambda: safe_repeats(graph, APPNP(), most))
 
 
 class Plus(Method):
@@ -112,7 +109,7 @@ class Plus(Method):
         self.wanted = estimate.shares if estimate.changed > _LIKELY else None
 
     def prepare(self, step: Step) -> None:
-        strength = trust(step.source, step.labels, self.gate)
+        strength = Gate.of(step.source, step.labels).trust(self.gate)
         self.balance = self._most[0] * (1 - strength)  # infomax already favours small classes
         self.cascade = round(self._most[1] * strength)
         prior = prior_of(step.labels.cpu().numpy(), self.head.weight.shape[1])
@@ -151,24 +148,21 @@ class Plus(Method):
     def encode(self, graph: Graph) -> Tensor:
         return self.drop(self.encoder(self.inputs(graph)).maximum(self.floor))
 
-    def _passes(self, graph: Graph, domain: Role) -> Cascade:
+    def _passes(self, graph: Graph, domain: Role) -> Backbone:
         whole = graph.whole if isinstance(graph, Roots) else graph
         if domain == "source":
-            return Cascade(self.backbone, 0)
+            return cascaded(self.backbone, 0)
         passes = self.depth.or_else(lambda: Depth(safe_cascades(whole, self.cascade))).repeats
         self.effective = {"cascade": passes, "balance": round(self.balance, 3)}
-        return Cascade(self.backbone, passes)
+        return cascaded(self.backbone, passes)
 
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
         h = propagated(self._passes(graph, domain), self.encode, graph)
         return Output(h, self.head(h))
 
     def logits(self, graph: Graph, domain: Role) -> Tensor:
-        if not self.backbone.linear:
-            return super().logits(graph, domain)
         passes = self._passes(graph, domain)
-        head = self.head
-        return propagated(passes, lambda g: self.encode(g) @ head.weight, graph) + head.bias
+        return read_out(passes, self.encode, self.head.weight, graph) + self.head.bias
 
     def terms(self, source: Output, target: Output | None, step: Step) -> Terms:
         """Classes are weighted by their size to the power of -``balance``.

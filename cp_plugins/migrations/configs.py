@@ -11,8 +11,14 @@ _PARAMS = {
     "sampling": "auto",
     "batch_nodes": 2048,
     "batch_walks": 0,
+    "defaults": "paper",
+    "own_channels": 0.0,
 }
-_BY_METHOD = {"cp-plus": {"shares": "source"}, "auto": {"candidates": "", "without": ""}}
+_BY_METHOD: dict[str, dict[str, Any]] = {
+    "plain": {"balance": 0.0},
+    "cp-plus": {"shares": "source"},
+    "auto": {"candidates": "", "without": ""},
+}
 
 
 def left_out(method: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.params import GRAPH
 from cp_plugins.registry.specs import (
     ORACLE,
     AlignmentSpec,
@@ -23,6 +24,7 @@ from cp_plugins.registry.specs import (
 )
 
 DEFAULT_RULE, DEFAULT_HEAD, DEFAULT_ADAPTER = "source-val", "node", "cp-free"
+STUDY_RULE = "guarded-ami"
 NUMBER_HEADS = {"node": "number", "edge": "edge-number", "graph": "graph-number"}
 """For each head with one class a row, the one with a number instead."""
 SCALINGS = ("raw", "rows", "tfidf")
@@ -33,7 +35,8 @@ _ONLY_AVERAGES = "it only averages models that are trained already"
 _LAMBDAS = (3.0, 6.0, 9.0)
 
 SHARES = Param("shares", "source", "the target's: source, estimate or CLASS=P,...")
-_GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
+GATE = Param("gate", 0.7, "source homophily that earns full strength; 0 is always", low=0)
+_BALANCE = Param("balance", 0.0, "1 weights all classes equally; 0 by size", low=0, high=1)
 _STEPS = Param("steps", 8, "propagation steps K in each pass", low=1)
 _ALPHA = Param(
     "alpha",
@@ -74,8 +77,8 @@ _PLUS = MethodSpec(
     "One recipe for any pair: shared features, adaptive depth, CP, MMD and infomax",
     (
         Param("rectified", 0.25, "share of the units with a ReLU", low=0, high=1),
-        Param("balance", 0.5, "1 weights all classes equally; 0 by size", low=0, high=1),
-        _GATE,
+        replace(_BALANCE, default=0.5),
+        GATE,
         SHARES,
     ),
     cascade=2,
@@ -102,8 +105,20 @@ def cp_methods() -> list[MethodSpec]:
             "plain",
             "cp_plugins.methods.plain:Plain",
             "The paper's model: linear encoder, unfolded backbone, linear head",
+            (_BALANCE,),
             backbone="appnp",
             align=("mmd",),
+            backbone_defaults={"defaults": GRAPH},
+            shallow_defaults={
+                "features": "structural",
+                "hidden": 48,
+                "epochs": 60,
+                "lr": 0.02,
+                "lr_schedule": "cosine",
+                "weight_decay": 8e-3,
+                "burn_in": 1.0,
+                "balance": 0.5,
+            },
         ),
         _PLUS,
         replace(
@@ -267,12 +282,15 @@ def cp_candidates() -> list[CandidateSpec]:
 def cp_backbones() -> list[BackboneSpec]:
     home = "cp_plugins.backbones"
     return [
-        BackboneSpec("appnp", f"{home}.appnp:APPNP", "Personalised PageRank", (_STEPS, _ALPHA)),
+        BackboneSpec(
+            "appnp", f"{home}.appnp:APPNP", "Personalised PageRank", (_STEPS, _ALPHA), hops="steps"
+        ),
         BackboneSpec(
             "gprgnn",
             f"{home}.gprgnn:GPRGNN",
             "Generalised PageRank with learned weights γ",
             (_STEPS, _ALPHA, Param("gamma_rate", 0.03, "γ's share of lr; 0 freezes it", low=0)),
+            hops="steps",
         ),
         BackboneSpec(
             "elastic",
@@ -283,6 +301,18 @@ def cp_backbones() -> list[BackboneSpec]:
                 _lambda("lambda_smooth", 9.0, "weight of the Laplacian term"),
                 _lambda("lambda_tv", 6.0, "weight of the total-variation term"),
             ),
+            hops="steps",
+        ),
+        BackboneSpec(
+            "twirls",
+            f"{home}.twirls:TWIRLS",
+            "Smoothing that weakens the edges across which nodes differ much",
+            (
+                _STEPS,
+                _lambda("lambda_smooth", 9.0, "weight of the edges' term"),
+                Param("tau", 1.0, "the squared gap that halves an edge's weight", low=1e-6),
+            ),
+            hops="steps",
         ),
         BackboneSpec(
             "relational",
@@ -350,7 +380,7 @@ def cp_alignments() -> list[AlignmentSpec]:
             "Sure and varied target predictions, near the source's class balance",
             (
                 Param("anchor", 1.0, "weight of the pull to the source's balance", low=0),
-                _GATE,
+                GATE,
             ),
             weight=0.5,
             exclusive=True,
@@ -439,6 +469,9 @@ def cp_encodings() -> list[EncodingSpec]:
         EncodingSpec("tfidf", f"{home}.scalings:Tfidf", "TF-IDF within each graph"),
         EncodingSpec("shared", f"{home}.shared_basis:Shared", summary, params),
         EncodingSpec("tamed", f"{home}.tamed:Tamed", "Measurements standardised within bounds"),
+        EncodingSpec(
+            "structural", f"{home}.structural:Structural", "tamed, and the rank of a node's degree"
+        ),
         EncodingSpec("robust", f"{home}.tamed:Robust", "tamed, and then shared", params),
         EncodingSpec(
             "basis",

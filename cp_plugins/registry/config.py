@@ -6,7 +6,7 @@ from typing import Any
 
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry import Registry, builtin, pooling
-from cp_plugins.registry.params import shared_params
+from cp_plugins.registry.params import GRAPH, shared_params
 from cp_plugins.registry.specs import ORACLE as ORACLE
 from cp_plugins.registry.specs import (
     AlignmentSpec,
@@ -33,7 +33,7 @@ class Config:
     cascade: int | str | None = AUTO
     align: str | Sequence[str] | None = AUTO
     transform: str | Sequence[str] | None = None
-    select: str = builtin.DEFAULT_RULE
+    select: str = AUTO
     params: Mapping[str, Any] = field(default_factory=dict)
     head: str = builtin.DEFAULT_HEAD
 
@@ -83,7 +83,9 @@ class Recipe:
         if any(spec.name == "cascade" for spec in self.transforms):
             self._choose_cascade(replace(config, cascade=1))  # which refuses it as it does CP
         self.alignments = self._choose_alignments(config)
-        self.rule: RuleSpec = registry.get("rule", config.select)
+        self.rule: RuleSpec = registry.get(
+            "rule", builtin.DEFAULT_RULE if config.select == AUTO else config.select
+        )
         self._check_exclusive("selection rule", self.rule)
         self.declared = {param.name: param for param in shared_params(bool(self.alignments))}
         encodings = tuple(registry.names("encoding"))
@@ -95,6 +97,8 @@ class Recipe:
         self._check_defaults()
         self._unchosen = self._fill({})
         self.values = self._fill(config.params)
+        self.open = self._left_open(config)
+        """The settings that the graphs have yet to decide. ``values`` has the paper's for them."""
         if self.no_batches and self.values["sampling"] not in (AUTO, "full"):
             raise ConfigError(f"{self.method.name} cannot train in batches: {self.no_batches}")
 
@@ -103,6 +107,38 @@ class Recipe:
             raise ConfigError(f"the head {self.head.name} needs a source and a separate target")
         if self.method.no_split:
             raise ConfigError(f"{self.method.name} needs two graphs: {self.method.no_split}")
+
+    @property
+    def follows_graph(self) -> bool:
+        """Whether its defaults depend on the graphs."""
+        return self.values["defaults"] == GRAPH and self.backbone is not None
+
+    @property
+    def hops(self) -> str | None:
+        """The key of the parameter that counts the backbone's hops, if it names one."""
+        return self.backbone and self._keys[id(self.backbone)].get(self.backbone.hops)
+
+    def _left_open(self, config: Config) -> set[str]:
+        if self.backbone is None or not self.follows_graph:
+            return set()
+        names = {"own_channels", "xi", *self.method.shallow_defaults} - {*self.head.defaults}
+        names |= {self.hops} if self.hops else set()
+        keys = {key for name in names for key in self._matches(name)}
+        keys -= {*map(self.key, config.params), *self.unused}
+        if self.cascade and config.cascade in (AUTO, None):
+            keys.add("cascade")
+        return keys
+
+    def deciding(self, chosen: Mapping[str, Value]) -> "Recipe":
+        """With nothing left open: what was open is as ``chosen``, or else as in the paper."""
+        decided = {key: self.values.get(key, self.cascade) for key in self.open}
+        decided |= {k: v for name, v in chosen.items() for k in self._matches(name) if k in decided}
+        cascade = chosen.get("cascade", self.cascade) if "cascade" in self.open else self.cascade
+        decided.pop("cascade", None)
+        config = replace(
+            self.config, cascade=int(cascade), params={**self.config.params, **decided}
+        )
+        return Recipe(config, self.registry, self.one_graph)
 
     @property
     def no_batches(self) -> str:
@@ -119,7 +155,9 @@ class Recipe:
     @property
     def unused(self) -> set[str]:
         """The keys of the parameters that have no effect with this method and head."""
-        names = (*self.method.unused, *self.head.unused)
+        names = [*self.method.unused, *self.head.unused]
+        if self.backbone is None:
+            names += ["defaults", "own_channels"]
         return {key for name in names for key in self._matches(name)}
 
     @property
@@ -225,7 +263,7 @@ class Recipe:
                 for param in registry.get(kind, name).params:
                     known |= {param.name, f"{name}.{param.name}"}
         groups = [method.defaults, method.backbone_defaults, method.one_graph_defaults]
-        groups += method.align_defaults.values()
+        groups += [method.shallow_defaults, *method.align_defaults.values()]
         for what, names, valid in (
             ("parameter", [key for group in groups for key in group], known | {*self.declared}),
             (
@@ -336,16 +374,17 @@ class Recipe:
 
     @property
     def config(self) -> Config:
-        """The same choices with nothing left open, so that later defaults cannot change them."""
+        """The same choices with all stated that can be, so that no later default changes them."""
         values = {
             key: self.values[key]
             for key, param in self.declared.items()
-            if not (param.added and self.values[key] == self._unchosen[key] == param.default)
+            if key not in self.open
+            and not (param.added and self.values[key] == self._unchosen[key] == param.default)
         }
         return Config(
             method=self.method.name,
             backbone=self.backbone.name if self.backbone else "none",
-            cascade=self.cascade,
+            cascade=AUTO if "cascade" in self.open else self.cascade,
             align=",".join(spec.name for spec in self.alignments) or "none",
             transform=",".join(spec.name for spec in self.transforms) or "none",
             select=self.rule.name,

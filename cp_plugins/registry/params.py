@@ -2,10 +2,13 @@
 
 from cp_plugins.registry.specs import Param, Range
 
+GRAPH, PAPER = "graph", "paper"
 SAMPLINGS = ("auto", "full", "batches", "subgraphs")
 _RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 
 TRAINING = (
+    Param("defaults", PAPER, "graph suits unstated settings to the graphs", choices=(GRAPH, PAPER)),
+    Param("own_channels", 0.0, "share of the channels that skip the backbone", low=0, high=1),
     Param("epochs", 80, "training epochs", low=1),
     Param("lr", 5e-3, "learning rate", low=0, search=Range(1e-4, 3e-2, log=True), grid=_RATES),
     Param("weight_decay", 1e-3, "L2 decay", low=0, search=Range(1e-5, 2e-2, log=True), grid=_RATES),

@@ -121,6 +121,8 @@ class BackboneSpec(Spec):
 
     unfolded: bool = True
     """Whether it descends a lower-level objective, which CP needs."""
+    hops: str = ""
+    """The parameter that counts its hops, if that may be lowered on graphs that mix fast."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,8 @@ class MethodSpec(Spec):
     """More defaults, for whenever these losses (``"mmd"``, ``"mmd,cmd"``) are in use."""
     backbone_defaults: Mapping[str, Value] = field(default_factory=dict)
     """More defaults, for when a backbone replaces the method's own propagation."""
+    shallow_defaults: Mapping[str, Value] = field(default_factory=dict)
+    """More defaults, for when ``defaults`` is ``graph`` and the graphs bear little smoothing."""
     arrays: int = 6
     """How many nodes × hidden arrays training holds per graph, for the memory estimate."""
     cascade: int = 1

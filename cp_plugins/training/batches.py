@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cp_plugins.backbones.bands import smoothing_part
 from cp_plugins.backbones.walked import can_guide, guide, is_polynomial, reliability
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import Items, induced, nodes_of, part
@@ -46,10 +47,9 @@ class Batches:
     """Walks for a model that can take them, and else subgraphs."""
 
     def __init__(self, model: Method, parts: Parts, like: Graph) -> None:
-        values, backbone = (
-            parts.recipe.values,
-            getattr(model, "backbone", None) if model.walked else None,
-        )
+        values = parts.recipe.values
+        backbone: Any = getattr(model, "backbone", None) if model.walked else None
+        backbone = smoothing_part(backbone)
         walks = (
             values["sampling"] != SUBGRAPHS
             and backbone is not None

@@ -19,6 +19,7 @@ from cp_plugins.heads.base import Head
 from cp_plugins.registry.config import Recipe
 from cp_plugins.training import preparing
 from cp_plugins.training.preparing import TrainingData
+from cp_plugins.training.suiting import suit
 
 _RARER = 0.5  # a target whose rows have labelled twins this much less often is without them
 
@@ -113,9 +114,10 @@ def prepare(
     if recipe.oracle and not labelled(truth).any():
         raise InputError("oracle selection: the target has no labels (y)")
     head.fit(source.graph, source.codes, None)
+    given = head.items(source.graph.to(device))
+    recipe, chosen = suit(recipe, head, source.on(given), [], seed)
     parts = preparing.parts_of(recipe, source.graph.num_features, classes, True, seed, head)
     parts = replace(parts, one_graph=True)
-    given = head.items(source.graph.to(device))
     source, scheme = _scheme(source.on(given), findings)
     folds = _folds(source, head, scheme, recipe.values["validation"], seed)
     encoding, (encoded,) = preparing.encode(parts, [given])
@@ -133,4 +135,5 @@ def prepare(
         findings=findings,
         trained=source.codes,
         folds=folds,
+        chosen=chosen,
     )

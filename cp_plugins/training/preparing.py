@@ -32,6 +32,7 @@ from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.specs import RuleSpec
 from cp_plugins.training import batches, memory
 from cp_plugins.training.devices import seeded
+from cp_plugins.training.suiting import suit
 
 MOST_HELD = 20_000  # labels of a large graph, which are plenty to judge by
 
@@ -66,6 +67,8 @@ class TrainingData:
     """The sources, if a later graph's rows can be given their labels."""
     folds: Folds | None = None
     """On one graph, how to validate."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The settings that the graphs decided."""
 
     @property
     def hidden(self) -> np.ndarray:
@@ -311,6 +314,7 @@ def prepare(
         other, truth = oracle_labels(target, head, classes)
     graphs = [head.items(graph.to(device)) for graph in (whole.graph, other) if graph is not None]
     held = _held_out(head, whole.on(graphs[0]), recipe.values["validation"], seed)
+    recipe, chosen = suit(recipe, head, whole.on(graphs[0]), graphs[1:], seed, node_labels)
     rule = recipe.epoch_rule(has_target=target is not None, can_validate=len(held) > 0)
     parts = parts_of(recipe, features, classes, target is not None or len(sources) > 1, seed, head)
     encoding, encoded = encode(parts, graphs)
@@ -331,4 +335,5 @@ def prepare(
         node_labels=node_labels,
         trained=trained,
         remembered=remembered,
+        chosen=chosen,
     )

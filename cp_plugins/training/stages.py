@@ -19,6 +19,7 @@ from cp_plugins.errors import TooLargeError
 from cp_plugins.findings import Finding
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
+from cp_plugins.methods.anchored import Anchored
 from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
 from cp_plugins.methods.headed import Headed
 from cp_plugins.registry.builtin import BASE
@@ -44,7 +45,9 @@ def build(parts: Parts, encoding: Encoding) -> Method:
         params = {key: value for key, value in params.items() if key not in BASE}
     make = partial(spec.build, **params)
     with torch.device("cpu"):  # so that a seed gives the same start on every device
-        return make(parts) if parts.head is None or spec.own_head else Headed(parts, make)
+        model = make(parts) if parts.head is None or spec.own_head else Headed(parts, make)
+    anchored = parts.one_graph and parts.recipe.follows_graph and parts.recipe.head.exclusive
+    return Anchored(parts, model) if anchored and not model.reads_labels else model
 
 
 def _step(data: TrainingData, hidden: np.ndarray) -> Step:
@@ -165,7 +168,7 @@ def train(
     doubts = [] if data.folds or kind.numeric else review(model, step, kind.takes_classes)
     findings = [*data.findings, *map(Finding.of, [*noise, *doubts])]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
-    used |= _cut_settings(data) | (drawing.effective if drawing else {})
+    used = data.chosen | used | _cut_settings(data) | (drawing.effective if drawing else {})
     history = replace(
         history,
         losses=losses,

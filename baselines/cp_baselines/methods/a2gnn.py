@@ -10,7 +10,7 @@ from cp_baselines.common.layers import Convolution, power
 from cp_baselines.common.walks import random_walks
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.mixing import Depth, safe_repeats
+from cp_plugins.graph.gate import Depth, safe_repeats
 from cp_plugins.graph.operators import normalise_symmetric
 from cp_plugins.methods.base import Method, Output, Parts, Role, Step, Terms
 from cp_plugins.nn.frozen import Frozen
@@ -23,7 +23,7 @@ def safe_steps(graph: Graph, later: int = 0) -> int:
     """The most steps that, with ``later`` more, keep a third of what one leaves of noise."""
 
     def count() -> int:
-        more = safe_repeats(graph, lambda h: graph.adjacency @ h, MOST_STEPS + later - 1, _KEPT)
+        more = safe_repeats(graph, lambda h, g: g.adjacency @ h, MOST_STEPS + later - 1, _KEPT)
         return max(1 + more - later, 1)
 
     return graph.cached(("safe-steps", later), count)

@@ -13,7 +13,7 @@ from rich.text import Text
 from cp_benchmark.names import has_numbers, quantity, score_names
 from cp_plugins.errors import printable
 
-ORACLE_MARK = "ORACLE: target labels chose this model, so its score is a bound, not a result"
+ORACLE_MARK = "ORACLE: target labels chose this model, so its score is no fair result"
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

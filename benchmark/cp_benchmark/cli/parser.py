@@ -167,7 +167,7 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--transform", metavar="NAME[,NAME]", help="more wrappers for the backbone")
     _add_head(parser)
     _add_pooling(parser)
-    add("--select", metavar="RULE", help="default: source-val; oracle uses target labels")
+    add("--select", metavar="RULE", help="default: source-val, or guarded-ami in a study")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
     add("--config", type=Path, metavar="FILE", help="replay a result.json or config.json")
     add("--overwrite", action="store_true", help="replace earlier results in --out")

@@ -42,6 +42,17 @@ def energy(experiment: Experiment) -> list[Table]:
     return [Table(experiment.name, "The lower-level objective", header, rows)]
 
 
+def passes(experiment: Experiment) -> list[Table]:
+    rows = []
+    for label in experiment.axis(0):
+        cells = [experiment.runs(label, task).done for task in experiment.axis(1)]
+        for way in cells[0][0]["passes"] if all(cells) else ():
+            means = [mean(r["passes"][way]["macro_f1"] for r in done) for done in cells]
+            rows.append([f"{label}: {way.lower()}", *(f"{v:.2f}" for v in (*means, mean(means)))])
+    header = ["Macro-F1", *map(experiment.task_name, experiment.axis(1)), "Mean"]
+    return [Table(experiment.name, "The target's passes, chosen without labels", header, rows)]
+
+
 def frozen_head(experiment: Experiment) -> list[Table]:
     rows = [
         [
@@ -126,6 +137,7 @@ def study(experiment: Experiment) -> list[Table]:
 
 TABLES: dict[str, Callable[[Experiment], list[Table]]] = {
     "energy": energy,
+    "passes": passes,
     "frozen-head": frozen_head,
     "rules": rules,
     "study": study,

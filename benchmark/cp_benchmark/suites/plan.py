@@ -22,7 +22,7 @@ from cp_benchmark.suites.store import Store
 from cp_benchmark.suites.tasks import TargetText, expanded, located
 from cp_benchmark.suites.tasks import suite_task as suite_task
 from cp_benchmark.tuning import ensembles
-from cp_benchmark.tuning.api import SEARCH_SEED, check_rule
+from cp_benchmark.tuning.api import SEARCH_SEED, check_rule, with_study_rule
 from cp_benchmark.tuning.space import make_space, written
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError, CpgdaError
@@ -251,6 +251,8 @@ class _Planner:
         """The cell with its runs and, if it is tuned, those of its study and of its oracle."""
         text = TargetText.parse(target)
         config = replace(config, head=text.head or config.head)
+        if "trials" in experiment or experiment.get("probe") == "study":
+            config = with_study_rule(config, self.registry)
         chosen, probe = config, experiment.get("probe")
         if settings.get("preset"):
             chosen = with_preset(config, source, target, self.registry)

@@ -17,10 +17,12 @@ from cp_benchmark.tuning.api import search, trial_scores
 from cp_benchmark.tuning.space import make_space
 from cp_benchmark.tuning.worker import predicted
 from cp_plugins.adapter import GraphAdapter
+from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.errors import ConfigError, DivergedError
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.methods.base import Parts
 from cp_plugins.methods.plain import Plain
+from cp_plugins.nn.information import information
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_RULE
 from cp_plugins.registry.config import ORACLE, Config, Recipe
@@ -29,6 +31,7 @@ from cp_plugins.registry.specs import MethodSpec
 from cp_plugins.training.trainer import Epoch
 
 Probe = Callable[..., dict[str, Any]]
+_MOST_PASSES = 4
 POOL = 12
 """Trials in the pool that the selection rules share."""
 ORACLE_PICK = "by_oracle"
@@ -53,6 +56,30 @@ def energy(task: Task, config: Config, seed: int, device: str, plugins: tuple) -
             first = model.energy(graph)
         values[side] = {"vanilla": float(first), "cp": float(again), "nodes": graph.num_nodes}
     return {**runner.score(task, fitted), "energy": values}
+
+
+def passes(task: Task, config: Config, seed: int, device: str, plugins: tuple) -> dict[str, Any]:
+    """CP needs no training, so the target may choose its own passes, without a label."""
+    fitted = runner.fit(task, config, seed, device, plugins)
+    model, graph = _plain(fitted), fitted.model.model_input(task.target)
+    if not isinstance(model.backbone, Cascade):
+        raise ConfigError("this probe needs CP, and no channel that skips it")
+    with torch.no_grad():
+        h, each = model.encode(graph), []
+        for _ in range(_MOST_PASSES):
+            each.append(model.head(h := model.backbone.inner(h, graph)))
+    logits = torch.stack(each)
+    # Smoothing shrinks the logits, which must not count as doubt.
+    scaled = logits * logits[model.backbone.passes].std() / logits.std((1, 2), keepdim=True)
+    surest = scaled.softmax(2).amax(2).argmax(0)
+    answers = {
+        "As trained": logits[model.backbone.passes],
+        "Chosen for the graph": max(scaled, key=information),
+        "Chosen for each node": logits[surest, torch.arange(graph.num_nodes)],
+        "Mean of all": scaled.softmax(2).mean(0),
+    }
+    f1 = {k: scoring.f1(task.truth, own.argmax(1).cpu().numpy()) for k, own in answers.items()}
+    return {**runner.score(task, fitted), "passes": f1}
 
 
 def frozen_head(
@@ -161,6 +188,7 @@ def study(
 
 PROBES: dict[str, Probe] = {
     "energy": energy,
+    "passes": passes,
     "frozen-head": frozen_head,
     "rules": rule_pool,
     "study": study,

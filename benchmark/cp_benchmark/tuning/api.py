@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
@@ -15,14 +16,19 @@ from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, outputs, runner
 from cp_benchmark.runs.suiting import suited
 from cp_benchmark.tuning import ensembles, summary
+from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.job import SAMPLERS, Job
 from cp_benchmark.tuning.ledger import Ledger, OtherDataError
 from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
+from cp_plugins import migrations
+from cp_plugins.adapter.estimator import prepare
 from cp_plugins.errors import ConfigError, CpgdaError, unknown
-from cp_plugins.registry import make_registry
-from cp_plugins.registry.config import Config, Recipe
+from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.builtin import DEFAULT_RULE, STUDY_RULE
+from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.registry.params import PAPER
 from cp_plugins.registry.specs import Param
 from cp_plugins.storage import read_json, stamp, write_json
 from cp_plugins.training.trainer import Callback
@@ -58,6 +64,36 @@ def check_rule(recipe: Recipe, task: Task) -> None:
             f"the rule {recipe.rule.name} needs held-out source labels, and {cause}. "
             "Choose a rule that looks at the target, such as --select infomax"
         )
+
+
+def with_study_rule(config: Config, registry: Registry) -> Config:
+    """Unless a rule is named, the best one that this head and method allow."""
+    if config.select != AUTO:
+        return config
+    recipe = Recipe(config, registry)
+    if not recipe.head.exclusive:
+        return replace(config, select=DEFAULT_RULE)
+    validates = recipe.values["validation"] > 0 and not recipe.method.source_free
+    fallback = registry.get("rule", STUDY_RULE).fallback
+    return replace(config, select=STUDY_RULE if validates else fallback)
+
+
+def _decided(config: Config, task: Task, registry: Registry, begun: Mapping[str, Any]) -> Recipe:
+    """All trials start from the same settings, so the graphs decide those once.
+
+    What the user leaves open stays as it is in ``begun``, the identity of a stored study.
+    """
+    if begun.get("method") == config.method:
+        select = begun["selection rule"] if config.select == AUTO else config.select
+        params = {"defaults": begun.get("parameter defaults", PAPER), **config.params}
+        config = replace(config, select=select, params=params)
+    recipe = Recipe(with_study_rule(config, registry), registry, task.one_graph)
+    check_rule(recipe, task)
+    if not recipe.open:
+        return recipe
+    source, target = task.for_fit(recipe.oracle)
+    host = torch.device("cpu")
+    return prepare(recipe, source, target, 0, host, task.training_known).parts.recipe
 
 
 def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
@@ -115,13 +151,18 @@ def search(
         raise ConfigError(f"edited must be rerun or keep, not {edited!r}")
     if jobs < 1 or (trials is not None and trials < 1):
         raise ConfigError("trials and jobs must be at least 1")
-    config = suited(config, task, make_registry(plugins))
-    recipe = Recipe(config, make_registry(plugins), task.one_graph)
+    registry = make_registry(plugins)
+    grace = int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default)))
+    config = suited(config, task, registry)
+    recipe = _decided(config, task, registry, {})
     grid = sampler == "grid"
-    check_rule(recipe, task)
     for name in (callback for callback in callbacks if isinstance(callback, str)):
         recipe.registry.get("callback", name)
     dimensions = make_space(recipe, config.params, space or {}, grid)
+    if stored := Database(address).attributes(study, grace):
+        begun = migrations.upgraded("study", stored, f"study {study!r}")["identity"]
+        recipe = _decided(config, task, registry, begun)
+        dimensions = make_space(recipe, config.params, space or {}, grid)
     size = grid_size(dimensions)
     job = Job(
         task=replace(
@@ -135,7 +176,7 @@ def search(
         prune=prune and not grid and not recipe.rule.after_study,
         name=study,
         plugins=tuple(plugins),
-        grace=int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default))),
+        grace=grace,
         address=address,
         oracle=recipe.oracle,
         records=recipe.plugins,

@@ -84,6 +84,13 @@ class Database:
             connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_LOCK_KEY)))
             yield
 
+    def attributes(self, study: str, grace: int) -> dict[str, Any]:
+        """Those that cpgda gave this study; none if it has not begun."""
+        with self.guarded(), self.lock():
+            studies = self.open(grace).get_all_studies()
+        own = [s.user_attrs.get("cpgda", {}) for s in studies if s.study_name == study]
+        return own[0] if own else {}
+
     def open(self, grace: int) -> RDBStorage:
         """Call it under the lock: two first opens at once would both create the tables."""
         options: dict[str, Any] = {"connect_args": {"timeout": 120}}
