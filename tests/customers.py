@@ -5,7 +5,7 @@ import pandas as pd
 
 from cp_benchmark.data.task import load_task
 from cp_benchmark.labelling import Labels
-from cp_benchmark.runs import outputs, runner
+from cp_benchmark.runs import runner
 from cp_plugins.registry.config import Config
 
 FEW = {"epochs": 5, "hidden": 8}
@@ -69,7 +69,7 @@ def fitted(method, source, target, known=None, shares=None, **params):
     task = load_task(source, target, known=known)
     config = Config(method, params={} if method == "logistic" else FEW | params)
     outcome = runner.run(task, runner.with_shares(config, shares, task) if shares else config)
-    frame = pd.DataFrame(outputs.outcome_columns(task, outcome))
+    frame = pd.DataFrame(outcome.prediction.table())
     return Labels(frame, outcome.result, outcome.first.model, (task, outcome))
 
 

@@ -4,41 +4,46 @@ import html
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cp_benchmark.data.arrangements import ARRANGEMENTS
-from cp_benchmark.data.loading import head_for, load_any_task, options_for, possible, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
-from cp_benchmark.data.task import Task
-from cp_benchmark.report import render, sections_of, write_report
-from cp_benchmark.runs import adapting, checks, folders, outputs, runner
+from cp_benchmark.report import render, sections_of, write_sections
+from cp_benchmark.report.blocks import Section
+from cp_benchmark.report.single import run_sections
+from cp_benchmark.runs import adapting, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
-from cp_benchmark.runs.effort import NORMAL, with_effort
+from cp_benchmark.runs.details import details_of
+from cp_benchmark.runs.effort import NORMAL
 from cp_benchmark.runs.prediction import Prediction
+from cp_benchmark.runs.question import Question
 from cp_plugins import migrations, storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import AdaptationWarning, ConfigError, InputError, unknown
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
-from cp_plugins.registry.config import AUTO, Config, Recipe
+from cp_plugins.registry.config import AUTO, Config
 
 REPORT = Path("report", "report.html")
 FILES = (*outputs.RUN_FILES, REPORT)
 
 
-def write_labels(folder: Path, task: Task, outcome: runner.Outcome) -> None:
+def _sections(outcome: runner.Outcome, details: dict[str, Any]) -> list[Section]:
+    return run_sections(outcome.result, details, outcome.prediction.names_of)
+
+
+def write_labels(folder: Path, outcome: runner.Outcome) -> None:
     """A result with its report, into a reserved folder."""
     with outputs.renewed(folder) as aside:
-        outputs.write_files(aside, task, outcome)
-        write_report(aside, aside / REPORT.parent)
+        details = outputs.write_files(aside, outcome)
+        write_sections(_sections(outcome, details), aside / REPORT.parent)
 
 
 def _options(given: dict[str, Any]) -> ReadOptions:
@@ -130,24 +135,24 @@ class Labels:
     result: dict[str, Any]
     """The content of ``result.json``."""
     model: GraphAdapter
-    _run: tuple[Task, runner.Outcome] | None = field(default=None, repr=False)
+    _run: runner.Outcome | None = field(default=None, repr=False)
     _folder: Path | None = field(default=None, repr=False)
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the report, in a frame so that its styles stay inside."""
-        with TemporaryDirectory() as scratch:
-            if self._run:
-                outputs.write_files(Path(scratch), *self._run)
-            elif not (self._folder and (self._folder / "details.json").is_file()):
-                return None
-            page = render(sections_of(self._folder or Path(scratch)))
+        if self._run:
+            page = render(_sections(self._run, details_of(self._run)))
+        elif self._folder and (self._folder / "details.json").is_file():
+            page = render(sections_of(self._folder))
+        else:
+            return None
         style = "width: 100%; height: 45rem; border: 0"
         return f'<iframe sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
 
     @property
     def prediction(self) -> Prediction | None:
         """What ``predictions`` and ``result`` were made from; None in a loaded result."""
-        return self._run and self._run[1].prediction
+        return self._run.prediction if self._run else None
 
     @property
     def estimate(self) -> dict[str, Any]:
@@ -201,11 +206,11 @@ class Labels:
     def adapt(self, graph: Any, *, known: Any = None, **options: Any) -> "Labels":
         """``cpgda adapt``: this model, improved on another graph without its source."""
         read = _options(options)
-        task, outcome = adapting.adapt({self.result["source"]: self.model}, graph, read, known)
-        model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
+        outcome = adapting.adapt({self.result["source"]: self.model}, graph, read, known)
+        model, columns = outcome.first.model, outcome.prediction.table()
         model.metadata_ = self.model.metadata_ | model.metadata_
         _warn(outcome.result)
-        return Labels(_frame(columns, graph, model, read), outcome.result, model, (task, outcome))
+        return Labels(_frame(columns, graph, model, read), outcome.result, model, outcome)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write what ``cpgda label`` writes."""
@@ -213,7 +218,7 @@ class Labels:
             raise InputError("this result was loaded, so its files exist: copy their folder")
         folder = Path(folder)
         with outputs.reserved(folder, FILES, overwrite):
-            write_labels(folder, *self._run)
+            write_labels(folder, self._run)
 
     @classmethod
     def load(
@@ -257,45 +262,53 @@ def label(
     effort: str = NORMAL,
     **options: Any,
 ) -> Labels:
-    """Train ``auto`` on the source, or a list of sources, and label the target.
+    """Train ``auto`` on the source, and label the target.
 
-    Without a target, it is the source's own unlabelled rows, or those that ``split`` names.
-    A graph is a pair of data frames or paths (nodes, edges), a networkx graph, a PyG ``Data``, a
-    path or a dataset's name. ``known`` and ``calibration`` are tables with ``id`` and ``label``,
-    or mappings from one to the other. ``options`` are those of ``ReadOptions``.
+    Args:
+        source: A pair of data frames or paths (nodes, edges), a dictionary of tables, a networkx
+            graph, a PyG ``Data``, a path or a dataset's name; or a list of those.
+        target: The same. Without it, the source's unlabelled rows, or those that ``split`` names.
+        known: Target labels to train on: a table with ``id`` and ``label``, or a mapping.
+        shares: The target's class shares, by name; or ``source`` or ``estimate``.
+        coverage: How often prediction sets or intervals should hold the truth.
+        calibration: Target labels, drawn at random, that set their size.
+        seed: Of the folds, the initial weights and all sampling.
+        device: ``auto``, ``cpu`` or ``cuda[:N]``.
+        plugins: Specs, modules, objects or files.
+        params: Parameters of ``auto``, as ``--set`` takes them.
+        head: What is labelled, such as ``edge`` or ``graph``.
+        backbone: The network's.
+        candidate: More candidates or methods to pool.
+        without: Candidates or stages to leave out.
+        per_class: Whether sets hold their coverage for each class.
+        effort: ``quick``, ``normal`` or ``best``.
+        options: How to read the tables: the fields of ``ReadOptions``.
     """
     registry = make_registry(plugins)
     pooled = {"candidates": candidate, "without": without}
     params = {**{name: value for name, value in pooled.items() if value}, **(params or {})}
-    notes: list[str] = []
-    if head == DEFAULT_HEAD:
-        head = suited_head(source, known, notes)
+    params |= {} if shares is None else {"shares": shares}
     label_type = options.pop("label_type", None)
-    config = Config("auto", backbone, params=params, head=head_for(head, label_type))
-    sets = coverage is not None or calibration is not None or per_class
-    given = [*params, *["shares"] * (shares is not None)]
-    read = options_for(registry.get("head", config.head), _options(options), label_type)
-
-    def checked(head: str) -> Config:
-        own = replace(config, head=head)
-        checks.refuse_ignored(Recipe(own, registry, one_graph=target is None), given, sets)
-        return own
-
-    possible(config.head, read, checked)
-    task = load_any_task(source, target, read, registry, known=known, calibration=calibration)
-    task.notes[:0] = notes
-    config = checked(head_for(config.head, "number") if task.options.numeric else config.head)
-    if shares is not None:
-        config = runner.with_shares(config, shares, task)
-    config = with_effort(config, effort, task, registry)
+    read = _options(options)
+    named = None if head == DEFAULT_HEAD else head
+    question = Question(
+        source, target, read, named, label_type, known=known, calibration=calibration
+    )
+    task, config = question.posed(
+        lambda own: Config("auto", backbone, params=params, head=own),
+        registry,
+        stated=params,
+        sets=coverage is not None or calibration is not None or per_class,
+        effort=effort,
+    )
     outcome = runner.run(
         task, config, [seed], device, plugins, coverage=coverage, per_class=per_class
     )
-    model, columns = outcome.first.model, outputs.outcome_columns(task, outcome)
+    model, columns = outcome.first.model, outcome.prediction.table()
     values = _originals(source, task.classes, [*read.label_column, "label"])
-    typed = ARRANGEMENTS[read.items].labels_in_node_table
+    typed = ARRANGEMENTS[task.options.items].labels_in_node_table
     if typed and values and all(isinstance(value, int | float) for value in values):
         model.metadata_["class_values"] = values
     _warn(outcome.result)
     frame = _frame(columns, source if target is None else target, model, read)
-    return Labels(frame, outcome.result, model, (task, outcome))
+    return Labels(frame, outcome.result, model, outcome)

@@ -47,6 +47,7 @@ class MethodCandidate(Candidate):
         self.homes = homes_of(plugins)
         recipe = GraphAdapter(**self.choices, plugins=plugins).recipe()
         self.adapts = bool(recipe.alignments) or recipe.method.source_free
+        self.numeric = recipe.head.numeric
         self.takes_known = not recipe.method.no_known
         # A method's defaults may override its parameters' own, so only changed values are passed.
         usual = {param.name: param.default for param in recipe.method.params} | {"epochs": 0}
@@ -56,7 +57,7 @@ class MethodCandidate(Candidate):
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         source, *others = domains
         target: Any = behind(others[0].graph) if others else None
-        if others and others[0].graph is source.graph:
+        if not source.in_play.all():
             target = Split(others[0].in_play, source.times, source.groups)
         known = None
         if others and self.takes_known and len(rows := others[0].training_rows):
@@ -88,9 +89,14 @@ class MethodCandidate(Candidate):
             )
         self._estimator.device = str(domain.graph.device)
         graph = self._estimator.items(behind(domain.graph))
+        classes, labels = self._estimator.classes_, domain.codes
         if self._estimator.one_graph_:  # it sees the domain's labels, and not those it remembers
-            graph = graph.seeing(renumber(domain.codes, self._estimator.classes_).clip(UNLABELLED))
+            graph = graph.seeing(
+                labels if self.numeric else renumber(labels, classes).clip(UNLABELLED)
+            )
         own = self._estimator.decision_function(graph, domain.role)
+        if self.numeric:
+            return own
         logits = np.full((len(own), header["all_classes"]), ABSENT) + own.min(1, keepdims=True)
-        logits[:, self._estimator.classes_] = own
+        logits[:, classes] = own
         return logits

@@ -14,10 +14,11 @@ from scipy.special import log_softmax
 
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.predictor import Predictor
-from cp_plugins.adapter.state import FittedState, PendingReference, TargetState
+from cp_plugins.adapter.state import FittedState, TargetState
 from cp_plugins.analysis.held_out import skill
 from cp_plugins.analysis.known import KnownLabels, Spreading
 from cp_plugins.analysis.numbers import KnownNumbers
+from cp_plugins.analysis.reference import Trained
 from cp_plugins.ensemble.decision import tilts_to
 from cp_plugins.errors import (
     AdaptationWarning,
@@ -28,7 +29,7 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.items import behind, detached
 from cp_plugins.graph.kinds import has_kinds, labelled_kind
-from cp_plugins.graph.labels import single
+from cp_plugins.graph.labels import merged, single
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.split import Split
 from cp_plugins.heads.base import Head
@@ -38,18 +39,11 @@ from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.builtin import DEFAULT_ADAPTER
 from cp_plugins.registry.config import AUTO, Recipe
 from cp_plugins.registry.specs import Param
-from cp_plugins.training import one_graph, preparing, processes, stages
+from cp_plugins.training import preparing, problem, processes, stages
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
 from cp_plugins.training.trainer import Callback
 
 _SEED = Param("seed", 0, low=0, high=2**32 - 1)
-
-
-def prepare(
-    recipe: Recipe, source: Any, target: Any, seed: int, device: torch.device, known: Any = None
-) -> preparing.TrainingData:
-    stage = one_graph.prepare if isinstance(target, Split) else preparing.prepare
-    return stage(recipe, source, target, seed, device, known)
 
 
 def _check_kinds(recipe: Recipe) -> None:
@@ -88,14 +82,14 @@ class Fitter(Predictor):
             _check_kinds(recipe)
             source, target = self._flat(source), self._flat(target)
         if not recipe.method.source_free:
-            data = prepare(recipe, source, target, seed, device, known)
+            data = preparing.prepare(recipe, source, target, seed, device, known)
             return self._train(
                 data, [], callbacks, progress, Path(checkpoint) if checkpoint else None
             )
         if target is None:
             raise ConfigError(f"{self.method} needs a target graph")
         if isinstance(target, Split):
-            source, target = one_graph.as_two(recipe, source, target)
+            source, target = problem.as_two(recipe, source, target)
         models = [self._base(recipe, one, progress) for one in Head().several(source)]
         models = parents.readapted(models, target)
         data = parents.prepare(recipe, models, target, seed, device, known)
@@ -179,11 +173,10 @@ class Fitter(Predictor):
         self._freeze(target)
         if not models:
             labels = single(data.trained_on.codes)  # which leaves numbers as they are
-            weights = data.folds.weights if data.folds else None
+            graphs = data.given[: 1 if self.one_graph_ else None]
+            folds = replace(data.folds, folds=[replace(f, graph=None) for f in data.folds.folds])
             self.validated_ = data.held_out, held_logits
-            self._keep_source(
-                PendingReference(data.given, labels, data.held_out, held_logits, weights)
-            )
+            self._keep_source(Trained(graphs, labels, folds, held_logits, self.one_graph_))
         self._follow_stated_shares(target)
         if not self.one_graph_:
             self._learn_known(target, data.known, data.trained)
@@ -242,14 +235,13 @@ class Fitter(Predictor):
         twin._follow_stated_shares(graph)
         return twin
 
-    def _keep_source(self, pending: PendingReference) -> None:
+    def _keep_source(self, pending: Trained) -> None:
         """The caller may change their arrays, so they are copied, or else summarised at once."""
         if (self.model_.estimates or self.one_graph_) and is_large(pending.graphs[0].num_nodes):
             self._source = pending
             self.reference()
         else:
-            graphs = pending.graphs[: 1 if self.one_graph_ else None]
-            self._source = replace(pending, graphs=list(map(detached, graphs)))
+            self._source = replace(pending, graphs=list(map(detached, pending.graphs)))
 
     def _learn_known(
         self, graph: Graph, known: np.ndarray | None, trained: np.ndarray | None = None
@@ -257,7 +249,7 @@ class Fitter(Predictor):
         """``known`` labels correct the rows like them too. ``trained`` ones are learnt already."""
         labels = known
         if trained is not None:
-            labels = trained if known is None else np.where(known >= 0, known, trained)
+            labels = trained if known is None else merged(known, trained)
         if labels is None:
             return
         earlier = self.answers_ if isinstance(self.answers_, KnownLabels) else None

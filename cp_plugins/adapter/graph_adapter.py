@@ -22,7 +22,7 @@ from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
 from cp_plugins.graph import Graph
-from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.labels import labelled, merged
 from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.registry.specs import Param
 
@@ -69,7 +69,7 @@ class GraphAdapter(Fitter):
         """
         graph = self.items(graph)
         logits = self.decision_function(graph)
-        known = self.answers_.of(graph) >= 0
+        known = labelled(self.answers_.of(graph))
         judge, own = self._judge(graph)
         accuracy = shares = None
         found = [*findings, *self.answers_.notes(graph)]
@@ -226,9 +226,9 @@ class GraphAdapter(Fitter):
         self._refuse_unless(self._numeric, "intervals")
         asked, graph = self._asked(graph), self.items(graph)
         values = self.decision_function(graph)
-        known = self.answers_.of(graph) >= 0
+        known = labelled(self.answers_.of(graph))
         labels = None if calibration is None else self._labels(calibration, graph, "calibration")
-        if labels is not None and known[labels >= 0].any():
+        if labels is not None and known[labelled(labels)].any():
             raise InputError("calibration labels must not be among the known ones")
         reference: Any = self._needs_reference("intervals")
         intervals = reference.intervals(values[:, 0], coverage, labels)
@@ -239,7 +239,7 @@ class GraphAdapter(Fitter):
         """The nodes whose labels would help most, the best first. Known ones are left out."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels to ask for")
         graph = self.items(graph)
-        open_nodes = np.flatnonzero(_open(graph, self.answers_.of(graph) >= 0))
+        open_nodes = np.flatnonzero(_open(graph, labelled(self.answers_.of(graph))))
         count = int(Param("count", 1, low=1, high=max(len(open_nodes), 1)).parse(count))
         if not len(open_nodes):
             raise InputError("every node's label is known already")
@@ -259,7 +259,7 @@ class GraphAdapter(Fitter):
         graph = self.items(graph)
         node = int(Param("node", 0, low=0, high=graph.num_nodes - 1).parse(node))
         logits = self.decision_function(graph)[node]
-        known = bool(self.answers_.of(graph)[node] >= 0)
+        known = bool(labelled(self.answers_.of(graph))[node])
         given = self.model_, self.encoding_, graph, self.model_input(graph), node
         if isinstance(self.head_, Numbers):
             parts = explain(*given, self.head_.standardised(logits))
@@ -284,12 +284,12 @@ class GraphAdapter(Fitter):
         return self.with_codes(graph, self._labels(known, graph, "known"))
 
     def with_codes(self, graph: Any, labels: np.ndarray) -> Self:
-        """``with_known``, for each row's position in ``classes_``, or -1."""
+        """``with_known``, for each row's number or position in ``classes_``."""
         graph = self.items(graph)
         other = copy.copy(self)
         if labelled(labels).any():
             before = self.answers_.of(graph) if labels.ndim == 1 else labels
-            other._learn_known(graph, np.where(labels >= 0, labels, before))
+            other._learn_known(graph, merged(labels, before))
         return other
 
     def with_trained(self, graph: Any) -> Self:
@@ -301,5 +301,5 @@ class GraphAdapter(Fitter):
         known = self.answers_.of(graph)
         other = copy.copy(self)
         other.answers_ = KnownLabels(self.answers_.spreading)
-        other.answers_.fit(graph, np.where(known >= 0, known, trained), self.answers_)
+        other.answers_.fit(graph, merged(known, trained), self.answers_)
         return other

@@ -15,7 +15,7 @@ from cp_plugins.heads.base import Head
 from cp_plugins.methods.free.base import Parent
 from cp_plugins.methods.weighing import ranking_skill, weigh
 from cp_plugins.registry.config import Recipe
-from cp_plugins.training import preparing
+from cp_plugins.training import preparing, problem
 from cp_plugins.training.preparing import TrainingData
 
 
@@ -23,7 +23,7 @@ def joined_classes(models: Sequence[Any]) -> tuple[np.ndarray, list[np.ndarray],
     """All classes, each model's places among them, and their names if the models have any."""
     named = [model.metadata_.get("classes") for model in models]
     if not any(named):
-        classes = preparing.all_classes([model.classes_ for model in models], "models")
+        classes = problem.all_classes([model.classes_ for model in models], "models")
         return classes, [positions(model.classes_, classes) for model in models], []
     named = [own or list(map(str, m.classes_)) for own, m in zip(named, models, strict=True)]
     names = list(dict.fromkeys(name for own in named for name in own))
@@ -113,7 +113,7 @@ def prepare(
     head = Head()
     graph = Graph.of(target, "target").to(device)
     classes = joined_classes(models)[0]
-    wider, known = preparing.read_known(recipe, known, graph, classes)
+    wider, known = problem.read_known(recipe, head, known, graph, classes)
     if new := np.setdiff1d(wider, classes).tolist():
         raise InputError(f"known has the new class {new[0]!r}, which only training can add")
     parents = [
@@ -129,7 +129,7 @@ def prepare(
         found, doubts = weigh(skills.tolist(), opinions, [1] * len(parents))
         weights = found.tolist()
         parents = [replace(p, weight=w) for p, w in zip(parents, weights, strict=True)]
-    truth = preparing.oracle_labels(target, head, classes)[1] if recipe.oracle else None
+    truth = problem.oracle_labels(target, head, classes)[1] if recipe.oracle else None
     rule = recipe.epoch_rule(has_target=True, can_validate=False)
     parts = preparing.parts_of(recipe, graph.num_features, classes, True, seed, head)
     parts = replace(parts, parents=tuple(parents))

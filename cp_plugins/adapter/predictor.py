@@ -14,11 +14,9 @@ from sklearn.exceptions import NotFittedError
 
 from cp_plugins import storage
 from cp_plugins.adapter import saving
-from cp_plugins.adapter.state import FittedState, PendingReference
-from cp_plugins.analysis.numbers import NumberReference
-from cp_plugins.analysis.reference import Reference
+from cp_plugins.adapter.state import FittedState, blank_reference
+from cp_plugins.analysis.reference import Reference, Trained
 from cp_plugins.analysis.trained import TrainedRows
-from cp_plugins.analysis.validated import OneGraphReference
 from cp_plugins.ensemble.decision import tilted
 from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.errors import (
@@ -40,8 +38,8 @@ from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD, DEFAULT_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.registry.files import homes_of, revived
-from cp_plugins.training import preparing
 from cp_plugins.training.devices import resolve_device, seeded, within_memory
+from cp_plugins.training.problem import check_width
 
 
 class Predictor(BaseEstimator):
@@ -52,7 +50,7 @@ class Predictor(BaseEstimator):
     """JSON data that is saved with the model, such as the names of features and classes."""
     answers_: Any
     """The labels that it knows, by id."""
-    _source: PendingReference | None
+    _source: Trained | None
     one_graph_ = False
     """Whether its source and its target were rows of one graph."""
     node_type_: str | None = None
@@ -127,37 +125,11 @@ class Predictor(BaseEstimator):
         It is fitted on first use, so that a fit that is never assessed or saved does not pay.
         """
         self._check_fitted()
-        if (pending := self._source) is None:
-            return self._reference
-        self._reference = self._fitted_reference(pending)
-        self._source = None
+        if self._source is not None:
+            reference = blank_reference(self._parts, self.model_)
+            reference.fit(self._source, lambda graph, role: self._logits(graph, role).numpy())
+            self._reference, self._source = reference, None
         return self._reference
-
-    def _fitted_reference(self, pending: PendingReference) -> Reference:
-        exclusive = self.recipe().head.exclusive
-        held = pending.held_out
-        if isinstance(self.head_, Numbers):
-            numbers = NumberReference(
-                self.model_, self.n_features_in_, self.seed_, self.head_, self.one_graph_
-            )
-            graphs = pending.graphs[: 1 if self.one_graph_ else None]
-            numbers.fit_numbers(graphs, pending.labels, held, pending.held_logits, pending.weights)
-            return numbers
-        if pending.weights is not None:
-            own = OneGraphReference(self.model_, self.n_features_in_, self.seed_)
-            own.fit(pending.graphs[:1], pending.labels, held, pending.held_logits, None)
-            if exclusive and len(held):
-                own.accuracy.fit(pending.held_logits, pending.labels[held], pending.weights[held])
-            return own
-        reference = Reference(
-            self.model_, self.n_features_in_, self.seed_, exclusive, self._stated()
-        )
-        source, target = pending.graphs[0], pending.graphs[-1]
-        logits = self._apply(source, "source").numpy() if reference.ensemble else None
-        reference.fit(pending.graphs, pending.labels, held, pending.held_logits, logits)
-        if exclusive:
-            reference.match_confidence(self._logits(target, "target").softmax(1).numpy())
-        return reference
 
     def forget_source(self) -> None:
         """Let go of the training graphs without summarising them. Nothing can then be assessed."""
@@ -169,7 +141,7 @@ class Predictor(BaseEstimator):
         return reference
 
     def _adopt(self, state: FittedState) -> None:
-        parts = state.parts
+        parts = self._parts = state.parts
         self.model_ = state.model.eval()
         self.encoding_ = state.encoding
         self.head_ = parts.head or Head()
@@ -236,7 +208,7 @@ class Predictor(BaseEstimator):
         if isinstance(graph, Graph) and not graph.rows_are_nodes:
             return graph
         graph = self.head_.graph(self._flat(graph), "graph")
-        preparing.check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
+        check_width(graph, self.n_features_in_, "the graph", "the model was trained on")
         if self.target_.fitted:
             graph = graph.with_direction(self.target_.state.directed)
         return self.head_.items(graph)
@@ -316,7 +288,7 @@ class Predictor(BaseEstimator):
         items = self.items(graph)
         if not labelled(labels).any():
             raise InputError("the graph has no labels (y) to score")
-        if (scored := labelled(labels) & (self.answers_.of(items) < 0)).any():
+        if (scored := labelled(labels) & ~labelled(self.answers_.of(items))).any():
             logits = torch.from_numpy(self.decision_function(items, domain))
         else:
             message = (

@@ -9,13 +9,10 @@ from torch import Tensor, nn
 
 from cp_plugins import __version__, migrations, storage
 from cp_plugins.adapter import parents
-from cp_plugins.adapter.state import FittedState
+from cp_plugins.adapter.state import FittedState, blank_reference
 from cp_plugins.analysis.fingerprinted import FingerprintedLabels
 from cp_plugins.analysis.known import KnownLabels, Spreading
-from cp_plugins.analysis.numbers import KnownNumbers, NumberReference
-from cp_plugins.analysis.reference import Reference
-from cp_plugins.analysis.validated import OneGraphReference
-from cp_plugins.ensemble.stated import stated_shares
+from cp_plugins.analysis.numbers import KnownNumbers
 from cp_plugins.findings import Finding
 from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.training import preparing, stages
@@ -108,15 +105,10 @@ def restore(kind: Any, header: Header, tensors: Tensors, **where: Any) -> Any:
     state = FittedState(
         parts, classes, encoding, model, history, models, metadata=header["metadata"]
     )
+    if header["reference"]:
+        state.reference = blank_reference(parts, model)
     if isinstance(head, Numbers):
         state.answers = KnownNumbers(head)
-        if header["reference"]:
-            state.reference = NumberReference(model, features, parts.seed, head, parts.one_graph)
-    elif header["reference"] and parts.one_graph:
-        state.reference = OneGraphReference(model, features, parts.seed)
-    elif header["reference"]:
-        stated = stated_shares(recipe.shares, parts.names)
-        state.reference = Reference(model, features, parts.seed, recipe.head.exclusive, stated)
     if "answers:graph_extra_state" in tensors and "answers:keys_extra_state" not in tensors:
         state.answers = FingerprintedLabels()
     elif (weights := tensors.get("answers:spreading.similarity.shared.weights")) is not None:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from cp_plugins.analysis.known import KnownLabels
+from cp_plugins.analysis.numbers import NumberReference
 from cp_plugins.analysis.reference import Reference
 from cp_plugins.analysis.trained import TrainedRows
+from cp_plugins.analysis.validated import OneGraphReference
 from cp_plugins.encodings.base import Encoding
-from cp_plugins.graph import Graph
+from cp_plugins.ensemble.stated import stated_shares
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.methods.base import Method, Parts
 from cp_plugins.nn.frozen import Frozen
 from cp_plugins.training.trainer import History
@@ -25,16 +28,15 @@ class TargetState:
     """The class offsets under which its labels have the shares that the user stated."""
 
 
-@dataclass(frozen=True)
-class PendingReference:
-    """What a ``Reference`` is fitted on when it is first needed."""
-
-    graphs: list[Graph]
-    labels: np.ndarray
-    held_out: np.ndarray
-    held_logits: np.ndarray
-    weights: np.ndarray | None = None
-    """On one graph, how far each row stands for the target's."""
+def blank_reference(parts: Parts, model: Method) -> Reference:
+    """Of the kind that suits the labels and the graphs, and not yet fitted."""
+    recipe = parts.recipe
+    if isinstance(parts.head, Numbers):
+        return NumberReference(model, parts.features, parts.seed, parts.head)
+    if parts.one_graph:
+        return OneGraphReference(model, parts.features, parts.seed, recipe.head.exclusive)
+    stated = stated_shares(recipe.shares, parts.names)
+    return Reference(model, parts.features, parts.seed, recipe.head.exclusive, stated)
 
 
 @dataclass

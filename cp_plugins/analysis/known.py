@@ -9,7 +9,7 @@ from cp_plugins.analysis.correction import Correction, Similarity
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, identity
-from cp_plugins.graph.labels import UNLABELLED, labelled, single, vouched_shares
+from cp_plugins.graph.labels import UNLABELLED, labelled, missing, single, vouched_shares
 from cp_plugins.nn.fitted import Fitted
 
 _CERTAIN = 30.0  # a known label's lead in log odds
@@ -135,11 +135,13 @@ class KnownLabels(Fitted):
         return rows, state.labels[own], same
 
     def of(self, graph: Graph) -> np.ndarray:
-        """Each row's known class, or -1. A row with several labels has one of them, or else 0."""
-        known = np.full(graph.num_nodes, UNLABELLED)
-        if self.fitted:
-            rows, labels, same = self._found(graph)
-            known[rows] = single(labels).clip(0) if same else UNLABELLED
+        """Each row's known label, if any. A row with several has one of them, or else 0."""
+        if not self.fitted:
+            return np.full(graph.num_nodes, UNLABELLED)
+        known = np.full(graph.num_nodes, missing(self.state.labels))
+        rows, labels, same = self._found(graph)
+        if same:
+            known[rows] = labels if labels.ndim == 1 else single(labels).clip(0)
         return known
 
     def notes(self, graph: Graph) -> list[str]:

@@ -1,7 +1,7 @@
 """For numbers: the estimate of the error, intervals, and what known labels correct."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,16 +9,16 @@ import numpy as np
 
 from cp_plugins.analysis.drift import FEWEST
 from cp_plugins.analysis.known import KnownLabels
-from cp_plugins.analysis.reference import Reference
+from cp_plugins.analysis.reference import Reference, Trained
 from cp_plugins.analysis.sets import check_coverage
 from cp_plugins.analysis.undermining import WIDENING, WITHHOLDING
 from cp_plugins.candidates.evidence import propagated_numbers
 from cp_plugins.ensemble.estimate import ALL
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
-from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.sampling import sample
-from cp_plugins.heads.labels.numbers import Numbers, to_values
+from cp_plugins.graph.domain import Domain, Role
+from cp_plugins.graph.labels import labelled, merged
+from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.methods.base import Method
 from cp_plugins.nn.fitted import Fitted
 
@@ -63,27 +63,19 @@ def _quantile(values: np.ndarray, weights: np.ndarray, coverage: float) -> float
 class NumberReference(Reference):
     state: HeldOutNumbers  # type: ignore[assignment]
 
-    def __init__(
-        self, model: Method, features: int, seed: int, head: Numbers, one_graph: bool
-    ) -> None:
+    def __init__(self, model: Method, features: int, seed: int, head: Numbers) -> None:
         super().__init__(model, features, seed, exclusive=False)
         self.head = head
-        self.one_graph = one_graph
 
-    def fit_numbers(
-        self, graphs: list[Graph], labels: np.ndarray, held: np.ndarray, logits: Any, weights: Any
-    ) -> None:
-        self.tamed.fit(list(map(sample, graphs)))
-        tamed = self.tamed.encoded(graphs[0])
-        self.summary.fit(graphs[0], tamed)
-        rows = labels >= 0 if self.one_graph else None
-        self.columns.fit(graphs[0], tamed, self.head.coarse(labels), rows)
+    def fit(self, trained: Trained, logits: Callable[[Graph, Role], np.ndarray]) -> None:
+        labels, held = trained.labels, trained.folds.first.rows
+        self.summarise(trained, self.head.coarse(labels))
         some = slice(None, None, 1 + len(held) // _HELD)
         self.state = HeldOutNumbers(
-            predicted=logits[some, 0].astype(float),
+            predicted=trained.held_logits[some, 0].astype(float),
             truth=self.head.targets(labels[held][some]),
-            weights=np.ones(len(held))[some] if weights is None else weights[held][some],
-            median=float(np.nanmedian(to_values(labels))),
+            weights=np.array(trained.folds.weights[held][some]),
+            median=float(np.nanmedian(labels)),
         )
 
     def typical_error(self, predicted: np.ndarray) -> np.ndarray:
@@ -99,12 +91,12 @@ class NumberReference(Reference):
         return np.interp(predicted, [held.predicted[k].mean() for k in levels], sizes)
 
     def intervals(self, values: np.ndarray, coverage: float, labels: Any = None) -> Intervals:
-        """Any ``labels``, in torch's form, calibrate them in the place of the held-out ones."""
+        """Any ``labels`` calibrate them in the place of the held-out ones."""
         check_coverage(coverage)
         predicted = self.head.standardised(values)
         then, truth, weights = self.state.predicted, self.state.truth, self.state.weights
         if labels is not None:
-            then, truth = predicted[labels >= 0], self.head.targets(labels[labels >= 0])
+            then, truth = predicted[labelled(labels)], self.head.targets(labels[labelled(labels)])
             weights = np.ones(len(truth))
         width = math.inf
         if len(truth):
@@ -153,7 +145,7 @@ class NumberReference(Reference):
         held = self.state
         if len(labels) < FEWEST or len(held.truth) < FEWEST:
             return []
-        predicted = self.head.standardised(to_values(labels))
+        predicted = self.head.standardised(labels)
         outside = float(((predicted < held.truth.min()) | (predicted > held.truth.max())).mean())
         if outside < 1 / 2:
             return []
@@ -223,4 +215,4 @@ class KnownNumbers(KnownLabels):
             added = self.residuals(self.residuals_of(graph, values))
             values = self.head.outputs(self.head.standardised(values) + added)
         known = self.of(graph)
-        return np.where(known >= 0, to_values(known), values)[:, None]
+        return merged(known, values)[:, None]

@@ -1,6 +1,6 @@
 """What a model remembers of its source, to judge any later graph without labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +15,13 @@ from cp_plugins.analysis.undermining import undermined
 from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.ensemble.decision import sharpness_for
-from cp_plugins.ensemble.ensemble import Ensemble, SharePolicy
+from cp_plugins.ensemble.ensemble import Ensemble
 from cp_plugins.ensemble.estimate import ALL, Accuracy
+from cp_plugins.ensemble.folds import Folds
+from cp_plugins.ensemble.shifting import SharePolicy
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
-from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.domain import Domain, Role
 from cp_plugins.graph.gate import Gate
 from cp_plugins.graph.homophily import adjusted_homophily
 from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap
@@ -30,6 +32,19 @@ from cp_plugins.nn.fitted import Fitted
 _HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
 _ANY_SHARPNESS = (0.02, 20.0)
 _WIDE = 0.3  # an interval of accuracy that says next to nothing
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a reference is fitted on."""
+
+    graphs: list[Graph]
+    """The source and any separate target, before their encoding."""
+    labels: np.ndarray
+    folds: Folds
+    held_logits: np.ndarray
+    """Of the first fold's rows, from before their labels were seen."""
+    one_graph: bool
 
 
 @dataclass(frozen=True)
@@ -54,7 +69,6 @@ class Reference(Fitted):
 
     state: SourceLabels
     ensemble: Ensemble | None
-    one_graph = False
 
     def __init__(
         self,
@@ -69,46 +83,50 @@ class Reference(Fitted):
         self.summary = Summary()
         self.columns = ColumnChecks()
         self.seed = seed
+        self.exclusive = exclusive
         self.ensemble = None
         if exclusive and model.scores_source and not model.estimates:
-            self.ensemble = Ensemble(
-                {"no-edges": logistic.on_own_features(), "logistic": logistic.with_neighbours()},
-                policy=SharePolicy(stated=stated),
-            )
+            self.ensemble = Ensemble(logistic.regressions(), policy=SharePolicy(stated=stated))
 
-    def fit(
-        self,
-        graphs: list[Graph],
-        labels: np.ndarray,
-        held: np.ndarray,
-        held_logits: np.ndarray,
-        source_logits: np.ndarray | None,
-    ) -> None:
-        self.tamed.fit(list(map(sample, graphs)))
-        source = Domain.of(self.tamed.encoded(graphs[0]), labels)
-        self.summary.fit(graphs[0], source.graph)
-        self.columns.fit(graphs[0], source.graph, labels, labels >= 0 if self.one_graph else None)
-        classes = held_logits.shape[1]
-        on_host = torch.as_tensor(labels, device="cpu")
+    def summarise(self, trained: Trained, coarse: np.ndarray) -> Domain:
+        """Fit the checks of columns and edges. Returns the source, with its features tamed."""
+        source = trained.graphs[0]
+        self.tamed.fit(list(map(sample, trained.graphs)))
+        tamed = self.tamed.encoded(source)
+        self.summary.fit(source, tamed)
+        self.columns.fit(source, tamed, coarse, coarse >= 0 if trained.one_graph else None)
+        return Domain.of(tamed, trained.labels)
+
+    def _keep_labels(self, trained: Trained) -> Domain:
+        labels, held = trained.labels, trained.folds.first.rows
+        source = self.summarise(trained, labels)
         some = slice(None, None, 1 + len(held) // _HELD)
         self.state = SourceLabels(
-            shares=class_shares(labels, classes),
-            homophily=adjusted_homophily(source.graph, on_host),
-            held=softmax(held_logits[some], axis=1),
+            shares=class_shares(labels, trained.held_logits.shape[1]),
+            homophily=adjusted_homophily(source.graph, torch.as_tensor(labels, device="cpu")),
+            held=softmax(trained.held_logits[some], axis=1),
             labels=labels[held][some],
         )
-        if self.ensemble is not None and source_logits is not None:
-            source_logits[held] = held_logits  # a refit has seen these labels since
-            validation = self.ensemble.candidates.fit([source], classes, held, self.seed)
-            suited = Gate(self.state.homophily).trust()
-            self.ensemble.fit(
-                validation, source_logits, source, held, suited, held_logits.argmax(1)
-            )
-            if self.ensemble.policy.stated is not None and graphs[1:]:
-                target = Domain.of(self.tamed.encoded(graphs[1]))
-                self.ensemble.remember_target([source, target], None, None)
+        return source
 
-    def match_confidence(self, target: np.ndarray) -> None:
+    def fit(self, trained: Trained, logits: Callable[[Graph, Role], np.ndarray]) -> None:
+        """``logits`` gives the model's own, on a graph in a role."""
+        source = self._keep_labels(trained)
+        target = trained.graphs[-1]
+        if (ensemble := self.ensemble) is not None:
+            own = logits(trained.graphs[0], "source")
+            own[trained.folds.first.rows] = trained.held_logits  # a refit has seen these since
+            validation = ensemble.validate([source], own.shape[1], trained.folds, self.seed)
+            trust = Gate(self.state.homophily).trust()
+            ensemble.fit(validation, own, source, trust, trained.held_logits.argmax(1))
+            if ensemble.shares.policy.stated is not None and trained.graphs[1:]:
+                domain = Domain.of(self.tamed.encoded(target))
+                estimate = ensemble.share_estimate(domain)
+                ensemble.shares.remember(source, domain, estimate, ensemble.prior)
+        if self.exclusive:
+            self._match_confidence(softmax(logits(target, "target"), axis=1))
+
+    def _match_confidence(self, target: np.ndarray) -> None:
         """From the target's probabilities, whose scale more passes or a temperature have changed.
 
         Deep smoothing also lets a small difference in the features' means favour one class.
@@ -136,10 +154,8 @@ class Reference(Fitted):
             return model.estimate(encoded, logits, rows)
         if self.ensemble is None:
             return None, None
-        domain = Domain.of(tamed)
-        shares = self.ensemble.expected_shares(domain)
-        log_p = self.ensemble.shifted(logits, domain, shares)[0]
-        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares, rows), shares
+        opinions = self.ensemble.opinions(tamed, Domain.of(tamed), logits)
+        return self.ensemble.estimate(opinions, logits.argmax(1), rows)
 
     def reported(
         self, accuracy: Any, shares: Any, names: Iterable[str], findings: Iterable[str]

@@ -1,5 +1,6 @@
 """The reference of a model of one graph, whose held-out rows were chosen to be like the target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from cp_plugins.analysis.reference import Reference
+from cp_plugins.analysis.reference import Reference, Trained
 from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.graph import Graph
+from cp_plugins.graph.domain import Role
 from cp_plugins.methods.base import Method
 from cp_plugins.nn.fitted import Fitted
 
@@ -74,14 +76,16 @@ class ValidatedAccuracy(Fitted):
 
 
 class OneGraphReference(Reference):
-    one_graph = True
-
-    def __init__(self, model: Method, features: int, seed: int) -> None:
+    def __init__(self, model: Method, features: int, seed: int, exclusive: bool) -> None:
         super().__init__(model, features, seed, exclusive=False)  # which asks for no ensemble
+        self.exclusive = exclusive
         self.accuracy = ValidatedAccuracy()
 
-    def match_confidence(self, target: np.ndarray) -> None:
-        """The held-out rows were predicted as the target is, so their scale is the same."""
+    def fit(self, trained: Trained, logits: Callable[[Graph, Role], np.ndarray]) -> None:
+        self._keep_labels(trained)
+        if self.exclusive and len(held := trained.folds.first.rows):
+            weights = trained.folds.weights[held]
+            self.accuracy.fit(trained.held_logits, trained.labels[held], weights)
 
     def judge(
         self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray, rows: Any = ALL

@@ -111,3 +111,8 @@ def on_own_features() -> Logistic:
 def with_neighbours(on_nodes: bool = True) -> Logistic:
     """It gets no degree, which says more of a graph's density than of a node."""
     return Logistic(neighbours=on_nodes, degree=False)
+
+
+def regressions() -> dict[str, Logistic]:
+    """The two quick candidates by which any model's target can be judged."""
+    return {"no-edges": on_own_features(), "logistic": with_neighbours()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from cp_plugins.candidates.base import Candidate, by_class
 from cp_plugins.candidates.smoothed import one_pass
@@ -16,6 +16,8 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import prior_of
+
+_PENALTIES = np.logspace(-1, 2, 7)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class OnSentences(Candidate):
     def fit(self, domains: Sequence[Domain], classes: int) -> None:
         source = domains[0].sampled()
         rows = source.training_rows
+        if classes == 1:
+            line = RidgeCV(_PENALTIES).fit(self._table(source.graph)[rows], source.labels[rows])
+            self.state = Linear(line.coef_[:, None], np.array([line.intercept_]))
+            return
         model = LogisticRegression(class_weight="balanced", max_iter=30)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)

@@ -1,282 +1,332 @@
-"""The ensemble: it validates candidates, weighs them against a network, and answers for both."""
+"""The ensemble: it validates candidates, weighs them with a network, and answers for all."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from cp_plugins.candidates.base import Candidate
+from cp_plugins.ensemble.blend import Blend
+from cp_plugins.ensemble.crossfit import Scores, Tick, Validation, cross_fit
 from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
 from cp_plugins.ensemble.estimate import ALL, Accuracy, AccuracyEstimator, agreement
+from cp_plugins.ensemble.folds import Folds
 from cp_plugins.ensemble.offsets import reliability
-from cp_plugins.ensemble.stack import ClassStack, OddsStack
-from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed
-from cp_plugins.ensemble.validation import Candidates, ClassCandidates, Validation, centred
+from cp_plugins.ensemble.scales import LogOdds, LogProbabilities, Scale, Values
+from cp_plugins.ensemble.shares import ShareEstimate
+from cp_plugins.ensemble.shifting import MixtureShares, SharePolicy, debiased, expected_offsets
+from cp_plugins.ensemble.smoothing import FIXED_LABELS, NEIGHBOURS, RESIDUALS, Smoothing
+from cp_plugins.ensemble.stated import ESTIMATE
+from cp_plugins.errors import ConfigError
+from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import class_shares, share_gap, vouched_shares
+from cp_plugins.graph.labels import prior_of
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.frozen import Frozen
+from cp_plugins.nn.latest import Latest
 from cp_plugins.nn.softmax import log_softmax, softmax
 from cp_plugins.registry.pooling import NETWORK
 
-_ALIKE = 0.1  # a gap in estimated class shares that sampling and small edits stay under
+
+@dataclass(frozen=True)
+class Form:
+    """All in which the ensemble differs by the type of label, and by one graph or two."""
+
+    scale: Scale
+    smoothing: Smoothing | None = None
+    head_start: bool = False
+    """Whether a network that suits the graph starts ahead."""
+    shares: str | None = None
+    """How class shares are found: from a ``mixture`` of scores, or as the blend ``expected``."""
+
+
+FORMS = {
+    ("class", False): Form(LogProbabilities(), NEIGHBOURS, True, "mixture"),
+    ("class", True): Form(LogProbabilities(), FIXED_LABELS, shares="expected"),
+    ("labels", False): Form(LogOdds(), head_start=True),
+    ("labels", True): Form(LogOdds(), head_start=True),
+    ("number", False): Form(Values()),
+    ("number", True): Form(Values(), RESIDUALS),
+}
+"""By the type of label, and by whether the source and the target share a graph."""
 
 
 @dataclass(frozen=True)
-class SharePolicy:
-    """Where a graph's class shares come from."""
-
-    mode: str = ESTIMATE
-    """The parameter ``shares``."""
-    stated: np.ndarray | None = None
-    """The target's, with NaN for the classes that the user left open."""
-    only_if_stated: bool = False
-    """Set to shift scores only to stated shares. Edges, and sets of graphs, differ in ways that
-    look like a change of shares, and are none."""
-
-
-@dataclass(frozen=True)
-class TargetShares:
-    """What training knew of the target."""
-
-    shares: np.ndarray
-    """Those that the network was trained for."""
-    target: np.ndarray | None = None
-    """Its fingerprint."""
-    novel: np.ndarray | None = None
-    """The share that the known labels vouch for, of each class that the source lacks."""
-    estimated: np.ndarray | None = None
-    """The shares that the candidates saw in it. A graph in which they see the same is like it."""
+class Prior:
+    prior: np.ndarray
+    """The class shares of all training labels."""
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    """All that the ensemble learns from a whole graph."""
+    """All that the ensemble learns from a whole graph, where rows have classes."""
 
     shares: np.ndarray
     offsets: np.ndarray
-    """For each step of the stack."""
+    """What is added before the smoothing step, and after it."""
     tilts: np.ndarray
     """What settles close calls."""
     sharpness: float
     """The inverse of the temperature."""
 
-    def decide(self, log_p: np.ndarray) -> np.ndarray:
-        """The final logits."""
-        return log_softmax(self.sharpness * tilted(log_p, self.tilts))
+
+@dataclass(frozen=True)
+class Opinions:
+    """Every member's scores on one graph."""
+
+    graph: Graph
+    """As the network takes it."""
+    domain: Domain
+    """As the candidates do, with any labels that they may use."""
+    scores: Scores
+    posteriors: dict[bytes, np.ndarray] = field(default_factory=dict)
+    """Those that were worked out, since a run asks for each several times."""
 
 
 @dataclass(frozen=True)
-class HeldOutScores:
-    """Logits of the held-out source rows."""
+class HeldOutLogits:
+    """Of the first fold's rows."""
 
     pooled: np.ndarray
-    members: dict[str, np.ndarray]
-    """The network's, and each candidate's."""
+    members: Scores
 
 
 class Ensemble(Fitted):
-    """It is given a network's logits, and so serves any network under any head.
+    """Call ``validate`` and then ``fit``. The network is a member that its owner trains."""
 
-    Class shares, close calls and the estimate of accuracy need classes that exclude each other.
-    """
-
-    state: TargetShares
-    candidates: Any
-    stack: Any
+    state: Prior
 
     def __init__(
         self,
         models: Mapping[str, Candidate],
-        exclusive: bool = True,
+        label_type: str = "class",
+        one_graph: bool = False,
         policy: SharePolicy | None = None,
         without: Collection[str] = (),
     ) -> None:
+        """
+        Args:
+            models: The candidates, by name.
+            label_type: ``class``, ``labels`` or ``number``.
+            one_graph: Whether the source and the target are rows of one graph.
+            policy: Where class shares come from.
+            without: The stages to leave out, and perhaps the network.
+        """
         super().__init__()
-        self.exclusive = exclusive
-        self.policy = policy or SharePolicy()
+        self.models: Any = nn.ModuleDict(models)
+        self.form = FORMS[label_type, one_graph]
         self.without = frozenset(without)
-        if exclusive:
-            self.candidates = ClassCandidates(models, "cross-validation" not in without)
-            self.stack = ClassStack(without)
-        else:
-            self.candidates = Candidates(models)
-            self.stack = OddsStack(without)
+        self.blend = Blend(self.form.scale, self.form.smoothing, one_graph, without)
+        self.shares = MixtureShares(policy or SharePolicy())
         self.accuracy = AccuracyEstimator()
         self.adaptation = Frozen(Adaptation)
+        self._scores = Latest()
+        self._estimates = Latest()
+
+    @property
+    def prior(self) -> np.ndarray:
+        return self.state.prior if self.fitted else np.ones(1)
+
+    @property
+    def estimates(self) -> bool:
+        """Whether it can estimate a second graph's class shares, and its own accuracy there."""
+        return self.form.shares == "mixture"
 
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of the answer."""
-        weights = self.stack.state.weights
-        names = [NETWORK, *self.candidates.models]
-        shares = dict(zip(names, (weights / (weights.sum() or 1)).tolist(), strict=True))
-        return {name: share for name, share in shares.items() if name not in self.without}
+        weights = self.blend.state.weights
+        shares = zip([NETWORK, *self.models], weights / (weights.sum() or 1), strict=True)
+        return {name: float(share) for name, share in shares if name not in self.without}
 
     @property
-    def _beside_network(self) -> list[str]:
-        """The adapted candidates, unless there is no network, or nothing else to weigh."""
-        others = self.candidates.unadapted
-        if NETWORK in self.without or not others:
-            return []
-        return [name for name in self.candidates.models if name not in others]
+    def _unadapted(self) -> list[str]:
+        """The candidates that never saw the target's unlabelled rows."""
+        return [name for name, model in self.models.items() if not model.adapts]
 
-    def _network_scores(self, logits: np.ndarray) -> np.ndarray:
+    def _score(self, name: str, domain: Domain) -> np.ndarray:
+        logits = np.asarray(self.models[name].score(domain))
+        if not np.isfinite(logits).all():
+            raise ConfigError(f"the candidate {name} gave scores that are not finite")
+        return self.form.scale.scores(logits, self.prior)
+
+    def of_candidates(self, domain: Domain) -> Scores:
+        labels = domain.labelled.any() and hashlib.sha256(domain.codes.tobytes()).digest()
+        return self._scores(
+            domain.graph,
+            lambda: {name: self._score(name, domain) for name in self.models},
+            (domain.role, labels),
+        )
+
+    def _of_network(self, logits: np.ndarray) -> np.ndarray:
         if NETWORK in self.without:
             return np.zeros_like(logits)
-        if not self.exclusive:
-            return logits
-        return centred(logits, self.state.shares if self.fitted else self.candidates.prior)
+        target = self.shares.target
+        return self.form.scale.scores(logits, target.state.shares if target.fitted else self.prior)
 
-    def remember_target(
-        self, domains: Sequence[Domain], shares: np.ndarray | None, digest: Any
-    ) -> None:
-        """``shares`` are those that the network was trained for, if not the source's."""
-        source, *others = domains
-        prior = self.candidates.prior
-        novel = estimated = None
-        if others and others[0].labelled.any():
-            lacking = class_shares(source.codes, len(prior)) == 0
-            novel = lacking * vouched_shares(others[0].codes, len(prior))
-        if others and (novel is not None or self.policy.stated is not None):
-            estimated = self.candidates.opinions(others[0]).estimate.shares
-        self.state = TargetShares(prior if shares is None else shares, digest, novel, estimated)
+    def validate(
+        self,
+        domains: Sequence[Domain],
+        classes: int,
+        folds: Folds,
+        seed: int = 0,
+        tick: Tick = lambda done, total: None,
+    ) -> Validation:
+        """Fit the candidates. ``domains`` has the source first, whose labels ``folds`` divide."""
+        self._scores, self._estimates = Latest(), Latest()
+        if self.form.shares:
+            self.state = Prior(prior_of(np.concatenate([own.codes for own in domains]), classes))
+        if "cross-validation" in self.without or not self.form.scale.cross_validates:
+            folds = replace(folds, folds=folds.folds[:1])
+        validation = cross_fit(self.models, domains, classes, folds, self._score, tick)
+        if self.estimates:
+            unseen = [validation.unseen[name] for name in self._unadapted]
+            self.shares.fit(unseen, domains[0].labels[folds.rows], seed)
+        return validation
+
+    def share_estimate(self, domain: Domain) -> ShareEstimate:
+        """A second graph's class shares, by the candidates alone."""
+
+        def estimate() -> ShareEstimate:
+            scores = self.of_candidates(domain)
+            return self.shares.estimate([scores[name] for name in self._unadapted], self.prior)
+
+        return self._estimates(domain.graph, estimate)
+
+    def expected_shares(self, domain: Domain, graph: Graph) -> np.ndarray:
+        return self.shares.expected(self.share_estimate(domain), self.prior, lambda: graph.digest)
 
     def fit(
         self,
         validation: Validation,
         network: np.ndarray,
         source: Domain,
-        held_out: np.ndarray,
-        trust: float,
+        trust: float = 0.0,
         judged: np.ndarray | None = None,
-    ) -> HeldOutScores:
-        """Weigh the ``network``'s logits on the source against the validated candidates.
+    ) -> HeldOutLogits:
+        """Weigh the members.
 
-        The estimate of accuracy is for the ensemble's own labels or, if ``judged`` has another
-        model's for the held-out rows, for that model's.
+        Args:
+            validation: From ``validate``.
+            network: Its logits on the source. It must not have seen the first fold's labels.
+            source: With all its labels.
+            trust: From 0 to 1, how far the graph suits the network.
+            judged: Another model's labels for the first fold, if its accuracy is to be estimated
+                in the place of the ensemble's own.
         """
-        members = {NETWORK: self._network_scores(network), **validation.scores}
-        held = {name: scores[held_out] for name, scores in members.items()}
-        truth = source.labels[held_out]
-        if not self.exclusive:
-            odds = np.array(list(held.values()))
-            self.stack.fit(odds, truth, trust)
-            return HeldOutScores(self.stack(odds), held)
-        prior = self.candidates.prior
-        pooled = self.stack.fit(
-            validation, members[NETWORK], source, held_out, prior, trust, self._beside_network
-        )
-        logits = pooled[held_out] + np.log(prior)
-        self.calibrate(held, logits, logits.argmax(1) if judged is None else judged, truth)
-        return HeldOutScores(logits, {name: s + np.log(prior) for name, s in held.items()})
+        scale, held = self.form.scale, validation.folds.first.rows
+        members = {NETWORK: self._of_network(network)}
+        members |= validation.first or dict.fromkeys(self.models, 0 * members[NETWORK])
+        # A candidate that adapts needs the head start as much as the network does.
+        leaders = [NETWORK]
+        if self.estimates and NETWORK not in self.without and self._unadapted:
+            leaders += [name for name in self.models if name not in self._unadapted]
+        trust = trust if self.form.head_start else 0.0
+        pooled = self.blend.fit(validation, members, source, self.prior, trust, leaders)
 
-    def calibrate(
-        self,
-        scores: Mapping[str, np.ndarray],
-        logits: np.ndarray,
-        predicted: np.ndarray,
-        truth: np.ndarray,
-    ) -> None:
-        """Note how the labels ``predicted`` for the held-out rows fared, and what backed them."""
-        if len(truth):
-            support = softmax(logits)[np.arange(len(truth)), predicted]
-            agreed = self._agreement(scores, predicted, self.candidates.prior)
-            self.accuracy.fit(support, predicted == truth, agreed)
+        logits = scale.logits(pooled, self.prior)
+        scores = {name: own[held] for name, own in members.items()}
+        if self.estimates and len(held):
+            labels = logits.argmax(1) if judged is None else judged
+            support = softmax(logits)[np.arange(len(held)), labels]
+            agreed = self._agreement(scores, labels, self.prior)
+            self.accuracy.fit(support, labels == source.labels[held], agreed)
+        scaled = zip(scores.items(), self.blend.state.scales, strict=True)
+        alone = {name: scale.logits(factor * own, self.prior) for (name, own), factor in scaled}
+        return HeldOutLogits(logits, alone)
 
-    def _agreement(
-        self,
-        scores: Mapping[str, np.ndarray],
-        labels: np.ndarray,
-        shares: np.ndarray,
-        rows: Any = ALL,
-    ) -> float:
-        sharpness = dict(zip(self.candidates.models, self.stack.state.sharpness[1:], strict=True))
-        votes = [sharpness[name] * scores[name] for name in self.candidates.unadapted]
-        return agreement(votes, labels, shares, rows)
+    def opinions(self, graph: Graph, domain: Domain, network: np.ndarray) -> Opinions:
+        scores = {NETWORK: self._of_network(network), **self.of_candidates(domain)}
+        return Opinions(graph, domain, scores)
 
-    def _is_like_target(self, domain: Domain, digest: Any) -> bool:
-        if (then := self.state.estimated) is None:  # as in a model of format version 2
-            return self.state.target is not None and np.array_equal(self.state.target, digest)
-        return share_gap(self.candidates.opinions(domain).estimate.shares, then) <= _ALIKE
+    def _pooled(self, opinions: Opinions, shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Logits. Each row's rest on its surroundings alone."""
+        if (key := shares.tobytes() + offsets.tobytes()) not in opinions.posteriors:
+            pooled = self.blend.summed(opinions.scores) + offsets[0]
+            smooth = self.blend.smoothed(pooled, opinions.scores, opinions.domain, shares)
+            opinions.posteriors[key] = self.form.scale.logits(smooth + offsets[1], shares)
+        return opinions.posteriors[key]
 
-    def expected_shares(self, domain: Domain, digest: Any = None) -> np.ndarray:
-        """Stated shares, and those of new classes, hold for the target and for graphs like it."""
-        prior = self.candidates.prior
-        if not self.fitted:
-            return self.candidates.opinions(domain).estimate.shares
-        is_target = self._is_like_target(domain, digest)
-        if self.policy.stated is not None and is_target:
-            return completed(self.policy.stated, prior)
-        if self.policy.mode == SOURCE:
-            shares = prior
-        else:
-            shares = self.candidates.opinions(domain).estimate.shares
-        novel = self.state.novel if self.state.novel is not None and is_target else 0 * shares
-        return completed(np.where(novel > 0, novel, np.nan), shares)
+    def _unshifted(self, opinions: Opinions) -> np.ndarray:
+        return self._pooled(opinions, self.prior, np.zeros((2, 1)))
 
-    def shift_strength(self, domain: Domain) -> float:
-        """From 0 to 1: how far this graph's scores are shifted to its class shares."""
-        if "offsets" in self.without:
-            return 0.0
-        if self.policy.only_if_stated:
-            return float(self.policy.stated is not None)
-        if self.policy.mode == ESTIMATE:
-            return self.candidates.opinions(domain).estimate.firmness
-        return 1.0
+    def shifted(self, opinions: Opinions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The log probabilities under this graph's own class shares, those, and the offsets."""
+        domain, prior = opinions.domain, self.prior
+        if not self.estimates:
+            log_p = log_softmax(self._unshifted(opinions))
+            offsets = np.zeros((2, len(prior)))
+            wanted = self.shares.policy.mode == ESTIMATE and "offsets" not in self.without
+            if wanted and not domain.labelled.all():
+                offsets[1] = expected_offsets(log_p[~domain.labelled], prior)
+            return log_softmax(log_p + offsets[1]), prior, offsets
+        shares = self.expected_shares(domain, opinions.graph)
+        if b"offsets" not in opinions.posteriors:
+            strength = self.shares.strength(self.share_estimate(domain))
+            strength *= 0 if "offsets" in self.without else reliability(len(domain.labelled))
+            scores, offsets = debiased(self.blend, opinions.scores, domain, prior, shares, strength)
+            opinions.posteriors[b"offsets"] = offsets
+            opinions.posteriors[shares.tobytes() + offsets.tobytes()] = scores + np.log(shares)
+        offsets = opinions.posteriors[b"offsets"]
+        return log_softmax(self._pooled(opinions, shares, offsets)), shares, offsets
 
-    def pooled(self, network: np.ndarray, domain: Domain) -> np.ndarray:
-        """Log probabilities under the source's class shares or, for several labels, log odds."""
-        scores = self._network_scores(network)
-        others = self.candidates.scores(domain)
-        if not self.exclusive:
-            return self.stack([scores, *others.values()])
-        return self.stack.posterior(scores, others, domain.graph, self.candidates.prior)[0]
-
-    def shifted(
-        self, network: np.ndarray, domain: Domain, shares: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Log probabilities that are brought towards these shares, and the offsets that do it."""
-        strength = self.shift_strength(domain) * reliability(domain.graph.num_nodes)
-        scores = self._network_scores(network)
-        others = self.candidates.scores(domain)
-        return self.stack.posterior(scores, others, domain.graph, shares, strength=strength)
-
-    def adapt(
-        self, log_p: np.ndarray, offsets: np.ndarray, domain: Domain, shares: np.ndarray
-    ) -> Adaptation:
-        """From what ``shifted`` gave, find the graph's close calls and its temperature."""
-        tilt = np.zeros(len(shares)) if "close-calls" in self.without else tilts(log_p)
-        decided = tilted(log_p, tilt)
-        accuracy = self.estimate(domain, log_p, decided.argmax(1), shares)
+    def adapt(self, opinions: Opinions) -> Adaptation:
+        """Find this graph's class shares, its close calls and its temperature."""
+        log_p, shares, offsets = self.shifted(opinions)
+        open_rows = log_p[~opinions.domain.labelled]
+        tilt = np.zeros(len(shares))
+        if len(open_rows) and "close-calls" not in self.without:
+            tilt = tilts(open_rows)
         sharpness = 1.0
-        if accuracy and "temperature" not in self.without:
-            sharpness = inverse_temperature(decided, accuracy.estimate)
+        if self.estimates and "temperature" not in self.without:
+            decided = tilted(log_p, tilt)
+            if accuracy := self.estimate(opinions, decided.argmax(1))[0]:
+                sharpness = inverse_temperature(decided, accuracy.estimate)
         return Adaptation(shares, offsets, tilt, sharpness)
 
-    def posterior(self, network: np.ndarray, domain: Domain, adaptation: Adaptation) -> np.ndarray:
-        """Log probabilities under an adaptation. Each row's rest on its surroundings alone."""
-        scores = self._network_scores(network)
-        others = self.candidates.scores(domain)
-        shares, offsets = adaptation.shares, adaptation.offsets
-        return self.stack.posterior(scores, others, domain.graph, shares, offsets)[0]
+    def freeze(self, opinions: Opinions) -> None:
+        if self.form.shares:
+            self.adaptation.state = self.adapt(opinions)
+
+    def posterior(self, opinions: Opinions, adaptation: Adaptation) -> np.ndarray:
+        return log_softmax(self._pooled(opinions, adaptation.shares, adaptation.offsets))
+
+    def forward(self, opinions: Opinions) -> np.ndarray:
+        """The final logits. They mean nothing for the rows whose labels the domain has."""
+        if not self.form.shares:
+            return self._unshifted(opinions)
+        if opinions.domain.role == "source":
+            log_p = log_softmax(self._unshifted(opinions))
+            frozen = self.adaptation
+            return tilted(log_p, frozen.state.tilts if frozen.fitted else tilts(log_p))
+        adaptation = self.adaptation.or_else(lambda: self.adapt(opinions))
+        log_p = self.posterior(opinions, adaptation)
+        return log_softmax(adaptation.sharpness * tilted(log_p, adaptation.tilts))
+
+    def _agreement(
+        self, scores: Scores, labels: np.ndarray, shares: np.ndarray, rows: Any = ALL
+    ) -> float:
+        scales = dict(zip(scores, self.blend.state.scales, strict=True))
+        votes = [scales[name] * scores[name] for name in self._unadapted]
+        return agreement(votes, labels, shares, rows)
 
     def estimate(
-        self,
-        domain: Domain,
-        log_p: np.ndarray,
-        labels: np.ndarray,
-        shares: np.ndarray,
-        rows: Any = ALL,
-    ) -> Accuracy | None:
-        """The accuracy of these labels on some rows. None if no label was held out."""
+        self, opinions: Opinions, labels: np.ndarray, rows: Any = ALL
+    ) -> tuple[Accuracy | None, np.ndarray]:
+        """The accuracy of these labels on some rows of a second graph, and its class shares.
+
+        The judge is the ensemble as it would be if it adapted to this very graph.
+        """
+        log_p, shares, _ = self.shifted(opinions)
         if not self.accuracy.fitted or not len(labels[rows]):
-            return None
-        opinions = self.candidates.opinions(domain)
-        return self.accuracy(
+            return None, shares
+        accuracy = self.accuracy(
             support=np.exp(log_p[np.arange(len(labels)), labels])[rows],
             agreed=self._agreement(opinions.scores, labels, shares, rows),
             guessing=float(shares[labels[rows]].mean()),
-            distortion=opinions.estimate.distortion,
+            distortion=self.share_estimate(opinions.domain).distortion,
         )
+        return accuracy, shares

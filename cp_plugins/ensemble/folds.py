@@ -1,4 +1,4 @@
-"""On one graph: which labels to hold out, so that they differ from the rest as the target does."""
+"""Which labels to hold out: at random, or so that they differ from the rest as the target does."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,13 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
 
 from cp_plugins.encodings.tamed import dense
+from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import SAMPLED, Domain
 from cp_plugins.graph.surroundings import surroundings
 from cp_plugins.nn.regression import logistic_regression
 
-Scheme = Literal["time", "group", "resemblance"]
+Scheme = Literal["random", "time", "group", "resemblance"]
 
 _PLENTY = 1500  # held-out labels; with fewer, further folds follow
+_ENOUGH = 600  # the same for a random draw, which wastes none
 _SMALL = 500  # a fold is no larger than the target, unless that has under this many rows
 _SPARED = 10  # or unless one label in so many makes a fold that needs no others
 _MOST_FOLDS = 4
@@ -38,16 +40,49 @@ class Fold:
     """The rows that are judged."""
     hidden: np.ndarray
     """Those, and any others whose labels must be hidden too: later ones, or their groups'."""
+    graph: Graph | None = None
+    """If some features read labels, the encoded graph with those made without the hidden ones."""
+
+    def view(self, source: Domain) -> Domain:
+        """The source as this fold's candidates see it."""
+        return source.hiding(self.hidden).on(self.graph.plainest if self.graph else source.graph)
+
+
+NO_FOLD = Fold(np.zeros(0, int), np.zeros(0, int))
 
 
 @dataclass(frozen=True)
 class Folds:
-    """A network is trained once, and so has only the first."""
-
     scheme: Scheme
     folds: list[Fold]
     weights: np.ndarray
     """For each row of the graph, how far it stands for the target's."""
+
+    @property
+    def first(self) -> Fold:
+        """A network is trained once, and so has only this one."""
+        return self.folds[0] if self.folds else NO_FOLD
+
+    @property
+    def rows(self) -> np.ndarray:
+        """All that are judged, fold by fold."""
+        return np.concatenate([fold.rows for fold in (NO_FOLD, *self.folds)])
+
+
+def random_folds(strata: np.ndarray, held_out: np.ndarray, seed: int) -> Folds:
+    """The held-out rows and then, if they are few, the other labelled rows in parts.
+
+    A stratum's only label is in no fold, so that every model has seen every class.
+    """
+    parts = [held_out]
+    if len(held_out) < _ENOUGH:
+        rest = np.setdiff1d(np.flatnonzero(strata >= 0), held_out)
+        rest = np.random.default_rng(seed).permutation(rest)
+        rest = rest[np.argsort(strata[rest], kind="stable")]
+        rest = rest[np.bincount(strata[rest])[strata[rest]] > 1]
+        parts += [rest[k :: _MOST_FOLDS - 1] for k in range(_MOST_FOLDS - 1)]
+    folds = [Fold(rows, rows) for rows in parts if len(rows) or rows is held_out]
+    return Folds("random", folds, np.broadcast_to(1.0, len(strata)))
 
 
 def _familiarity(source: Domain) -> np.ndarray:
@@ -153,18 +188,21 @@ def _drawn(
 
 
 def choose_folds(source: Domain, target: Domain, share: float, seed: int, scheme: Scheme) -> Folds:
-    """The first fold has about this ``share`` of the source's labels."""
+    """By time, by group or by resemblance. The first has about this ``share`` of the labels."""
     rng = np.random.default_rng(seed)
     rows = source.training_rows
     enough = max(target.in_play.sum(), _SMALL, min(_PLENTY, len(rows) // _SPARED))
     size = min(round(share * len(rows)), enough, SAMPLED)
-    odds = resemblance(source, target, rng)
+    apart = source.in_play.all()
+    odds = np.zeros(len(source.labelled)) if apart else resemblance(source, target, rng)
+    keys = np.arange(len(odds)) if source.groups is None else source.groups
     if scheme == "time":
         assert source.times is not None
         keys = np.nan_to_num(source.times, nan=-np.inf)
         order = rows[np.argsort(-keys[rows], kind="stable")]
+    elif apart:
+        order = rows[np.argsort(rng.permutation(keys.max() + 1)[keys[rows]], kind="stable")]
     else:
-        keys = np.arange(len(odds)) if source.groups is None else source.groups
         order = _drawn(source, target, odds, keys, size, rng)
 
     folds: list[Fold] = []

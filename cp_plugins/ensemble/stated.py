@@ -15,7 +15,10 @@ _SLACK = 0.02  # for rounding, as in 0.33 three times
 
 
 def stated_shares(text: str, names: Sequence[str]) -> np.ndarray | None:
-    """From ``CLASS=P,...`` or a JSON object, with NaN for classes that it leaves open."""
+    """From ``CLASS=P,...`` or a JSON object, with NaN for classes that it leaves open.
+
+    ``#0`` is the first class.
+    """
     if text in (SOURCE, ESTIMATE):
         return None
     try:
@@ -30,6 +33,8 @@ def stated_shares(text: str, names: Sequence[str]) -> np.ndarray | None:
     shares = np.full(len(names), np.nan)
     for name, value in ((a.strip(), str(b).strip()) for a, b in pairs):
         name = name if name in names else {n.lower(): n for n in names}.get(name.lower(), name)
+        if name not in names and name in (places := [f"#{k}" for k in range(len(names))]):
+            name = names[places.index(name)]
         if name not in names:
             raise ConfigError(f"shares has an {unknown('class', name, names)}")
         if not np.isnan(shares[names.index(name)]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.labels import UNLABELLED, labelled
+from cp_plugins.graph.labels import UNLABELLED, labelled, missing, without
 from cp_plugins.graph.large import is_large
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Domain:
     in_play: np.ndarray
     """True for the domain's rows. The graph's other rows only surround them."""
     labels: np.ndarray
-    """A class's position, or a row of 0 and 1. It means nothing where ``labelled`` is false."""
+    """A class's position, a number, or a row of 0 and 1. It counts only where ``labelled``."""
     labelled: np.ndarray
     """True where training may see the label."""
     weight: float | np.ndarray = 1.0
@@ -46,7 +46,7 @@ class Domain:
 
     @classmethod
     def of(cls, graph: Graph, codes: np.ndarray | None = None, **others: Any) -> Self:
-        """All rows of a graph, with labels in torch's form, where a negative one is none."""
+        """All rows of a graph, with labels in which -1 or NaN is none."""
         count = count_items(graph)
         if codes is None:
             codes = np.broadcast_to(np.int64(UNLABELLED), count)
@@ -58,11 +58,12 @@ class Domain:
         return cls.of(graph.plainest, graph.visible, **others)
 
     @classmethod
-    def knowing(cls, graph: Graph, known: Mapping[int, int], **others: Any) -> Self:
-        """All rows of a graph, with the classes of some."""
-        codes = np.full(count_items(graph), UNLABELLED)
-        codes[list(known)] = list(known.values())
-        return cls.of(graph, codes, **others)
+    def knowing(cls, graph: Graph, known: Mapping[int, Any], **others: Any) -> Self:
+        """All rows of a graph, with the labels of some."""
+        values = np.array(list(known.values()) or [0])
+        labels = np.full(count_items(graph), missing(values))
+        labels[list(known)] = values[: len(known)]
+        return cls.of(graph, labels, **others)
 
     @property
     def training_rows(self) -> np.ndarray:
@@ -70,8 +71,8 @@ class Domain:
 
     @property
     def codes(self) -> np.ndarray:
-        """The labels in torch's form."""
-        return np.where(self.labelled & self.in_play, self.labels.T, UNLABELLED).T
+        """The labels that training may see, with -1 or NaN in the other rows."""
+        return without(self.labels, ~(self.labelled & self.in_play))
 
     @property
     def weights(self) -> np.ndarray:

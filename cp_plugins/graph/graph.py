@@ -325,10 +325,16 @@ class LabelledGraph:
 
     graph: Graph
     y: np.ndarray | None = None
-    """A class number per node, or per item if the graph names any; negative means unlabelled."""
+    """A label per node, or per item if the graph names any."""
     train_mask: Any = None
     node_y: np.ndarray | None = None
     """Where ``y`` is the edges', the nodes' own labels."""
+    times: Any = None
+    """In a source, each row's time. Validation then takes the latest labels."""
+    groups: Any = None
+    """In a source, each row's group. Validation then takes whole groups."""
+    rebuilt: Callable[[np.ndarray], Graph] | None = None
+    """If some features read labels: from a mask of the labels that they may read, the graph."""
 
     @property
     def labels(self) -> np.ndarray:

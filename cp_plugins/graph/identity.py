@@ -53,6 +53,11 @@ def are_numbered(graph: Graph) -> bool:
     return graph.row_ids is None or graph.numbered
 
 
+def share_ids(source: Graph, target: Graph) -> bool:
+    """Whether some ids are in both, and are more than row numbers."""
+    return not are_numbered(source) and bool(np.isin(row_keys(target), row_keys(source)).any())
+
+
 def _projected(matrix: np.ndarray, seed: int, without: np.ndarray | None) -> np.ndarray:
     direction = 1 + np.random.RandomState(seed).random_sample((matrix.shape[1],))  # a fixed stream
     if without is not None and len(without) == matrix.shape[1]:

@@ -83,5 +83,30 @@ def single(labels: Any) -> Any:
 
 
 def labelled(labels: Any) -> Any:
-    """Which rows have labels. In a matrix the others are all -1, and all 0 means none applies."""
-    return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
+    """Which rows of an array or a tensor have labels.
+
+    A missing number is NaN, and a missing class negative. In a matrix the row is all -1, and all
+    0 means that no label applies.
+    """
+    first = labels if labels.ndim == 1 else labels[:, 0]
+    if isinstance(first, Tensor):
+        return ~first.isnan() if first.is_floating_point() else first >= 0
+    return ~np.isnan(first) if first.dtype.kind == "f" else first >= 0
+
+
+def missing(labels: Any) -> float:
+    """What stands for no label among these."""
+    numeric = labels.is_floating_point() if isinstance(labels, Tensor) else labels.dtype.kind == "f"
+    return np.nan if numeric else UNLABELLED
+
+
+def without(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """With none in the rows of this mask."""
+    return np.where(rows, missing(labels), labels.T).T
+
+
+def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The first labels, and the second where those have none."""
+    if not labelled(second).any():
+        return first
+    return np.where(labelled(first), first.T, second.T).T

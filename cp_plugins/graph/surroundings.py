@@ -1,6 +1,6 @@
 """Sums over the rows around a row, for nodes and for edges."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from cp_plugins.graph.graph import Graph
-from cp_plugins.graph.items import behind, pair_keys
+from cp_plugins.graph.items import behind, count_items, pair_keys
 from cp_plugins.graph.neighbours import averaged, averaging
 from cp_plugins.graph.operators import inverse
 
@@ -130,7 +130,22 @@ class _OfEdges(Surroundings):
             yield from sums[ends]
 
 
+class _Apart(Surroundings):
+    """The graphs of a set, none of which touches another."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.degrees = np.zeros(count_items(graph), int)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros_like(values)
+
+    def sums(self, values: np.ndarray, rows: np.ndarray, directed: bool) -> Iterator[np.ndarray]:
+        return iter(())
+
+
 def surroundings(graph: Graph) -> Surroundings:
     whole = behind(graph)
-    kind = _OfNodes if whole.pairs is None else _OfEdges
+    kind: Callable[[Graph], Surroundings] = _OfNodes if whole.pairs is None else _OfEdges
+    if whole.members is not None:
+        kind = _Apart
     return whole.plainest.cached(("surroundings", whole.flow is None), lambda: kind(whole.plainest))

@@ -4,181 +4,120 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from cp_plugins.ensemble.decision import tilted, tilts
-from cp_plugins.ensemble.ensemble import Adaptation, Ensemble, SharePolicy
+from cp_plugins.ensemble.earlier import EarlierLabels
+from cp_plugins.ensemble.ensemble import Ensemble
 from cp_plugins.ensemble.estimate import ALL, Accuracy
+from cp_plugins.ensemble.shifting import SharePolicy
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, stated_shares
-from cp_plugins.ensemble.validation import Validation
-from cp_plugins.errors import ConfigError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
-from cp_plugins.graph import Graph
+from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.gate import Gate
-from cp_plugins.graph.items import nodes_of
-from cp_plugins.graph.large import is_large
-from cp_plugins.graph.sampling import Roots
-from cp_plugins.methods.base import (
-    Attribution,
-    HeldOutPredictions,
-    Method,
-    Parts,
-    Role,
-    Step,
-    TrainingSplit,
-)
+from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, Role, Step, TrainingSplit
 from cp_plugins.methods.headed import Headed
-from cp_plugins.methods.numbers import NumberAuto
-from cp_plugins.methods.one_graph import OneGraphAuto
 from cp_plugins.methods.plus import Plus
 from cp_plugins.methods.pooled import Pooled
-from cp_plugins.nn.latest import Latest
 
 _FEWEST = 50  # rows that can show the class shares
 _MANY_CHANGED = 0.1  # of the labels; a second sample of the same population changes far fewer
 
 
+def _network(parts: Parts, shares: str, **params: Any) -> Method:
+    """It trains for stated shares, and is told any estimated ones."""
+    if parts.head is not None:
+        return Headed(parts, partial(Plus, **params))
+    return Plus(parts, shares=SOURCE if shares == ESTIMATE or parts.one_graph else shares, **params)
+
+
 class Auto(Pooled):
-    """Epochs train the network alone. Once they have concluded, ``logits`` are the ensemble's."""
-
-    _validation: Validation
-
     def __init__(
         self, parts: Parts, shares: str, candidates: str = "", without: str = "", **network: Any
     ) -> None:
         """The recipe has resolved ``candidates`` and ``without`` into its ``pooling``."""
-        head, pooling = parts.recipe.head, parts.recipe.pooling
-        if not head.exclusive and shares not in (ESTIMATE, SOURCE):
-            raise ConfigError(f"the head {head.name} takes no shares: its labels overlap")
-        if parts.head is None:
-            super().__init__(parts, Plus(parts, shares=shares, **network))
-        else:
-            super().__init__(parts, Headed(parts, partial(Plus, **network)))
-        self.native = parts.head is None
+        kind, pooling = parts.recipe.head.kind, parts.recipe.pooling
+        own = _network(parts, shares, **network)
         specs = [
             spec
             for spec in pooling.candidates
-            if head.exclusive
-            or spec in pooling.added
-            or parts.classes <= (spec.most_labels or np.inf)
+            if kind.takes_one or spec in pooling.added or parts.classes <= (spec.most_labels or 1e9)
         ]
-        self.ensemble = Ensemble(
+        self.native = parts.head is None
+        stated = stated_shares(shares, parts.names)
+        ensemble = Ensemble(
             {spec.name: parts.candidate(spec) for spec in specs},
-            head.exclusive,
-            SharePolicy(shares, stated_shares(shares, parts.names), only_if_stated=not self.native),
+            kind.label_type,
+            parts.one_graph,
+            SharePolicy(shares, stated, only_if_stated=not self.native),
             pooling.without,
         )
-        self.estimates = head.exclusive
+        super().__init__(parts, own, ensemble)
+        self.estimates = ensemble.estimates
         self.gate = network["gate"]
-        self.seed = parts.seed
-
-    def _forget(self) -> None:
-        self._latest_network = Latest()
-        self._latest_shifted = Latest()
-        self._latest_posterior = Latest()
+        self.earlier = EarlierLabels()
+        self.carries = (
+            kind.numeric and not self.one_graph and "earlier-labels" not in pooling.without
+        )
 
     def survey(self, lesson: TrainingSplit) -> None:
         """For nodes, the candidates' estimate of the class shares steers the network's training."""
-        domains, candidates = lesson.step.domains(), self.ensemble.candidates
-        self._validation = candidates.fit(
-            domains, self.classes, lesson.held_out, self.seed, lesson.progress
-        )
-        if self.native and self.ensemble.policy.mode == ESTIMATE and domains[1:]:
-            self.network.aim_at(candidates.opinions(domains[1]).estimate)
+        super().survey(lesson)
+        steers = self.native and self.estimates and self.ensemble.shares.policy.mode == ESTIMATE
+        if steers and lesson.step.target is not None:
+            self.network.aim_at(self.ensemble.share_estimate(lesson.step.domains()[1]))
 
-    def suited(self, step: Step) -> float:
-        """From 0 to 1: how far the graph suits the network."""
-        if not self.native and (self.network.read_out.on_nodes or not self.ensemble.exclusive):
+    def trust(self, step: Step) -> float:
+        if not self.ensemble.form.head_start:
+            return 0.0
+        if not self.native and (self.network.read_out.on_nodes or not self.estimates):
             step = self.network.on_nodes(step)
         return Gate.of(step.source, step.labels).trust(self.gate)
 
-    def _network_logits(self, graph: Graph, domain: Role) -> np.ndarray:
-        def build() -> np.ndarray:
-            logits = self.network.logits(graph, domain).detach().cpu().numpy()
-            return logits.astype(float) if self.ensemble.exclusive else logits
-
-        # A run asks several times.
-        return self._latest_network(graph, build, domain) if is_large(graph.num_nodes) else build()
-
     def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions:
         step, ensemble = lesson.step, self.ensemble
-        domains = step.domains()
-        if ensemble.exclusive:
-            digest = None if step.target is None else step.target.digest
-            trained_for = self.network.expected_shares(step.source)
-            ensemble.remember_target(domains, trained_for, digest)
-        held = ensemble.fit(
-            vars(self).pop("_validation"),
-            self._network_logits(step.source, "source"),
-            domains[0],
-            lesson.held_out,
-            self.suited(step),
-        )
-        return self.held_out_predictions(held.pooled, held.members)
+        if self.estimates and step.target is not None:
+            source, target = step.domains()
+            shares = self.network.expected_shares(step.source)
+            shares = ensemble.prior if shares is None else shares
+            ensemble.shares.remember(source, target, ensemble.share_estimate(target), shares)
+        held = super().conclude(lesson)
+        if (
+            self.carries
+            and step.target is not None
+            and identity.share_ids(step.source, step.target)
+        ):
+            then, now = (self.pooled(graph, "target")[:, 0] for graph in (step.source, step.target))
+            source, target = self.domains(step)
+            self.earlier.fit(source, then, target, now)
+        return held
+
+    def pooled(self, graph: Graph, domain: Role) -> np.ndarray:
+        logits = super().pooled(graph, domain)
+        return self.earlier(graph, logits) if domain == "target" else logits
 
     def expected_shares(self, graph: Graph) -> np.ndarray | None:
-        if not self.ensemble.exclusive:
+        if not self.estimates:
             return None
-        return self.ensemble.expected_shares(Domain.of(graph.plainest), graph.digest)
-
-    def _shifted(self, graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Log probabilities under the graph's own class shares, their offsets, and the shares."""
-
-        def build() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            domain = Domain.of(graph.plainest)
-            shares = self.ensemble.expected_shares(domain, graph.digest)
-            network = self._network_logits(graph, "target")
-            return *self.ensemble.shifted(network, domain, shares), shares
-
-        return self._latest_shifted(graph, build) if is_large(graph.num_nodes) else build()
-
-    def _adaptation(self, graph: Graph) -> Adaptation:
-        log_p, offsets, shares = self._shifted(graph)
-        return self.ensemble.adapt(log_p, offsets, Domain.of(graph.plainest), shares)
-
-    def _posterior(self, graph: Graph, adaptation: Adaptation) -> np.ndarray:
-        def build() -> np.ndarray:
-            network = self._network_logits(graph, "target")
-            return self.ensemble.posterior(network, Domain.of(graph.plainest), adaptation)
-
-        case = adaptation.shares.tobytes(), adaptation.offsets.tobytes()
-        return self._latest_posterior(graph, build, case) if is_large(graph.num_nodes) else build()
-
-    def freeze(self, graph: Graph) -> None:
-        self.network.freeze(graph)
-        if self.ensemble.exclusive:
-            self.ensemble.adaptation.state = self._adaptation(graph)
-
-    def logits(self, graph: Graph, domain: Role) -> Tensor:
-        ensemble = self.ensemble
-        if not ensemble.stack.fitted or isinstance(nodes_of(graph), Roots):
-            return self.network.logits(graph, domain)
-        if ensemble.exclusive and domain == "target":
-            adaptation = ensemble.adaptation.or_else(lambda: self._adaptation(graph))
-            logits = adaptation.decide(self._posterior(graph, adaptation))
-        else:
-            network = self._network_logits(graph, domain)
-            logits = ensemble.pooled(network, Domain.of(graph.plainest, role=domain))
-            if ensemble.exclusive:
-                frozen = ensemble.adaptation
-                logits = tilted(logits, frozen.state.tilts if frozen.fitted else tilts(logits))
-        return torch.as_tensor(logits, dtype=graph.dtype, device=graph.device)
+        return self.ensemble.expected_shares(Domain.of(graph.plainest), graph)
 
     def estimate(
         self, graph: Graph, logits: np.ndarray, rows: Any = ALL
     ) -> tuple[Accuracy | None, np.ndarray]:
-        """The judge is the ensemble as it would be if it adapted to this very graph."""
-        log_p, _, shares = self._shifted(graph)
-        domain = Domain.of(graph.plainest)
-        return self.ensemble.estimate(domain, log_p, logits.argmax(1), shares, rows), shares
+        return self.ensemble.estimate(self.opinions(graph), logits.argmax(1), rows)
 
     def check(self, graph: Graph) -> list[str]:
-        if not self.ensemble.adaptation.fitted or graph.num_nodes < _FEWEST:
+        if count := len(self.earlier.rows(graph)[1]):
+            text = (
+                f"{count:,} rows have an earlier label in the source, by their ids, and it "
+                "corrects their predictions. Held-out labels cannot show what that gains"
+            )
+            return [Finding(text, "earlier-labels", "note", rows=count)]
+        ensemble = self.ensemble
+        if not (self.estimates and ensemble.adaptation.fitted) or graph.num_nodes < _FEWEST:
             return []
-        frozen = self._posterior(graph, self.ensemble.adaptation.state)
-        changed = float((frozen.argmax(1) != self._shifted(graph)[0].argmax(1)).mean())
+        opinions = self.opinions(graph)
+        frozen = ensemble.posterior(opinions, ensemble.adaptation.state)
+        changed = float((frozen.argmax(1) != ensemble.shifted(opinions)[0].argmax(1)).mean())
         if changed < _MANY_CHANGED:
             return []
         text = (
@@ -186,19 +125,3 @@ class Auto(Pooled):
             f"change {changed:.0%} of the labels. Pass --adapt, unless it is a part of that one"
         )
         return [Finding(text, UNLIKE_TARGET, changed=changed)]
-
-    def attribution(self, graph: Graph, node: int, seed: np.ndarray) -> Attribution:
-        stack = self.ensemble.stack
-        seed = stack.before_smoothing(graph, node, seed)
-        return self.divided(graph, seed, stack.factors, self.ensemble.candidates.models)
-
-
-def build(
-    parts: Parts, shares: str, candidates: str = "", without: str = "", **network: Any
-) -> Method:
-    """The form that suits the graphs. Several labels a row have only the one."""
-    if parts.recipe.head.numeric:
-        return NumberAuto(parts, **network)
-    if parts.one_graph and parts.recipe.head.exclusive:
-        return OneGraphAuto(parts, shares, **network)
-    return Auto(parts, shares, **network)

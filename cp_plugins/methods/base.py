@@ -18,7 +18,7 @@ from cp_plugins.ensemble.folds import Folds
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Role as Role
-from cp_plugins.graph.labels import class_counts
+from cp_plugins.graph.labels import class_counts, labelled
 from cp_plugins.graph.operators import Operator
 from cp_plugins.graph.step import KNOWN_WEIGHT, Step
 from cp_plugins.heads.base import Head
@@ -47,8 +47,8 @@ def known_loss(
     if head is None:
         total = cross_entropy(logits, known, ignore_index=-1, reduction="sum")
     else:
-        total = head.loss(logits, known) * (known >= 0).sum()
-    count = torch.maximum((known >= 0).sum(), (source_labels >= 0).sum() / KNOWN_WEIGHT)
+        total = head.loss(logits, known) * labelled(known).sum()
+    count = torch.maximum(labelled(known).sum(), labelled(source_labels).sum() / KNOWN_WEIGHT)
     return total / count.clamp(min=1)
 
 
@@ -71,12 +71,14 @@ class TrainingSplit:
     """For a method that is more than its epochs. Unlike theirs, its step has every source label."""
 
     step: Step
-    held_out: np.ndarray
-    """The source nodes whose labels the epochs do not see."""
+    folds: Folds
+    """How to validate. The epochs do not see the labels that the first one hides."""
     progress: Callable[[int, int], None]
     """Takes the count of fits done, and their total."""
-    folds: Folds | None = None
-    """On one graph, how to validate. ``held_out`` are the first fold's rows."""
+
+    @property
+    def held_out(self) -> np.ndarray:
+        return self.folds.first.rows
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from cp_plugins.backbones.base import Backbone
 from cp_plugins.backbones.walked import propagated, read_out
 from cp_plugins.candidates import logistic
 from cp_plugins.candidates.trees import Trees
+from cp_plugins.ensemble.ensemble import Ensemble
 from cp_plugins.ensemble.offsets import offsets
 from cp_plugins.ensemble.shares import ShareEstimate
 from cp_plugins.ensemble.stated import ESTIMATE, SOURCE, completed, stated_shares
-from cp_plugins.ensemble.validation import ClassCandidates
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.gate import Depth, Gate, safe_repeats
@@ -92,17 +92,10 @@ class Plus(Method):
     def survey(self, lesson: TrainingSplit) -> None:
         if self.mode != ESTIMATE or lesson.step.target is None:
             return
-        source, target = lesson.step.domains()
-        candidates = ClassCandidates(
-            {
-                "no-edges": logistic.on_own_features(),
-                "logistic": logistic.with_neighbours(),
-                "trees": Trees(seed=self.seed),
-            }
-        )
-        classes = self.head.weight.shape[1]
-        candidates.fit([source, target], classes, lesson.held_out, self.seed, lesson.progress)
-        self.aim_at(candidates.opinions(target).estimate)
+        ensemble = Ensemble({**logistic.regressions(), "trees": Trees(seed=self.seed)})
+        domains, classes = lesson.step.domains(), self.head.weight.shape[1]
+        ensemble.validate(domains, classes, lesson.folds, self.seed, lesson.progress)
+        self.aim_at(ensemble.share_estimate(domains[1]))
 
     def aim_at(self, estimate: ShareEstimate) -> None:
         """Train for these shares, unless they are close to the source's."""

@@ -1,6 +1,7 @@
 """One candidate as a whole method, which is how the simple baselines run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,8 @@ import torch
 from cp_plugins.candidates import subtrees
 from cp_plugins.candidates.base import Candidate, PerLabel, for_candidates
 from cp_plugins.candidates.logistic import Logistic
-from cp_plugins.candidates.numbers import Ridge
-from cp_plugins.candidates.trees import Trees
+from cp_plugins.candidates.ridge import Ridge
+from cp_plugins.candidates.trees import RECIPES, Trees
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.heads.base import Head
@@ -67,7 +68,9 @@ def ridge(parts: Parts) -> Single:
 
 
 def trees(parts: Parts, rounds: int, leaves: int) -> Single:
-    return Single(parts, Trees(rounds, leaves, parts.seed))
+    return Single(
+        parts, Trees(replace(RECIPES["trees"], rounds=rounds, leaves=(leaves, leaves)), parts.seed)
+    )
 
 
 def weisfeiler_lehman(parts: Parts, rounds: int, counts: str) -> Single:

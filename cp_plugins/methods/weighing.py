@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from cp_plugins.candidates.logistic import Logistic
-from cp_plugins.ensemble.validation import ClassCandidates
+from cp_plugins.ensemble.ensemble import Ensemble
+from cp_plugins.ensemble.folds import random_folds
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
@@ -75,13 +76,11 @@ def source_weights(
     skills, opinions, sizes = [], [], []
     for side in sides:
         source = Domain.of(side.graph, side.codes, weight=side.weight)
-        regression = ClassCandidates({"logistic": Logistic(degree=False)})
-        validation = regression.fit(
-            [source], classes, hold_out(source.labels, _HELD_OUT, seed), seed
-        )
-        rows = validation.rows
-        skills.append(ranking_skill(validation.scores["logistic"][rows], source.labels[rows]))
+        folds = random_folds(source.labels, hold_out(source.labels, _HELD_OUT, seed), seed)
+        ensemble = Ensemble({"logistic": Logistic(degree=False)})
+        unseen = ensemble.validate([source], classes, folds, seed).unseen["logistic"]
+        skills.append(ranking_skill(unseen, source.labels[folds.rows]))
         seen = np.isin(np.arange(classes), source.labels)
-        opinions.append(regression.scores(Domain.of(target))["logistic"] * seen)
+        opinions.append(ensemble.of_candidates(Domain.of(target))["logistic"] * seen)
         sizes.append(len(source.training_rows))
     return weigh(skills, opinions, sizes)

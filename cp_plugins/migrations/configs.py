@@ -1,5 +1,6 @@
 """A config as releases up to 0.2 stored it, which left out some choices at their defaults."""
 
+import re
 from typing import Any
 
 Config = dict[str, Any]
@@ -26,6 +27,11 @@ def left_out(method: str) -> dict[str, Any]:
     return _PARAMS | _BY_METHOD.get(method, {})
 
 
+def by_position(shares: str) -> str:
+    """A result's or a study's stated shares, whose numbers were the classes' positions."""
+    return re.sub(r"(^|,)(?=\d+=)", r"\1#", shares)
+
+
 def spelt_out(config: Config) -> Config:
     """With every choice stated, so that no later default can change it."""
     params = left_out(config.get("method", "plain")) | config.get("params", {})
@@ -36,6 +42,8 @@ def shortened(config: Config) -> Config:
     """The reverse. Those releases' runs and checkpoints are known only by a hash of this form."""
     implied = left_out(config["method"]).items()
     params = {key: value for key, value in config["params"].items() if (key, value) not in implied}
+    if "shares" in params:
+        params["shares"] = re.sub(r"(^|,)#", r"\1", params["shares"])
     short = config | {"params": params}
     if short["head"] == _HEAD:
         del short["head"]

@@ -12,6 +12,8 @@ _FIRST_READING = {"schema": 1, "edge_columns": False, "revised": False}
 def result_to_2(result: Content) -> Content:
     """The config is whole, and the options say by which rules the tables were read."""
     result = result | {"config": configs.spelt_out(result["config"])}
+    if "shares" in (params := result["config"]["params"]):
+        params["shares"] = configs.by_position(params["shares"])
     if result.get("read_options"):
         result["read_options"] = _FIRST_READING | result["read_options"]
     return result
@@ -30,7 +32,10 @@ def study_to_2(study: Content) -> Content:
         for name, value in configs.left_out(identity["method"]).items()
         if f"search space of {name}" not in identity
     }
-    return study | {"identity": {"head": "node", **fixed, **identity}}
+    identity = {"head": "node", **fixed, **identity}
+    if "parameter shares" in identity:
+        identity["parameter shares"] = configs.by_position(identity["parameter shares"])
+    return study | {"identity": identity}
 
 
 def trial_with_fault(attributes: Content) -> Content:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from cp_plugins.registry.hooks import hookimpl
+from cp_plugins.registry.items import HEADS
 from cp_plugins.registry.params import GRAPH
 from cp_plugins.registry.specs import (
     ORACLE,
@@ -25,7 +26,7 @@ from cp_plugins.registry.specs import (
 
 DEFAULT_RULE, DEFAULT_HEAD, DEFAULT_ADAPTER = "source-val", "node", "cp-free"
 STUDY_RULE = "guarded-ami"
-NUMBER_HEADS = {"node": "number", "edge": "edge-number", "graph": "graph-number"}
+NUMBER_HEADS = {unit: heads["number"] for unit, heads in HEADS.items() if "number" in heads}
 """For each head with one class a row, the one with a number instead."""
 SCALINGS = ("raw", "rows", "tfidf")
 """The encodings that learn nothing."""
@@ -124,7 +125,7 @@ def cp_methods() -> list[MethodSpec]:
         replace(
             _PLUS,
             name="auto",
-            factory="cp_plugins.methods.auto:build",
+            factory="cp_plugins.methods.auto:Auto",
             params=(
                 *_PLUS.params,
                 Param("candidates", "", "more candidates or methods to pool"),
@@ -184,15 +185,11 @@ def _on_labels(name: str, factory: str, title: str, summary: str) -> CandidateSp
     )
 
 
-def _for_numbers(name: str, factory: str, title: str, summary: str) -> CandidateSpec:
-    factory = f"cp_plugins.candidates.numbers:{factory}"
-    return CandidateSpec(name, factory, summary, title=title, numeric=True)
+def _trees(name: str, title: str, summary: str, **others: Any) -> CandidateSpec:
+    def build(seed: int = 0) -> Any:
+        return Spec(name, "cp_plugins.candidates.trees:named").build(name, seed)
 
-
-def _on_table(name: str, factory: str, title: str, summary: str) -> CandidateSpec:
-    numeric = name != "table-trees"
-    factory = f"cp_plugins.candidates.table:{factory}"
-    return CandidateSpec(name, factory, summary, title=title, numeric=numeric)
+    return CandidateSpec(name, build, summary, title=title, **others)
 
 
 def _on_subtrees(name: str, title: str, summary: str) -> CandidateSpec:
@@ -216,9 +213,9 @@ def cp_candidates() -> list[CandidateSpec]:
             f"{home}.logistic:with_neighbours",
             "Logistic regression on own features and any neighbours' means",
         ),
-        CandidateSpec(
+        _trees(
             "trees",
-            f"{home}.trees:Trees",
+            "",
             "Boosted trees on own features, any neighbours' means and the degree",
             most_labels=30,  # each label takes a forest
         ),
@@ -231,8 +228,9 @@ def cp_candidates() -> list[CandidateSpec]:
         CandidateSpec(
             "sentences",
             f"{home}.sentences:OnSentences",
-            "Logistic regression on a text model's vectors: own, after a pass, and after CP",
+            "A regression on a text model's vectors: own, after a pass, and after CP",
             title="text model",
+            numeric=None,
             items=("nodes",),
         ),
         _on_labels(
@@ -247,30 +245,35 @@ def cp_candidates() -> list[CandidateSpec]:
             "regression on labels",
             "Logistic regression on the labels one and two hops away, by direction",
         ),
-        _on_labels(
+        _trees(
             "label-trees",
-            "LabelTrees",
             "trees with labels",
             "Boosted trees on those labels, and on all that trees takes",
+            items=("nodes", "edges"),
+            needs_labels=True,
         ),
-        _for_numbers(
-            "ridge", "Ridge", "ridge regression", "On own features, after a hop, a pass and CP"
+        CandidateSpec(
+            "ridge",
+            f"{home}.ridge:Ridge",
+            "On own features, after a hop, a pass and CP",
+            title="ridge regression",
+            numeric=True,
         ),
-        _for_numbers(
+        _trees(
             "residual-trees",
-            "ResidualTrees",
             "trees on its residuals",
             "Boosted trees on what ridge leaves, and on the labels nearby",
+            numeric=True,
         ),
-        _for_numbers(
+        _trees(
             "median-trees",
-            "MedianTrees",
             "trees for the median",
             "Boosted trees for the absolute error, on the same inputs",
+            numeric=True,
         ),
-        _on_table("table-trees", "TableTrees", "trees", "Boosted trees on a database's aggregates"),
-        _on_table("table-mean", "TableMean", "trees for the mean", "The same for numbers"),
-        _on_table("table-median", "TableMedian", "trees for the median", "For the absolute error"),
+        _trees("table-trees", "trees", "Boosted trees on a database's aggregates"),
+        _trees("table-mean", "trees for the mean", "The same for numbers", numeric=True),
+        _trees("table-median", "trees for the median", "For the absolute error", numeric=True),
         _on_subtrees("wl-counts", "Weisfeiler-Lehman", "Regression on subtree counts"),
         _on_subtrees("wl-deep", "Weisfeiler-Lehman, deeper", "The same, on deeper subtrees"),
         _on_subtrees("wl-present", "Weisfeiler-Lehman, present", "The same, on which ones occur"),

@@ -116,7 +116,7 @@ class Recipe:
     @property
     def hops(self) -> str | None:
         """The key of the parameter that counts the backbone's hops, if it names one."""
-        return self.backbone and self._keys[id(self.backbone)].get(self.backbone.hops)
+        return self._keys[id(self.backbone)].get(self.backbone.hops) if self.backbone else None
 
     def _left_open(self, config: Config) -> set[str]:
         if self.backbone is None or not self.follows_graph:

@@ -31,6 +31,12 @@ class ItemKind:
     """Whether a row belongs to two nodes, so that a batch of rows is a batch of nodes too."""
 
     @property
+    def label_type(self) -> str:
+        if self.numeric:
+            return "number"
+        return "class" if self.exclusive else "labels"
+
+    @property
     def takes_one(self) -> bool:
         """Whether a row has one label: a class or a number."""
         return self.exclusive or self.numeric
@@ -65,6 +71,15 @@ ITEM_KINDS = {
     "labels": ItemKind(_ON_NODES, on_nodes=True, exclusive=False, on_one_graph=_ON_NODES),
     "edges": ItemKind(_USUAL, directed=True, on_pairs=True, on_one_graph=_WITH_LABELS),
     "pairs": ItemKind(_USUAL, rows_are_given=False, on_pairs=True),
-    "graphs": ItemKind((*_USUAL, *_ON_SUBTREES)),
+    "graphs": ItemKind((*_USUAL, *_ON_SUBTREES), on_one_graph=(*_USUAL, *_ON_SUBTREES)),
 }
 """``labels`` are nodes with several, and ``pairs`` are possible edges."""
+
+HEADS = {
+    "node": {"class": "node", "labels": "multilabel", "number": "number"},
+    "edge": {"class": "edge", "number": "edge-number"},
+    "graph": {"class": "graph", "number": "graph-number"},
+    "link": {"class": "link"},
+}
+"""The head for each unit and type of label. Every one takes one graph or two, and a database's
+rows are nodes. What is not here is refused."""

@@ -69,7 +69,8 @@ def find_candidate(name: str, head: HeadSpec, registry: Registry) -> CandidateSp
         method.summary,
         params=(*method.params, epochs),
         revision=method.revision,
-        items=ITEMS if method.takes(head) and not head.numeric else (),
+        items=ITEMS if method.takes(head) else (),
+        numeric=head.numeric,
     )
 
 

@@ -252,11 +252,11 @@ class CandidateSpec(Spec):
     """Unless it is asked for by name, it is left out where a node can have more labels."""
     needs_labels: bool = False
     """Set if it goes by the labels around a row, which only a target within the source has."""
-    numeric: bool = False
-    """Set if it predicts numbers, and not classes."""
+    numeric: bool | None = False
+    """True if it predicts numbers, and not classes; None if it does either."""
 
     def takes(self, head: HeadSpec) -> bool:
-        return head.items in self.items and head.numeric == self.numeric
+        return head.items in self.items and self.numeric in (head.numeric, None)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from torch import Tensor
 
 from cp_plugins.graph.homophily import mixing
-from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.graph.labels import FOREIGN, labelled, single
 from cp_plugins.nn.information import information
 from cp_plugins.nn.regression import logistic_regression
 from cp_plugins.selection import Evidence
@@ -132,6 +132,6 @@ def _agreement(probabilities: Iterable[np.ndarray], voters: Iterable[np.ndarray]
 
 def oracle(evidence: Evidence, target_labels: Tensor) -> Tensor:
     """Accuracy on the labelled target nodes. A bound for comparison, not a result."""
-    scored = (target_labels != UNLABELLED).reshape(len(target_labels), -1)[:, 0]
+    scored = labelled(target_labels) | (single(target_labels) == FOREIGN)
     correct = evidence.head.correct(evidence.logits("target"), target_labels)
     return (correct * scored).sum() / scored.sum()

@@ -12,7 +12,7 @@ from cp_plugins.backbones.bands import smoothing_part
 from cp_plugins.backbones.walked import can_guide, guide, is_polynomial, reliability
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import Items, induced, nodes_of, part
-from cp_plugins.graph.labels import UNLABELLED, labelled
+from cp_plugins.graph.labels import UNLABELLED, labelled, missing
 from cp_plugins.graph.large import is_large
 from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.sampling import Guide, Roots, neighbourhood
@@ -141,7 +141,7 @@ class Batches:
         rows, outer = (
             torch.as_tensor(k, device=graph.device) for k in (nodes, np.flatnonzero(~inner))
         )
-        return view, labels.index_select(0, rows).index_fill(0, outer, UNLABELLED), nodes
+        return view, labels.index_select(0, rows).index_fill(0, outer, missing(labels)), nodes
 
     def _of_source(self, step: Step, rows: np.ndarray, rng: np.random.Generator) -> Step:
         graph, labels, nodes = self._drawn(step.source, rows, step.labels, rng)

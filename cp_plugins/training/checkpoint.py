@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map_only
 from cp_plugins import migrations, storage
 from cp_plugins.errors import InputError
 from cp_plugins.migrations import configs
+from cp_plugins.migrations.labels import as_whole_numbers
 from cp_plugins.training import processes
 from cp_plugins.training.preparing import TrainingData
 
@@ -23,9 +24,9 @@ def _identity(data: TrainingData, config: dict[str, Any]) -> str:
     choices = config, recipe.plugins, data.parts.seed, processes.count()
     digest = hashlib.sha256(json.dumps([*choices, [g.fingerprint for g in data.given]]).encode())
     for labels in (data.trained_on.codes, data.known, data.truth):
-        digest.update(b"" if labels is None else labels.tobytes())
-    if data.folds is not None and data.target is not None:
-        digest.update(data.target.in_play.tobytes() + data.hidden.tobytes())
+        digest.update(b"" if labels is None else as_whole_numbers(labels).tobytes())
+    if data.one_graph and data.target is not None:
+        digest.update(data.target.in_play.tobytes() + data.folds.first.hidden.tobytes())
     return digest.hexdigest()
 
 

@@ -15,20 +15,22 @@ import torch
 from cp_plugins.analysis.collapse import review
 from cp_plugins.analysis.held_out import MODEL, held_out_scores
 from cp_plugins.encodings.base import Encoding
+from cp_plugins.ensemble.folds import NO_FOLD, Fold
 from cp_plugins.errors import TooLargeError
 from cp_plugins.findings import Finding
 from cp_plugins.graph.split import InPlay
 from cp_plugins.graph.step import Step
-from cp_plugins.methods.anchored import Anchored
 from cp_plugins.methods.base import HeldOutPredictions, Method, Parts, TrainingSplit
 from cp_plugins.methods.headed import Headed
+from cp_plugins.methods.pooled import anchored
 from cp_plugins.registry.builtin import BASE
 from cp_plugins.registry.config import AUTO, Recipe
 from cp_plugins.selection.rules import last_epoch
 from cp_plugins.training import batches, memory, processes, trainer
 from cp_plugins.training.checkpoint import Checkpoint
 from cp_plugins.training.devices import paused
-from cp_plugins.training.preparing import MOST_HELD, TrainingData
+from cp_plugins.training.holding import MOST_HELD
+from cp_plugins.training.preparing import TrainingData
 from cp_plugins.training.trainer import Callback, Epoch, History, Sampled
 
 _REFIT_RATE = 0.1  # of lr; at the full rate, a new optimiser first undoes what was learnt
@@ -46,13 +48,13 @@ def build(parts: Parts, encoding: Encoding) -> Method:
     make = partial(spec.build, **params)
     with torch.device("cpu"):  # so that a seed gives the same start on every device
         model = make(parts) if parts.head is None or spec.own_head else Headed(parts, make)
-    anchored = parts.one_graph and parts.recipe.follows_graph and parts.recipe.head.exclusive
-    return Anchored(parts, model) if anchored and not model.reads_labels else model
+    anchors = parts.one_graph and parts.recipe.follows_graph and parts.recipe.head.exclusive
+    return anchored(parts, model) if anchors and not model.reads_labels else model
 
 
-def _step(data: TrainingData, hidden: np.ndarray) -> Step:
-    """With every source label but these."""
-    source = data.trained_on.hiding(hidden)
+def _step(data: TrainingData, fold: Fold) -> Step:
+    """With every source label but those that the fold hides."""
+    source = data.trained_on.hiding(fold.hidden).on(fold.graph or data.trained_on.graph)
 
     def on_device(labels: np.ndarray | None) -> Any:
         return None if labels is None else torch.as_tensor(labels, device=source.graph.device)
@@ -62,7 +64,7 @@ def _step(data: TrainingData, hidden: np.ndarray) -> Step:
         data.target.graph if data.target else None,
         on_device(source.codes),
         known=on_device(data.known),
-        sources=data.sources,
+        sources=data.places,
         node_labels=on_device(data.node_labels),
     )
     if not data.parts.one_graph:
@@ -113,11 +115,11 @@ def train(
     recipe = data.parts.recipe
     held = data.held_out
     labels = data.trained_on.codes
-    whole = _step(data, held[:0])
+    whole = _step(data, NO_FOLD)
     on_device = partial(torch.as_tensor, device=whole.source.device)
-    step = _step(data, data.hidden)
+    step = _step(data, data.folds.first)
     report = progress or (lambda *_: None)
-    split = TrainingSplit(whole, held, partial(report, "Simple models"), data.folds)
+    split = TrainingSplit(whole, data.folds, partial(report, "Simple models"))
     epochs = recipe.values["epochs"]
     extra = math.ceil(recipe.values["refit"] * epochs) if len(held) else 0
 
@@ -165,7 +167,7 @@ def train(
 
     # On one graph, the checks of any prediction see more: they know which rows are open.
     kind = recipe.head.kind
-    doubts = [] if data.folds or kind.numeric else review(model, step, kind.takes_classes)
+    doubts = [] if data.parts.one_graph or kind.numeric else review(model, step, kind.takes_classes)
     findings = [*data.findings, *map(Finding.of, [*noise, *doubts])]
     used = {k: v for module in model.modules() for k, v in getattr(module, "effective", {}).items()}
     used = data.chosen | used | _cut_settings(data) | (drawing.effective if drawing else {})
@@ -176,7 +178,7 @@ def train(
         rule=None if data.rule is recipe.rule else data.rule.name,
         source_weights=data.weights,
         warnings=findings,
-        validation=data.folds.scheme if data.folds else "random",
+        validation=data.folds.scheme,
         effective={name: value for name, value in used.items() if name not in recipe.unused},
     )
     return history, predicted.logits

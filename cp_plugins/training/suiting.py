@@ -12,7 +12,8 @@ import torch
 
 from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
-from cp_plugins.ensemble.validation import ClassCandidates
+from cp_plugins.ensemble.ensemble import Ensemble
+from cp_plugins.ensemble.folds import random_folds
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.gate import Gate, reach
@@ -35,11 +36,11 @@ def _balance_changed(source: Domain, target: Graph, seed: int) -> bool:
     tamed = Tamed(target.num_features)
     tamed.fit([sample(source.graph), sample(target)])
     source = source.on(tamed.encoded(source.graph))
-    models = {"no-edges": logistic.on_own_features(), "logistic": logistic.with_neighbours()}
-    candidates = ClassCandidates(models)
-    classes = int(source.codes.max()) + 1
-    candidates.fit([source], classes, hold_out(source.codes, _HELD_OUT, seed), seed)
-    return candidates.opinions(Domain.of(tamed.encoded(target))).estimate.changed > 0.5
+    labels = source.codes
+    folds = random_folds(labels, hold_out(labels, _HELD_OUT, seed), seed)
+    ensemble = Ensemble(logistic.regressions())
+    ensemble.validate([source], int(labels.max()) + 1, folds, seed)
+    return ensemble.share_estimate(Domain.of(tamed.encoded(target))).changed > 0.5
 
 
 def _depth(recipe: Recipe, hops: int) -> dict[str, int]:

@@ -18,7 +18,7 @@ def main(args: Namespace) -> dict[str, Any]:
     models = {str(path): load_model(path, args.device, args.plugin) for path in args.model}
     with outputs.reserved(args.out, FILES, args.overwrite):
         with display.stages() as show:
-            task, outcome = adapt(
+            outcome = adapt(
                 models,
                 args.graph,
                 read_options(args),
@@ -27,7 +27,7 @@ def main(args: Namespace) -> dict[str, Any]:
                 params=dict(args.set),
                 **choices,
             )
-        write_labels(args.out, task, outcome)
+        write_labels(args.out, outcome)
     display.notices("note", outcome.result["notes"])
     findings.show(outcome.result)
     display.say(f"Wrote {args.out / 'predictions.csv'}, the model and {args.out / REPORT}")

@@ -7,18 +7,16 @@ from typing import Any
 
 from cp_benchmark.cli import display
 from cp_benchmark.data.catalogue import SYNTHETIC
-from cp_benchmark.data.loading import head_for, load_any_task, options_for, possible, suited_head
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
-from cp_benchmark.runs.checks import refuse_ignored
-from cp_benchmark.runs.effort import NORMAL, with_effort
+from cp_benchmark.runs.effort import NORMAL
 from cp_benchmark.runs.presets import with_preset
-from cp_benchmark.runs.runner import with_shares
+from cp_benchmark.runs.question import Question
 from cp_plugins import migrations, storage
 from cp_plugins.errors import ConfigError, InputError, unknown
 from cp_plugins.registry import Registry, make_registry
-from cp_plugins.registry.builtin import DEFAULT_HEAD
+from cp_plugins.registry.builtin import DEFAULT_HEAD, SHARES
 from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.training.devices import resolve_device
 
@@ -109,16 +107,6 @@ def _graphs(args: Namespace, stored: dict[str, Any]) -> tuple[Any, str | None]:
     return SYNTHETIC if source is None else (source, target)
 
 
-def _check(args: Namespace, recipe: Recipe) -> None:
-    sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
-    given = [*dict(args.set), *["shares"] * bool(getattr(args, "shares", None))]
-    if "shares" in given and "shares" not in recipe.declared:
-        raise ConfigError(
-            f"{recipe.method.name} takes no --shares: use cpgda label, or --method cp-plus"
-        )
-    refuse_ignored(recipe, given, sets)
-
-
 def choose(args: Namespace, tuning: bool = False) -> Choices:
     """Check every choice, and only then load the graphs."""
     stored = _read_stored(args.config) if args.config else {}
@@ -130,36 +118,34 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
     registry = make_registry(args.plugin)
     source, target = _graphs(args, stored)
     known = getattr(args, "known", None) or stored.get("known_files", [])
-    notes: list[str] = []
-    head = args.head or stored.get("config", {}).get("head", DEFAULT_HEAD)
-    if not args.head and not stored:
-        head = suited_head(source, known or None, notes)
-    label_type = getattr(args, "label_type", None)
     reopen = tuning and "format" in stored
+    shares = getattr(args, "shares", None)
+    settings = [*args.set, ("shares", shares)] if shares else args.set
 
-    def configured(head: str) -> Config:
-        flags = Namespace(**vars(args) | {"head": head})
+    def configure(head: str) -> Config:
+        method = args.method or stored.get("config", {}).get("method", Config.method)
+        if shares and SHARES not in registry.get("method", method).params:
+            raise ConfigError(f"{method} takes no --shares: use cpgda label, or --method cp-plus")
+        flags = Namespace(**vars(args) | {"head": head, "set": settings})
         config = _config(flags, stored.get("config", {}), registry, reopen)
-        _check(args, Recipe(config, registry, one_graph=target is None))
         if not tuning and args.preset:
             return with_preset(config, str(source), str(target), registry)
         return config
 
-    head = head_for(head, label_type)
     resolve_device(args.device)
-    options = read_options(args, stored.get("read_options"))
-    options = options_for(
-        registry.get("head", head), options, label_type or ("class" if stored else None)
+    question = Question(
+        source,
+        target,
+        read_options(args, stored.get("read_options")),
+        head=args.head or (stored["config"].get("head", DEFAULT_HEAD) if stored else None),
+        label_type=getattr(args, "label_type", None),
+        infers_type=not stored,
+        known=known or None,
+        calibration=getattr(args, "calibrate", None),
     )
-    possible(head, options, configured)
-    task = load_any_task(
-        source, target, options, registry, known=known, calibration=getattr(args, "calibrate", None)
-    )
-    task.notes[:0] = notes
-    config = configured(head_for(head, "number") if task.options.numeric else head)
-    if shares := getattr(args, "shares", None) or dict(args.set).get("shares"):
-        config = with_shares(config, shares, task)
-    config = with_effort(config, getattr(args, "effort", NORMAL), task, registry)
+    sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
+    effort = getattr(args, "effort", NORMAL)
+    task, config = question.posed(configure, registry, dict(settings), sets, effort)
     display.notices("note", task.notes)
     if not (args.source or args.target):
         changed = [k for k, v in stored.get("data_hashes", {}).items() if task.hashes.get(k) != v]

@@ -11,10 +11,10 @@ from cp_benchmark.runs.prediction import Prediction
 _LISTED = 10
 
 
-def likeliest(prediction: Prediction | None) -> list[Table]:
-    if prediction is None or (positive := prediction.positive) is None:
+def likeliest(prediction: Prediction) -> list[Table]:
+    if (positive := prediction.positive) is None:
         return []
-    target = prediction.target
+    target = prediction.task
     rows = [
         [
             *(str(ids[k]) for ids in target.keys.values()),

@@ -12,8 +12,8 @@ from cp_benchmark.runs import outputs
 
 def main(args: Namespace) -> dict[str, Any]:
     with outputs.reserved(args.out, FILES, args.overwrite):
-        task, outcome = run.train(args)
-        write_labels(args.out, task, outcome)
+        outcome = run.train(args)
+        write_labels(args.out, outcome)
     result, page = outcome.result, args.out / REPORT
     tables = (
         database(result)

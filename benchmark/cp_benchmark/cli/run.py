@@ -8,12 +8,11 @@ from typing import Any
 
 from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import choose
-from cp_benchmark.data.task import Task
 from cp_benchmark.runs import outputs, runner
 from cp_plugins.training import processes
 
 
-def train(args: Namespace) -> tuple[Task, runner.Outcome]:
+def train(args: Namespace) -> runner.Outcome:
     chosen = choose(args)
     with display.stages() as show:
         outcome = runner.run(
@@ -31,17 +30,17 @@ def train(args: Namespace) -> tuple[Task, runner.Outcome]:
     outcome.result["known_files"] = chosen.known_files
     sets = {key: getattr(args, key, None) for key in ("coverage", "calibrate", "per_class")}
     outcome.result["sets_asked"] = {key: value for key, value in sets.items() if value}
-    return chosen.task, outcome
+    return outcome
 
 
 def main(args: Namespace) -> dict[str, Any]:
     if args.out:
         with outputs.reserved(args.out, outputs.RUN_FILES, args.overwrite):
-            task, outcome = train(args)
+            outcome = train(args)
             with outputs.renewed(args.out) as aside:
-                outputs.write_files(aside, task, outcome)
+                outputs.write_files(aside, outcome)
     else:
-        _, outcome = train(args)
+        outcome = train(args)
     result = outcome.result
     display.show_scores(result)
     findings.show(result)

@@ -15,7 +15,6 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import without_code
 from cp_plugins.graph.items import distinct_edges
 from cp_plugins.graph.labels import positions
-from cp_plugins.heads.labels.numbers import to_codes
 from cp_plugins.heads.labels.several import SeveralLabels
 from cp_plugins.heads.units import pairs
 from cp_plugins.heads.units.edges import AGREEMENT, agreement
@@ -50,8 +49,6 @@ class Arrangement:
     """Whether it takes a set of graphs."""
     hides_edges = False
     """Whether its rows serve only to train and score, and the output is on the whole graph."""
-    had_schema_1 = False
-    """Whether a stored study can have it under version 1 of the column rules."""
     labels_in_node_table = False
     """Whether its classes are a column's values, whose own types an output can restore."""
 
@@ -61,6 +58,10 @@ class Arrangement:
             raise InputError(f"{dataset.name} is a set of graphs: classify them with --head graph")
         if self.of_sets and not is_set:
             raise InputError(f"{dataset.name} is one graph, and the head needs a set of them")
+
+    def sides(self, read: list[Dataset]) -> list[Dataset]:
+        """The sources and the target, or the one graph that has both."""
+        return read
 
     def derives(self, sources: Sequence[Dataset]) -> bool:
         """Whether the rows' labels must be derived from the nodes'."""
@@ -76,7 +77,7 @@ class Arrangement:
         """As positions among ``classes``. Any other classes are numbered after those."""
         rows = dataset.rows
         if rows.numbers is not None:
-            return to_codes(rows.numbers)
+            return rows.numbers.copy()
         if rows.labels is None:
             return None
         classes = [normalize("NFC", name) for name in classes]
@@ -101,7 +102,6 @@ class Arrangement:
 
 
 class Nodes(Arrangement):
-    had_schema_1 = True
     labels_in_node_table = True
 
     def every_label(self, dataset: Dataset, classes: Sequence[str]) -> np.ndarray | None:
@@ -168,6 +168,13 @@ class Edges(Arrangement):
 
 class Pairs(Arrangement):
     hides_edges = True
+
+    def sides(self, read: list[Dataset]) -> list[Dataset]:
+        """One graph is its own source, without the edges that score."""
+        if read[1:]:
+            return read
+        rest = pairs.hide(read[0].graph, pairs.TO_SCORE, read[0].name).graph.with_items()
+        return [replace(read[0], graph=rest, notes=[]), read[0]]
 
     def arranged(self, dataset: Dataset, derive: bool, training: bool) -> Dataset:
         """The edges are hidden before any feature is made from them."""

@@ -1,7 +1,7 @@
 """A graph as it was read, before its features are matched with another graph's."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from cp_plugins.graph import Graph, inputs, pyg
 from cp_plugins.graph.identity import only_count
 from cp_plugins.graph.labels import classes_of, renumber
 from cp_plugins.heads.labels.numbers import VALUE
+from cp_plugins.migrations.labels import as_whole_numbers
 
 Values: TypeAlias = np.ndarray | pd.Categorical
 """Numbers with NaN for empty cells, or categories."""
@@ -117,6 +118,13 @@ class Dataset:
         graph = self.graph.rows(np.flatnonzero(rows))
         return replace(self, graph=graph, labels=None, ids=self.node_ids[rows], columns=columns)
 
+    def without(self, names: Collection[str]) -> "Dataset":
+        """Without these columns of the rows that are classified."""
+        if self.items is not None:
+            return replace(self, items=self.items.without(names))
+        columns = self.columns and {k: own for k, own in self.columns.items() if k not in names}
+        return replace(self, columns=columns)
+
     @property
     def rows(self) -> "Dataset":
         """What is classified."""
@@ -177,7 +185,11 @@ def assemble(name: str, x: Any, nodes: int, ends: np.ndarray, weights: Any = Non
 
 
 def labels_hash(y: np.ndarray | None) -> str | None:
-    return None if y is None else hashlib.sha256(y.astype("<i8").tobytes()).hexdigest()
+    return (
+        None
+        if y is None
+        else hashlib.sha256(as_whole_numbers(y).astype("<i8").tobytes()).hexdigest()
+    )
 
 
 def table_of(

@@ -1,9 +1,11 @@
 """Asks each column's kind how a table differs from the source's, whose summaries the schema has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cp_benchmark.data.columns import kind_of
 from cp_benchmark.data.columns.base import Cells
@@ -64,6 +66,16 @@ def check(dataset: Dataset, schema: Schema) -> Drift:
     if more := len(drift.warnings[_WARNED:]):
         text = f"{more:,} more columns have drifted in such ways"
         drift.warnings[_WARNED:] = [Finding(text, "more-columns", count=more)]
+    return drift
+
+
+def against(sources: Sequence[Dataset], target: Dataset, schema: Schema) -> Drift:
+    """``check``, and the columns that are left out since the target has no value in them."""
+    drift = check(target, schema)
+    for name, column in (target.columns or {}).items():
+        before = np.mean([pd.isna((own.columns or {}).get(name, column)).mean() for own in sources])
+        if pd.isna(column).all() and before < 1 and not is_derived({"name": name}):
+            drift.warnings.append(emptied(name, 1, float(before)))
     return drift
 
 

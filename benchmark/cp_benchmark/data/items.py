@@ -22,10 +22,6 @@ def arranged(dataset: Dataset, items: str, derive: bool = False, training: bool 
     return ARRANGEMENTS[items].arranged(dataset, derive, training)
 
 
-def class_names(dataset: Dataset, items: str) -> list[str]:
-    return ARRANGEMENTS[items].class_names(dataset)
-
-
 def _joined_column(name: str, parts: list[Any]) -> Any:
     if len({isinstance(part, pd.Categorical) for part in parts}) > 1:
         raise InputError(

@@ -16,8 +16,8 @@ from cp_plugins.errors import InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph, identity
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.labels import labelled
-from cp_plugins.heads.labels.numbers import VALUE, to_codes
+from cp_plugins.graph.labels import labelled, without
+from cp_plugins.heads.labels.numbers import VALUE
 from cp_plugins.registry.items import ITEM_KINDS
 
 Answers = dict[int, str]
@@ -94,10 +94,9 @@ def misspelt(new: Sequence[str], classes: Sequence[str]) -> list[str]:
     ]
 
 
-def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, int]:
+def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, Any]:
     if are_numbers(classes):
-        codes = to_codes(list(map(float, answers.values()))).tolist()
-        return {row: code for row, code in zip(answers, codes, strict=True) if code >= 0}
+        return {row: float(text) for row, text in answers.items() if not np.isnan(float(text))}
     numbers = {name: number for number, name in enumerate(classes)}
     if new := sorted(set(answers.values()) - numbers.keys()):
         near = _nearest(new[0], classes)
@@ -113,15 +112,15 @@ def unscored(truth: np.ndarray | None, handed: Sequence[int] | np.ndarray) -> np
     """The labels that are left to score."""
     if truth is None:
         return None
-    truth = np.where(np.isin(np.arange(len(truth)), handed), -1, truth.T).T
-    return truth if (truth >= 0).any() else None
+    truth = without(truth, np.isin(np.arange(len(truth)), handed))
+    return truth if labelled(truth).any() else None
 
 
 def hint(dataset_name: str, truth: np.ndarray | None, items: str = "nodes") -> list[str]:
-    if truth is None or not ITEM_KINDS[items].takes_known or (truth >= 0).mean() > 0.5:
+    if truth is None or not ITEM_KINDS[items].takes_known or labelled(truth).mean() > 0.5:
         return []
     return [
-        f"{dataset_name} has {(truth >= 0).sum():,} labels, which are only scored. To train on "
+        f"{dataset_name} has {labelled(truth).sum():,} labels, which are only scored. To train on "
         "them instead, pass a table of their ids and labels with --known"
     ]
 

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,8 @@ from cp_benchmark.data.columns.dates import days_in
 from cp_benchmark.data.dataset import Dataset, Values, table_of
 from cp_benchmark.data.edge_columns import TIME_NAME
 from cp_benchmark.data.readers.cells import folded
-from cp_benchmark.data.readers.options import Condition
+from cp_benchmark.data.readers.nodes import MASKS
+from cp_benchmark.data.readers.options import Condition, ReadOptions
 from cp_benchmark.data.readers.table import tidy, untyped
 from cp_plugins.errors import InputError, listed, unknown
 from cp_plugins.graph.surroundings import surroundings
@@ -142,3 +145,88 @@ def evident_time(dataset: Dataset, source: np.ndarray, target: np.ndarray) -> st
     chances = {name: _later(times, source, target) for name, times in _dated(dataset)}
     best = max(chances, key=chances.__getitem__, default=None)
     return best if best is not None and chances[best] >= _LATER else None
+
+
+class Calendar(NamedTuple):
+    column: str
+    values: np.ndarray
+    are_days: bool
+    """Whether the values are days since 1970."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What validation goes by, for the source's rows."""
+
+    calendar: Calendar | None
+    times: np.ndarray | None
+    groups: np.ndarray | None
+
+
+def _calendar(
+    dataset: Dataset,
+    options: ReadOptions,
+    source: np.ndarray,
+    target: np.ndarray | None,
+    notes: list[str],
+) -> Calendar | None:
+    if (database := dataset.database) and (main := database.labelled).times is not None:
+        return Calendar(
+            str(main.time), main.times, are_days=any(s.dates for s in database.sheets.values())
+        )
+    name = options.time
+    if (
+        name is None
+        and options.group is None
+        and target is not None
+        and (name := evident_time(dataset, source, target))
+    ):
+        notes.append(
+            f"the rows to label are the latest by {name!r}, which is taken as their --time"
+        )
+    if name is None:
+        return None
+    cells = column(dataset, name, "--time")
+    days = as_days(cells)
+    if (times := times_in(cells) if days is None else days) is None or cells.blank.all():
+        raise InputError(f"--time: column {cells.name!r} has neither dates nor numbers")
+    if blank := int(np.isnan(times).sum()):
+        notes.append(f"{blank:,} rows have no {cells.name!r}, and count as the earliest")
+    return Calendar(cells.name, times, are_days=days is not None)
+
+
+def order_of(
+    dataset: Dataset,
+    options: ReadOptions,
+    source: np.ndarray,
+    target: np.ndarray | None,
+    notes: list[str],
+) -> Order:
+    """``source`` is True for the labelled rows and, on one graph, ``target`` for the target's."""
+    calendar = _calendar(dataset, options, source, target, notes)
+    groups = np.asarray(column(dataset, options.group, "--group").column) if options.group else None
+    goes_by_time = calendar is not None and (target is not None or options.time)
+    return Order(calendar, calendar.values if calendar and goes_by_time else None, groups)
+
+
+def without_dividers(
+    datasets: list[Dataset],
+    options: ReadOptions,
+    source: np.ndarray,
+    target: np.ndarray | None,
+    notes: list[str],
+) -> list[Dataset]:
+    """A column that names the target, or its groups, has no value that training could learn."""
+    first, last = (own.rows.columns or {} for own in (datasets[0], datasets[-1]))
+    condition = options.split and Condition.parse(options.split)
+    naming = [condition.column] if condition and condition.sign in ("=", "!=") else []
+    naming += [tidy(options.group)] if options.group else []
+    dropped = options.dividing & {*MASKS, *map(tidy, options.ignore)}
+    for name in (name for name in naming if name in first and name in last):
+        values = pd.Series(last[name] if target is None else last[name][target]).dropna()
+        if not values.isin(pd.Series(first[name][source])).any():
+            notes.append(
+                f"column {name!r} is no feature: the source has none of the target's values"
+            )
+            dropped.add(name)
+    return [dataset.without(dropped) for dataset in datasets]

@@ -7,7 +7,7 @@ import jinja2
 
 from cp_benchmark.report import formats
 from cp_benchmark.report.blocks import Section
-from cp_benchmark.report.single import run_sections
+from cp_benchmark.report.single import stored_sections
 from cp_benchmark.report.suite import suite_sections
 from cp_benchmark.runs import folders, outputs
 from cp_benchmark.suites.store import Store
@@ -18,7 +18,7 @@ from cp_plugins.errors import InputError
 def sections_of(folder: Path) -> list[Section]:
     folders.finish(folder)
     with storage.whole(f"{folder / 'result.json'} or {folder / 'details.json'}"):
-        found = run_sections(folder) if (folder / "result.json").is_file() else []
+        found = stored_sections(folder) if (folder / "result.json").is_file() else []
     if not (store := Store(folder)).is_empty:
         found += suite_sections(store)
     if not found:
@@ -31,12 +31,11 @@ def render(sections: list[Section]) -> str:
     return jinja2.Environment(autoescape=True).from_string(source).render(sections=sections)
 
 
-def write_report(folder: Path, out: Path, overwrite: bool = False) -> Path:
+def write_sections(sections: list[Section], out: Path, overwrite: bool = False) -> Path:
     """Write ``report.html`` and its tables and plots under ``out``, and return the page's path.
 
     An earlier report is replaced as a whole, and any other file only with ``overwrite``.
     """
-    sections = sections_of(folder)
     page = render(sections)
     outputs.check_writable([out / "report.html"], overwrite=True)
     with folders.claimed(out), folders.replacing(out, old := outputs.report_files(out)) as aside:

@@ -1,5 +1,7 @@
 """The sections of a report on one run."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,9 @@ from cp_benchmark.report.verdict import what_was_checked
 from cp_benchmark.runs.outputs import from_text
 from cp_plugins import storage
 from cp_plugins.errors import printable
+
+Names = Callable[[list[list[Any]]], dict[int, str]]
+"""From entries that start with a row's number to those rows' ids."""
 
 _CLASSES = 20
 _ROUNDING = 1e-6  # of a probability in the table of predictions
@@ -94,9 +99,9 @@ def _ids(predictions: Path, entries: list[list[Any]]) -> dict[int, str]:
     return ids
 
 
-def _least_sure(entries: list[list[Any]], predictions: Path) -> list[Table]:
+def _least_sure(entries: list[list[Any]], names: Names) -> list[Table]:
     """Version 1 of the details has ids where later ones have row numbers."""
-    ids = _ids(predictions, entries)
+    ids = names(entries)
     rows = [
         [
             row if isinstance(row, str) else ids.get(row, f"row {row + 1}"),
@@ -112,8 +117,8 @@ def _least_sure(entries: list[list[Any]], predictions: Path) -> list[Table]:
     return [Table("least-sure", title, header, rows)] if rows else []
 
 
-def _likeliest(entries: list[list[Any]], predictions: Path) -> list[Table]:
-    ids = _ids(predictions, entries)
+def _likeliest(entries: list[list[Any]], names: Names) -> list[Table]:
+    ids = names(entries)
     rows = [[ids.get(row, f"row {row + 1}"), f"{p:.0%}"] for row, _, p in entries]
     title = f"The likeliest to be {entries[0][1]!r}" if entries else ""
     return [Table("likeliest", title, ["Id", "Probability"], rows)] if rows else []
@@ -144,7 +149,7 @@ def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[
     return tables + findings.by_class(result, "classes", "target labels")
 
 
-def _overview(result: dict[str, Any], details: dict[str, Any], folder: Path) -> list[Section]:
+def _overview(result: dict[str, Any], details: dict[str, Any], names: Names) -> list[Section]:
     if drawn := details.get("numbers"):
         return [
             Section(
@@ -156,7 +161,7 @@ def _overview(result: dict[str, Any], details: dict[str, Any], folder: Path) -> 
     return [
         Section(
             "The ranking",
-            tables=_likeliest(details.get("likeliest", []), folder / "predictions.csv"),
+            tables=_likeliest(details.get("likeliest", []), names),
             plots=curves.precision_recall(result.get("ranking")),
         ),
         Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
@@ -164,11 +169,15 @@ def _overview(result: dict[str, Any], details: dict[str, Any], folder: Path) -> 
     ]
 
 
-def run_sections(folder: Path) -> list[Section]:
-    """From what the person who wants labels needs first, to what a researcher may look up."""
+def stored_sections(folder: Path) -> list[Section]:
     result, details = (storage.read_json(folder / f"{name}.json") for name in ("result", "details"))
     storage.check_stamp(result, "result", folder / "result.json")
     storage.check_stamp(details, "details", folder / "details.json")
+    return run_sections(result, details, partial(_ids, folder / "predictions.csv"))
+
+
+def run_sections(result: dict[str, Any], details: dict[str, Any], names: Names) -> list[Section]:
+    """From what the person who wants labels needs first, to what a researcher may look up."""
     mark = " (ORACLE)" if result["oracle"] else ""
     config = dict(result["config"])
     params = config.pop("params")
@@ -192,12 +201,12 @@ def run_sections(folder: Path) -> list[Section]:
             warnings=result["warnings"],
             notes=what_was_checked(result),
         ),
-        *_overview(result, details, folder),
+        *_overview(result, details, names),
         Section("The columns that matter", tables=findings.importance(result)),
         Section("The columns that moved most", bars=list(map(_moved, moved or []))),
         Section(
             f"The least sure {result.get('items', 'nodes')}",
-            tables=_least_sure(details.get("least_sure", []), folder / "predictions.csv"),
+            tables=_least_sure(details.get("least_sure", []), names),
         ),
         Section("How the model did", tables=checks + _scores(result, details, mark)),
         Section(

@@ -7,18 +7,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from cp_benchmark.data import drift, known
 from cp_benchmark.data.freezing import thawed
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.schema import join_schemas
-from cp_benchmark.data.task import Task, class_numbers
 from cp_benchmark.runs import metadata, runner
 from cp_benchmark.runs.applying import Applied
 from cp_plugins.adapter import GraphAdapter, parents
 from cp_plugins.errors import AdaptationWarning
-from cp_plugins.graph import LabelledGraph
 from cp_plugins.training.stages import Progress
 
 
@@ -29,7 +24,7 @@ def adapt(
     answers: Any = None,
     progress: Progress | None = None,
     **choices: Any,
-) -> tuple[Task, runner.Outcome]:
+) -> runner.Outcome:
     """``models`` are by name, and ``choices`` go to ``GraphAdapter.adapt``."""
     start = time.perf_counter()
     first, *others = models.values()
@@ -39,8 +34,6 @@ def adapt(
     reader = copy.copy(first)
     reader.metadata_ = first.metadata_ | {"schema": schema, "classes": names}
     applied = Applied.reading(reader, graph, options, measure=True)
-    schema = metadata.schema_of(applied.model)
-    dataset = applied.dataset
     handed = applied.read(answers, "known")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
@@ -48,25 +41,15 @@ def adapt(
         model = first.adapt(
             applied.graph, others, known=labels or None, progress=progress, **choices
         )
-    none = LabelledGraph(applied.graph, np.full(applied.graph.num_nodes, -1))
-    truth = known.unscored(class_numbers(dataset, names), list(handed))
-    hint = [] if handed else known.hint(dataset.name, truth)
-    task = Task(
-        names=(" + ".join(models), dataset.name),
-        source=none,
-        sources=dict.fromkeys(models, none) if others else {},
-        target=applied.graph,
-        target_ids=dataset.node_ids,
-        classes=names,
-        truth=truth,
-        known=handed,
-        schema=schema,
+    task = applied.task(handed)
+    task = replace(
+        task,
+        names=(" + ".join(models), task.names[1]),
+        sources=dict.fromkeys(models, task.source) if others else {},
         options=replace(applied.options, features=()),
-        notes=[*dict.fromkeys(applied.notes), *hint],
-        drift=drift.check(dataset, schema),
     )
     fitted = runner.finished(task, model, start)
     outcome = runner.conclude(task, fitted, [runner.score(task, fitted)], None)
     hashes = outcome.result["data_hashes"]
     outcome.result["data_hashes"] = {k: v for k, v in hashes.items() if not k.startswith("source")}
-    return task, outcome
+    return outcome

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from cp_benchmark.data import drift, known, splits
+from cp_benchmark.data import drift, features, known, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.edge_columns import with_edge_features
 from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
-from cp_benchmark.data.one_graph import without_rows
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import (
     encode,
@@ -27,18 +25,17 @@ from cp_benchmark.data.schema import (
     whole_for_links,
 )
 from cp_benchmark.data.tables import planning
-from cp_benchmark.data.target import Target
-from cp_benchmark.data.task import class_numbers
+from cp_benchmark.data.task import Task
 from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
-from cp_benchmark.runs.numbers import prediction_type
+from cp_benchmark.runs.numbers import prediction_of
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import adapter
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
-from cp_plugins.graph import Graph
-from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.labels import labelled, positions
+from cp_plugins.graph import Graph, LabelledGraph
+from cp_plugins.graph.labels import UNLABELLED, labelled, positions, without
+from cp_plugins.graph.split import Split
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
@@ -158,16 +155,10 @@ class Applied:
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
         )
-        dataset = with_edge_features(dataset, plan)
         if tables := schema.get("tables"):
-            if dataset.database is None:
-                raise InputError(
-                    f"the model was trained on several tables, and {dataset.name} is a graph"
-                )
-            tables = planning.frozen_at(tables, given.as_of, dataset)
-            none = np.full(dataset.graph.num_nodes, -1)
-            dataset = planning.with_aggregates(dataset, tables)
-            dataset = planning.with_shares(dataset, tables, none, metadata.class_names(model))
+            schema = schema | {"tables": planning.frozen_at(tables, given.as_of, dataset)}
+        none = np.full(dataset.rows.graph.num_nodes, np.nan if options.numeric else UNLABELLED)
+        dataset = features.derived(dataset, schema, none, metadata.class_names(model))
         if measure:
             schema = frozen(schema, dataset)
             model = copy.copy(model)
@@ -192,7 +183,7 @@ class Applied:
         dataset = self.dataset
         if split := self.options.split:
             self.hidden = splits.matching_rows(dataset, split, self.notes, proper=not stored)
-        if (labels := class_numbers(dataset, self.classes, self.options.items)) is None:
+        if (labels := ARRANGEMENTS[self.options.items].labels(dataset, self.classes)) is None:
             return
         if self.hidden is not None:
             if stored and (count := (labelled(labels) & self.hidden).sum()):
@@ -200,7 +191,7 @@ class Applied:
                     f"the {count:,} labels with {split} only score, as in training. To use them, "
                     "pass --split none"
                 )
-            labels = without_rows(labels, self.hidden)
+            labels = without(labels, self.hidden)
         if self.model.recipe().head.exclusive and (new := labels >= len(self.classes)).any():
             name = dataset.rows.labels[int(new.argmax())]  # type: ignore[index]
             raise InputError(
@@ -217,47 +208,50 @@ class Applied:
     def known(self) -> np.ndarray:
         return metadata.known_rows(self.model, self.graph)
 
-    def read(self, labels: Any, what: str) -> dict[int, int]:
+    def read(self, labels: Any, what: str) -> dict[int, Any]:
         rows = self.dataset.rows
         answers = known.read_answers(
             labels, rows.node_ids, self.classes, self.options, self.notes, rows.aliases
         )
         return known.numbered(answers, self.classes, what)
 
-    def target(self, calibration: Any = None) -> Target:
-        dataset = self.dataset
+    def task(self, handed: dict[int, Any] | None = None, calibration: Any = None) -> Task:
+        """``handed`` has known labels that the model has not been given yet."""
+        dataset, items = self.dataset, self.options.items
         schema = metadata.schema_of(self.model)
-        handed = self.model.answers_.of(self.model.items(self.graph))
-        known_rows = np.flatnonzero(handed >= 0)
+        known_rows = list(handed) if handed is not None else self.known.tolist()
         drawn = self.read(calibration, "calibration")
-        truth = class_numbers(dataset, self.classes, self.options.items)
+        truth = ARRANGEMENTS[items].labels(dataset, self.classes)
         truth = known.unscored(truth, [*known_rows, *drawn])
-        hint = known.hint(dataset.name, truth, self.options.items)
-        domain = Domain.of(self.graph, handed, ids=dataset.rows.node_ids)
-        checked = dataset
-        if self.model.one_graph_:
-            rows = handed < 0 if self.hidden is None else (handed < 0) & self.hidden
-            domain = replace(domain, in_play=rows)
-            checked = dataset.part(rows) if rows.any() else dataset
-        return Target(
-            domain=domain,
+        hint = [] if known_rows else known.hint(dataset.name, truth, items)
+        rows = np.ones(dataset.rows.graph.num_nodes, bool)
+        split, checked = None, dataset
+        if self.model.one_graph_ and handed is None:
+            rows[known_rows] = False
+            split = Split(rows if self.hidden is None else rows & self.hidden)
+            checked = dataset.part(split.rows) if split.rows.any() else dataset
+        return Task(
+            names=("the model", dataset.name),
+            source=LabelledGraph(self.graph, np.full(len(rows), UNLABELLED)),
+            target=self.graph,
+            truth=truth,
+            target_ids=dataset.rows.node_ids,
             keys=dataset.keys,
             classes=self.classes,
-            truth=truth,
-            calibration=drawn,
+            schema=schema,
+            options=self.options,
+            notes=[*dict.fromkeys(self.notes), *hint],
             drift=drift.check(checked, schema),
-            notes=self.notes + ([] if len(known_rows) else hint),
+            known=handed or {},
+            calibration=drawn,
             whole=whole_for_links(self.whole, schema) if self.whole else None,
-            positive=self.options.positive,
-            budget=self.options.budget,
+            split=split,
         )
 
     def prediction(
         self, coverage: float | None = None, calibration: Any = None, per_class: bool = False
     ) -> Prediction:
-        return prediction_type(self.model).of(
-            self.model, self.target(calibration), coverage, per_class=per_class
-        )
+        return prediction_of(self.model, self.task(None, calibration), coverage, None, per_class)
 
     def explain(self, node_id: str) -> dict[str, Any]:
         """The largest parts of one node's lead over its runner-up, in log odds."""
@@ -273,14 +267,14 @@ class Applied:
         schema = (
             metadata.schema_of(model) if width == self.graph.num_features else {"kind": "matrix"}
         )
-        features: dict[str, np.ndarray] = {}
+        by_name: dict[str, np.ndarray] = {}
         for name, parts in zip(
             feature_names(revealed(schema, self.dataset), width, self.dataset.kinds),
             np.c_[found.own, found.around],
             strict=True,
         ):
-            features[name] = features.get(name, 0) + parts
-        largest = sorted(features, key=lambda name: -abs(features[name].sum()))[:_PARTS]
+            by_name[name] = by_name.get(name, 0) + parts
+        largest = sorted(by_name, key=lambda name: -abs(by_name[name].sum()))[:_PARTS]
         others = [
             k
             for k in np.argsort(-np.abs(found.nodes))[: _PARTS + 1]
@@ -300,11 +294,11 @@ class Applied:
             "features": [
                 {
                     "name": name,
-                    "own": float(features[name][0]),
-                    "neighbours": float(features[name][1]),
+                    "own": float(by_name[name][0]),
+                    "neighbours": float(by_name[name][1]),
                 }
                 for name in largest
-                if features[name].any()
+                if by_name[name].any()
             ],
             "itself": float(found.nodes[node]),
             "neighbours": [
@@ -332,5 +326,5 @@ class Applied:
     def _labels_among(self, nodes: set[int]) -> dict[str, int]:
         model = self.model
         codes = model.answers_.of(self.graph)[sorted(nodes)]
-        labels = self._shown(model.head_.named(codes[codes >= 0], model.classes_))
+        labels = self._shown(model.head_.named(codes[labelled(codes)], model.classes_))
         return dict(Counter(map(str, labels)).most_common(_PARTS))

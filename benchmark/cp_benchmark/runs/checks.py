@@ -1,6 +1,5 @@
 """Joins the checks of a model's training, of its labels and of a table's columns."""
 
-from collections.abc import Collection
 from typing import Any
 
 from cp_benchmark.data.drift import Drift
@@ -16,7 +15,6 @@ from cp_plugins.errors import ConfigError
 from cp_plugins.findings import Finding, codes_of, without_code
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import SHIFTED, share_gap
-from cp_plugins.registry.config import Recipe
 from cp_plugins.registry.items import ITEM_KINDS
 
 _UPENDED = 0.5  # a shift so large that most labels hinge on it deserves a warning
@@ -79,18 +77,6 @@ def all_warnings(model: GraphAdapter, found: dict[str, Any]) -> list[str]:
     if COLLAPSE in codes_of(own):
         others = without_code(others, COLLAPSE)
     return own + others + no_better_than_majority(model)
-
-
-def refuse_ignored(recipe: Recipe, parameters: Collection[str], sets: bool) -> None:
-    """Before any training: what the user asked for, and this head would ignore."""
-    head = recipe.head
-    if sets and "sets" not in head.kind.offered:
-        raise ConfigError(f"the head {head.name} has no prediction sets")
-    keys = {recipe.key(name) for name in parameters}
-    if "shares" in keys and not head.kind.exclusive:
-        raise ConfigError(f"the head {head.name} takes no shares")
-    if ignored := [key for key in recipe.ignored if key in keys and key in head.unused]:
-        raise ConfigError(f"{', '.join(ignored)}: no effect under the head {head.name}")
 
 
 def refuse_ranking(task: Task) -> None:

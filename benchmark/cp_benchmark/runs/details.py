@@ -24,7 +24,7 @@ def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
     p = fitted.probabilities
     top = np.argsort(-p, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(p, top, 1).astype(float).T
-    rows = np.flatnonzero(task.as_target().domain.in_play)
+    rows = np.flatnonzero(task.in_play)
     rows = rows[np.argsort((first - second)[rows], kind="stable")[:_LEAST_SURE]]
     return [
         [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
@@ -32,11 +32,11 @@ def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
     ]
 
 
-def _likeliest(prediction: Prediction | None) -> list[list[Any]]:
+def _likeliest(prediction: Prediction) -> list[list[Any]]:
     """Row, the class that is sought, and its probability."""
-    if prediction is None or (positive := prediction.positive) is None:
+    if (positive := prediction.positive) is None:
         return []
-    name = prediction.target.classes[positive]
+    name = prediction.task.classes[positive]
     p = prediction.probabilities[:, positive]
     return [[int(k), name, float(p[k])] for k in prediction.likeliest(_LEAST_SURE)]
 
@@ -87,8 +87,8 @@ def _of_classes(task: Task, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def details_of(task: Task, outcome: Outcome) -> dict[str, Any]:
-    first = outcome.first
+def details_of(outcome: Outcome) -> dict[str, Any]:
+    task, first = outcome.prediction.task, outcome.first
     details = {
         **storage.stamp("details"),
         "oracle": outcome.result["oracle"],
@@ -96,7 +96,7 @@ def details_of(task: Task, outcome: Outcome) -> dict[str, Any]:
         "known": len(first.known(task)),
         "moved": task.drift.moved,
     }
-    if task.options.numeric and outcome.prediction:
+    if task.options.numeric:
         details["numbers"] = numbers.details(task, outcome.prediction)
     else:
         details |= _of_classes(task, outcome)

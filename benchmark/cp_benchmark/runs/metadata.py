@@ -7,6 +7,7 @@ import numpy as np
 from cp_benchmark.runs import scoring
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import Graph
+from cp_plugins.graph.labels import labelled
 
 
 def class_names(model: GraphAdapter) -> list[str]:
@@ -20,7 +21,7 @@ def schema_of(model: GraphAdapter) -> dict[str, Any]:
 def known_rows(model: GraphAdapter, graph: Graph) -> np.ndarray:
     if not model.n_known_:
         return np.zeros(0, int)
-    return np.flatnonzero(model.answers_.of(model.items(graph)) >= 0)
+    return np.flatnonzero(labelled(model.answers_.of(model.items(graph))))
 
 
 def source_shares(model: GraphAdapter) -> dict[str, float]:

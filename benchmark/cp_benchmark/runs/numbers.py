@@ -1,6 +1,5 @@
 """A prediction of numbers: its intervals, its table, and what a result says of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +8,12 @@ import numpy as np
 from cp_benchmark.data.known import unscored
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import scoring
-from cp_benchmark.runs.prediction import Prediction, findings_json
+from cp_benchmark.runs.prediction import Prediction, findings_json, sets_of
 from cp_benchmark.runs.timeline import periods
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.numbers import COVERAGE, Intervals
 from cp_plugins.errors import ConfigError
-from cp_plugins.graph import Graph
-from cp_plugins.heads.labels.numbers import to_values
+from cp_plugins.graph.labels import labelled
 
 _DIGITS = 7  # of a prediction, which single precision has
 _KNOWN_DIGITS = 15
@@ -31,8 +29,8 @@ def _rounded(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def covered(intervals: np.ndarray, truth: np.ndarray) -> float:
     """In percent, of the rows that have a label."""
-    values = to_values(truth[truth >= 0])
-    low, high = np.asarray(intervals)[truth >= 0].T
+    values = truth[labelled(truth)]
+    low, high = np.asarray(intervals)[labelled(truth)].T
     return 100 * float(np.mean((low <= values) & (values <= high)))
 
 
@@ -42,15 +40,6 @@ class NumberPrediction(Prediction):
 
     sets: Intervals  # type: ignore[assignment]
 
-    @staticmethod
-    def _sets(
-        model: GraphAdapter, graph: Graph, coverage: Any, drawn: Mapping[int, int], per_class: bool
-    ) -> Intervals:
-        if per_class:
-            raise ConfigError("--per-class needs classes, and the labels are numbers")
-        labels = dict(zip(drawn, to_values(list(drawn.values())), strict=True))
-        return model.predict_interval(graph, coverage or COVERAGE, labels or None)
-
     @property
     def labels(self) -> np.ndarray:
         return self.probabilities[:, 0]
@@ -59,13 +48,13 @@ class NumberPrediction(Prediction):
         known = np.isin(np.arange(len(self.labels)), self.known)
         low, high = np.asarray(self.sets).T
         values = {"label": self.labels, "low": low, "high": high}
-        columns = {**self.target.keys, **{k: _rounded(v, known) for k, v in values.items()}}
+        columns = {**self.task.keys, **{k: _rounded(v, known) for k, v in values.items()}}
         if self.model.oracle_:
             columns["selection"] = np.full(len(known), "oracle")
         return columns | ({"known": known} if known.any() else {})
 
     def to_json(self) -> dict[str, Any]:
-        model, target = self.model, self.target
+        model, target = self.model, self.task
         truth = unscored(target.truth, self.known)
         widths = (
             np.diff(np.asarray(self.sets)[self.open_rows], axis=1) if len(self.open_rows) else [0]
@@ -73,7 +62,7 @@ class NumberPrediction(Prediction):
         return {
             **self._described(),
             "label_type": "number",
-            "scored": 0 if truth is None else int((truth >= 0).sum()),
+            "scored": 0 if truth is None else int(labelled(truth).sum()),
             **scoring.metrics(model.head_, truth, self.probabilities),
             "majority": scoring.constant(truth, model.reference().state.median),  # type: ignore[union-attr]
             "estimate": self.estimate,
@@ -94,10 +83,10 @@ def _pairs(truth: np.ndarray, predicted: np.ndarray) -> list[list[float]]:
 
 
 def _by_period(task: Task, predicted: np.ndarray, rows: np.ndarray) -> dict[str, Any] | None:
-    if task.calendar is None:
+    if task.calendar is None or task.split is None:
         return None
     starts, period = periods(task.calendar)
-    labels = to_values(task.source.y)
+    labels = np.asarray(task.source.y)
     series = {"labels": labels, "predicted": np.where(rows, predicted, np.nan)}
     medians = {
         name: [
@@ -117,7 +106,7 @@ def details(task: Task, prediction: Prediction) -> dict[str, Any]:
     predicted = prediction.probabilities[:, 0]
     rows = np.isin(np.arange(len(predicted)), prediction.open_rows)
     truth = unscored(task.truth, prediction.known)
-    labels = to_values(task.source.y)
+    labels = np.asarray(task.source.y)
     sides = {"source": labels[~np.isnan(labels)], "target": predicted[rows]}
     standard = {side: reference.head.standardised(values) for side, values in sides.items()}
     edges = np.histogram_bin_edges(np.concatenate(list(standard.values())), _BINS)
@@ -125,7 +114,7 @@ def details(task: Task, prediction: Prediction) -> dict[str, Any]:
         "held_out": _pairs(outputs(held.truth), outputs(held.predicted)),
         "target": None
         if truth is None
-        else _pairs(to_values(truth[truth >= 0]), predicted[truth >= 0]),
+        else _pairs(truth[labelled(truth)], predicted[labelled(truth)]),
         "logarithmic": reference.head.state["log"],
         "edges": outputs(edges).tolist(),
         "shares": {
@@ -136,5 +125,22 @@ def details(task: Task, prediction: Prediction) -> dict[str, Any]:
     }
 
 
-def prediction_type(model: GraphAdapter) -> type[Prediction]:
-    return NumberPrediction if model.recipe().head.numeric else Prediction
+def prediction_of(
+    model: GraphAdapter,
+    task: Task,
+    coverage: float | None = None,
+    probabilities: np.ndarray | None = None,
+    per_class: bool = False,
+) -> Prediction:
+    """``probabilities`` may be given, if the model has computed them already."""
+    graph, drawn = task.target, task.calibration
+    if probabilities is None:
+        probabilities = model.predict_proba(graph)
+    if not model.recipe().head.numeric:
+        return Prediction(
+            model, task, probabilities, sets_of(model, graph, coverage, drawn, per_class)
+        )
+    if per_class:
+        raise ConfigError("--per-class needs classes, and the labels are numbers")
+    intervals = model.predict_interval(graph, coverage or COVERAGE, drawn or None)
+    return NumberPrediction(model, task, probabilities, intervals)

@@ -3,22 +3,18 @@
 import csv
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders
 from cp_benchmark.runs.details import details_of
-from cp_benchmark.runs.numbers import prediction_type
-from cp_benchmark.runs.predictions import prediction_columns
 from cp_benchmark.runs.runner import Outcome
 from cp_plugins import storage
 from cp_plugins.errors import InputError
@@ -164,34 +160,17 @@ def write_columns(path: Path, columns: dict[str, Any]) -> None:
     )
 
 
-def outcome_columns(task: Task, outcome: Outcome) -> dict[str, Any]:
-    first = outcome.first
-    return prediction_type(first.model)(
-        first.model, task.as_target(), first.probabilities, outcome.sets
-    ).table()
-
-
-def write_predictions(
-    path: Path,
-    ids: np.ndarray,
-    probabilities: np.ndarray,
-    classes: Sequence[str],
-    oracle: bool,
-    known: Collection[int] = (),
-    sets: np.ndarray | None = None,
-) -> None:
-    write_columns(path, prediction_columns(ids, probabilities, classes, oracle, known, sets))
-
-
-def write_run(folder: Path, task: Task, outcome: Outcome) -> None:
+def write_run(folder: Path, outcome: Outcome) -> None:
     """Replace the folder's result as a whole."""
     with folders.claimed(folder), renewed(folder) as aside:
-        write_files(aside, task, outcome)
+        write_files(aside, outcome)
 
 
-def write_files(folder: Path, task: Task, outcome: Outcome) -> None:
-    first = outcome.first
-    first.model.save(folder / "model.pt")
-    write_columns(folder / "predictions.csv", outcome_columns(task, outcome))
-    storage.write_json(folder / "details.json", details_of(task, outcome), indent=None)
+def write_files(folder: Path, outcome: Outcome) -> dict[str, Any]:
+    """Returns the details, which a report draws."""
+    details = details_of(outcome)
+    outcome.first.model.save(folder / "model.pt")
+    write_columns(folder / "predictions.csv", outcome.prediction.table())
+    storage.write_json(folder / "details.json", details, indent=None)
     storage.write_json(folder / "result.json", outcome.result)
+    return details

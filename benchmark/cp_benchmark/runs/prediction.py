@@ -1,14 +1,14 @@
 """A fitted model applied to a target. The command line, Python and the report all show this."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 
 from cp_benchmark.data.known import unscored
-from cp_benchmark.data.target import Target
+from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_plugins.adapter import GraphAdapter
@@ -57,67 +57,48 @@ def findings_json(warnings: list[str], notes: list[str]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Prediction:
     model: GraphAdapter
-    target: Target
+    task: Task
     probabilities: np.ndarray
     """A row for each of the target's, and a column for each of its ``classes``."""
     sets: Sets | None = None
 
-    _sets: ClassVar[Any] = staticmethod(sets_of)
-
-    @classmethod
-    def of(
-        cls,
-        model: GraphAdapter,
-        target: Target,
-        coverage: float | None = None,
-        probabilities: np.ndarray | None = None,
-        per_class: bool = False,
-    ) -> Self:
-        """``probabilities`` may be given, if the model has computed them already."""
-        graph = target.domain.graph
-        if probabilities is None:
-            probabilities = model.predict_proba(graph)
-        sets = cls._sets(model, graph, coverage, target.calibration, per_class)
-        return cls(model, target, probabilities, sets)
-
     @cached_property
     def assessment(self) -> dict[str, Any]:
-        domain = self.target.domain
-        return checks.assess(self.model, domain.graph, self.target.drift, domain.in_play)
+        return checks.assess(self.model, self.task.target, self.task.drift, self.task.in_play)
 
     @cached_property
     def known(self) -> np.ndarray:
         """The rows whose labels were handed over, or trained on in the source."""
-        return metadata.known_rows(self.model, self.target.domain.graph)
+        return metadata.known_rows(self.model, self.task.target)
 
     @cached_property
     def importance(self) -> dict[str, float]:
         """Of a table's most telling columns, from 0 to 1."""
-        graph = self.target.domain.graph
+        graph = self.task.target
         named = graph.column_names is not None and self.model.main_parent.reference()
         return self.model.importance(graph) if named else {}
 
     @cached_property
     def open_rows(self) -> np.ndarray:
         """The rows that were to be labelled."""
-        return np.setdiff1d(np.flatnonzero(self.target.domain.in_play), self.known)
+        return np.setdiff1d(np.flatnonzero(self.task.in_play), self.known)
 
     @cached_property
     def positive(self) -> int | None:
         """The position of the class that is sought, if any is."""
-        target = self.target
+        options = self.task.options
         if not self.model.recipe().head.kind.takes_classes:
             return None
         shares = metadata.source_shares(self.model)
-        return ranking.sought(target.classes, shares, target.positive, target.budget)
+        return ranking.sought(self.task.classes, shares, options.positive, options.budget)
 
     @property
     def budget(self) -> int:
         """Unless one is given, as many rows as would have that class at the source's rate."""
         assert self.positive is not None
-        rate = metadata.source_shares(self.model).get(self.target.classes[self.positive], 0)
+        rate = metadata.source_shares(self.model).get(self.task.classes[self.positive], 0)
         count = len(self.open_rows)
-        return min(int(self.target.budget or max(round(rate * count), 1)), count)
+        return min(int(self.task.options.budget or max(round(rate * count), 1)), count)
 
     def likeliest(self, count: int) -> np.ndarray:
         """The open rows that are likeliest to have the class that is sought."""
@@ -130,12 +111,12 @@ class Prediction:
         if (positive := self.positive) is None or not len(self.open_rows):
             return {}
         share = self.budget / len(self.open_rows)
-        truth = unscored(self.target.truth, self.known)
+        truth = unscored(self.task.truth, self.known)
         own = ranking.of_target(truth, self.probabilities, positive, share)
         held = None
         if reference := self.model.reference():
             held = ranking.of_target(reference.state.labels, reference.state.held, positive, share)
-        found = {"positive": self.target.classes[positive], "budget": self.budget}
+        found = {"positive": self.task.classes[positive], "budget": self.budget}
         scores = {key: own[key] for key in ("average_precision", "roc_auc")} if own else {}
         return scores | {"ranking": found | {"target": own, "held_out": held}}
 
@@ -143,7 +124,7 @@ class Prediction:
     def labels(self) -> np.ndarray:
         """Each row's class by name or, with several labels, a 0 or 1 for each class."""
         chosen = self.model.head_.decode(self.probabilities)
-        return chosen if chosen.ndim > 1 else np.array(self.target.classes, object)[chosen]
+        return chosen if chosen.ndim > 1 else np.array(self.task.classes, object)[chosen]
 
     @property
     def estimate(self) -> dict[str, Any]:
@@ -152,23 +133,31 @@ class Prediction:
     @property
     def findings(self) -> list[Finding]:
         """The warnings, and then the notes."""
-        notes = (Finding.of(note, "note") for note in self.target.notes)
+        notes = (Finding.of(note, "note") for note in self.task.notes)
         return [*self.assessment["warnings"], *notes, *self.assessment["notes"]]
+
+    def names_of(self, entries: Sequence[Sequence[Any]]) -> dict[int, str]:
+        """For a report, the keys of the rows that these entries start with."""
+        mark = " " if self.task.target.pairs is None else " -> "
+        keys = [self.task.keys["id"]] if "id" in self.task.keys else self.task.keys.values()
+        return {row: mark.join(str(ids[row]) for ids in keys) for row, *_ in entries}
 
     def table(self) -> dict[str, Any]:
         """The columns of ``predictions.csv``."""
-        if self.target.whole:
-            return suggestions(self.model, *self.target.whole)
+        if self.task.whole:
+            return suggestions(self.model, *self.task.whole)
         columns = prediction_columns(
-            self.target.keys,
+            self.task.keys,
             self.probabilities,
-            self.target.classes,
+            self.task.classes,
             oracle=self.model.oracle_,
             known=self.known.tolist(),
             sets=self.sets,
             head=self.model.head_,
         )
-        if self.positive is not None and (self.target.positive is not None or self.target.budget):
+        if self.positive is not None and (
+            self.task.options.positive is not None or self.task.options.budget
+        ):
             order = self.likeliest(len(self.open_rows))
             columns["rank"] = np.full(len(self.probabilities), None)
             columns["rank"][order] = range(1, len(order) + 1)
@@ -177,8 +166,8 @@ class Prediction:
     def _described(self) -> dict[str, Any]:
         model = self.model
         return {
-            "nodes": self.target.domain.graph.num_nodes,
-            **({} if self.target.whole else {"rows": len(self.probabilities)}),
+            "nodes": len(self.task.target_ids),
+            **({} if self.task.whole else {"rows": len(self.probabilities)}),
             "items": model.head_.noun,
             **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
             "oracle": model.oracle_,
@@ -188,7 +177,7 @@ class Prediction:
 
     def to_json(self) -> dict[str, Any]:
         """What ``predict --json`` prints, and ``result.json`` has too."""
-        model, target = self.model, self.target
+        model, target = self.model, self.task
         truth = unscored(target.truth, self.known)
         return {
             **self._described(),

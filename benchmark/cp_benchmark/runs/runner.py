@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,20 +14,18 @@ from cp_benchmark.data.schema import fields_of
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.numbers import prediction_type
+from cp_benchmark.runs.numbers import prediction_of
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_benchmark.runs.suiting import suited
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.held_out import MODEL
-from cp_plugins.analysis.sets import Sets, check_coverage
-from cp_plugins.ensemble.stated import stated_shares
+from cp_plugins.analysis.sets import check_coverage
 from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError
 from cp_plugins.findings import Finding
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.builtin import MEAN
 from cp_plugins.registry.config import Config
-from cp_plugins.registry.specs import Param
 from cp_plugins.training.devices import resolve_device
 from cp_plugins.training.stages import Progress
 from cp_plugins.training.trainer import Callback, Epoch
@@ -51,8 +49,7 @@ class Outcome:
     result: dict[str, Any]
     """The content of ``result.json``."""
     first: Fit
-    sets: Sets | None = None
-    prediction: Prediction | None = None
+    prediction: Prediction
 
 
 def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any) -> list[Callback]:
@@ -95,7 +92,7 @@ def fit(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
-        others: dict[str, Any] = {"known": task.training_known, "progress": progress}
+        others: dict[str, Any] = {"known": task.known or None, "progress": progress}
         model.fit(source, target, watchers, checkpoint=saved, **others)
     return finished(task, model if use_target else model.readapted(task.target), start)
 
@@ -242,14 +239,17 @@ def conclude(
 ) -> Outcome:
     """The first fit's prediction, with every fit's scores and what is needed to repeat them."""
     model = first.model
-    prediction = prediction_type(model).of(
-        model, task.as_target(), coverage, first.probabilities, per_class
-    )
+    prediction = prediction_of(model, task, coverage, first.probabilities, per_class)
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
-        **({"one_graph": True, "validation": _validation(task, model)} if task.split else {}),
+        **({"one_graph": True} if task.split else {}),
+        **(
+            {}
+            if model.history_.validation == "random"
+            else {"validation": _validation(task, model)}
+        ),
         **({"database": task.database} if task.database else {}),
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
         **prediction.to_json(),
@@ -284,12 +284,4 @@ def conclude(
         **environment(resolve_device(model.device)),
         "runs": runs,
     }
-    return Outcome(result, first, prediction.sets, prediction)
-
-
-def with_shares(config: Config, shares: str | Mapping[Any, float], task: Task) -> Config:
-    """Shares by class name, as the parameter that a fit on this task's class numbers takes."""
-    text = str(Param("shares", "").parse(shares))
-    if (stated := stated_shares(text, task.classes)) is not None:
-        text = ",".join(f"{k}={share}" for k, share in enumerate(stated) if not np.isnan(share))
-    return replace(config, params={**config.params, "shares": text})
+    return Outcome(result, first, prediction)

@@ -12,7 +12,7 @@ from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
 from cp_plugins.heads.base import Head
 from cp_plugins.heads.labels.base import f1_scores
-from cp_plugins.heads.labels.numbers import errors, to_values
+from cp_plugins.heads.labels.numbers import errors
 from cp_plugins.registry.specs import MetricSpec
 
 METRICS = ("macro_f1", "micro_f1")
@@ -54,13 +54,13 @@ def majority(truth: np.ndarray | None) -> dict[str, Any] | None:
 
 def constant(truth: np.ndarray | None, value: float) -> dict[str, Any] | None:
     """The errors of always predicting this number."""
-    return None if truth is None else errors(to_values(truth[truth >= 0]), np.array(value))
+    return None if truth is None else errors(truth[labelled(truth)], np.array(value))
 
 
 def baseline(task: Task, truth: np.ndarray | None) -> dict[str, Any] | None:
     """The scores of a model that looks at nothing: for numbers, the source's median."""
     if task.options.numeric:
-        return constant(truth, float(np.nanmedian(to_values(task.source.y))))
+        return constant(truth, float(np.nanmedian(np.asarray(task.source.y))))
     return majority(truth)
 
 

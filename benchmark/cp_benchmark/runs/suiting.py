@@ -1,10 +1,14 @@
-"""What ``auto`` changes for data of a special shape: a text model's vectors, or several tables."""
+"""What a task changes in a config: shares by class, a text model's vectors, or several tables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from cp_benchmark.data.task import Task
+from cp_plugins.ensemble.stated import stated_shares
 from cp_plugins.registry import Registry
+from cp_plugins.registry.builtin import SHARES
 from cp_plugins.registry.config import AUTO, Config
 from cp_plugins.registry.pooling import NETWORK
 from cp_plugins.registry.specs import Param
@@ -31,8 +35,19 @@ def with_candidates(config: Config, wanted: Sequence[str], usual: Sequence[str] 
     return replace(config, params={**config.params, "candidates": added, "without": without})
 
 
+def _with_class_numbers(config: Config, task: Task, registry: Registry) -> Config:
+    """A user states shares by the classes' names, and a fit knows only their positions."""
+    if SHARES not in registry.get("method", config.method).params or "shares" not in config.params:
+        return config
+    text = str(SHARES.parse(config.params["shares"]))
+    if (stated := stated_shares(text, task.classes)) is not None:
+        text = ",".join(f"#{k}={share}" for k, share in enumerate(stated) if not np.isnan(share))
+    return replace(config, params={**config.params, "shares": text})
+
+
 def suited(config: Config, task: Task, registry: Registry) -> Config:
     """It changes nothing in a config that it has suited already."""
+    config = _with_class_numbers(config, task, registry)
     if not registry.get("method", config.method).pools:
         return config
     head = registry.get("head", config.head)

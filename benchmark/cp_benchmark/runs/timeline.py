@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cp_benchmark.data.task import Calendar, Task
+from cp_benchmark.data.splits import Calendar
+from cp_benchmark.data.task import Task
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph.labels import class_shares
 

@@ -109,8 +109,7 @@ def execute(
     """One run's record. A failure is a record too."""
     try:
         config, registry = Config.from_dict(run.config), make_registry(plugins)
-        head = registry.get("head", config.head)
-        task = suite_task(run.source, run.target, plugins, head.items, head.numeric)
+        task = suite_task(run.source, run.target, plugins, config.head)
         further = task.further_hashes(Recipe(config, registry))
         hashes = task.hashes | further
         if key not in (run.key(hashes), run.earlier_key(hashes), run.earlier_key(task.hashes)):

@@ -261,19 +261,19 @@ class _Planner:
         if settings.get("one_table"):
             target += ";edge_columns=false"
         if self.registry.get("method", chosen.method).pools and self._is_database(source):
-            head = self.registry.get("head", chosen.head)
-            read = suite_task(source, target, self.plugins, head.items, head.numeric)
+            read = suite_task(source, target, self.plugins, chosen.head)
             chosen = suited(chosen, read, self.registry)
-        recipe = Recipe(chosen, self.registry, one_graph=text.graph is None)
+        one_graph = text.graph is None and bool(
+            self.registry.get("head", chosen.head).kind.on_one_graph
+        )
+        recipe = Recipe(chosen, self.registry, one_graph=one_graph)
         if recipe.head.numeric and (probe not in (None, "study") or experiment.get("metrics")):
             raise ConfigError(f"{cell.experiment}: its probe or its metrics need classes")
         if recipe.one_graph and not settings.get("use_target", True):
             raise ConfigError(
                 "on one graph the target is always there, so use_target cannot be false"
             )
-        task = partial(
-            suite_task, source, target, self.plugins, recipe.head.items, recipe.head.numeric
-        )
+        task = partial(suite_task, source, target, self.plugins, recipe.head.name)
         data = (
             source,
             target,

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 from cp_benchmark.data import named
 from cp_benchmark.data.dataset import Dataset
-from cp_benchmark.data.loading import load_any_task
 from cp_benchmark.data.readers import ReadOptions, load
-from cp_benchmark.data.task import Task, make_task
+from cp_benchmark.data.task import Task
+from cp_benchmark.runs.question import Question
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry import Registry, make_registry
+from cp_plugins.registry.builtin import DEFAULT_HEAD
 
 _AND = " + "  # between the sources of a run
 _SPLIT = re.compile(r"[^\[/]*[<>=].*|")  # a dataset's settings are in brackets
@@ -87,28 +88,26 @@ def _named(name: str, plugins: tuple[str, ...]) -> Dataset:
 
 
 @lru_cache(maxsize=2)
-def _named_task(
-    sources: tuple[str, ...], target: str | None, options: ReadOptions, plugins: tuple[str, ...]
-) -> Task:
-    return load_any_task(list(sources), target, options, make_registry(plugins))
+def _task(source: str, target: str, plugins: tuple[str, ...], head: str) -> Task:
+    registry = make_registry(plugins)
+    text = TargetText.parse(target)
+    graphs: list[Any] = [*_sources(source), text.graph]
+    plain = text.graph and not text.options and not registry.get("head", head).numeric
+    if plain and all(named.is_named(graph, registry) for graph in graphs):
+        graphs = [_named(name, plugins) for name in graphs]
+    options = ReadOptions(**text.options)
+    return Question(graphs[:-1], graphs[-1], options, head, infers_type=False).task(registry)
+
+
+def _sources(source: str) -> list[str]:
+    return [source] if Path(source).exists() else source.split(_AND)
 
 
 def suite_task(
-    source: str, target: str, plugins: tuple[str, ...], items: str = "nodes", numeric: bool = False
+    source: str, target: str, plugins: tuple[str, ...], head: str = DEFAULT_HEAD
 ) -> Task:
     """Registered graphs load once per process, and keep their operators from run to run."""
     registry = make_registry(plugins)
-    text = TargetText.parse(target)
-    options = ReadOptions(items=items, label_type="number" if numeric else "class", **text.options)
-    sources = [source] if Path(source).exists() else source.split(_AND)
-    graphs = [*sources, text.graph or ""]
-    if (
-        text.graph
-        and not (text.options or numeric)
-        and all(named.is_named(g, registry) for g in graphs)
-    ):
-        *read, last = (_named(name, plugins) for name in graphs)
-        return make_task(read, last, options)
-    if all(named.is_named(g, registry) for g in filter(None, graphs)):
-        return _named_task(tuple(sources), text.graph, options, plugins)
-    return load_any_task(sources, text.graph, options, registry)
+    graphs = filter(None, [*_sources(source), TargetText.parse(target).graph])
+    may_change = not all(named.is_named(graph, registry) for graph in graphs)
+    return (_task.__wrapped__ if may_change else _task)(source, target, plugins, head)

@@ -11,7 +11,7 @@ from cp_benchmark.runs import checks, runner, scoring
 from cp_benchmark.runs.numbers import covered
 from cp_plugins.analysis.sets import conformal
 from cp_plugins.errors import ConfigError
-from cp_plugins.graph.labels import share_gap
+from cp_plugins.graph.labels import labelled, share_gap
 from cp_plugins.registry.config import Config
 
 DRAWN, DRAWS, COVERAGE = 200, 20, 0.9
@@ -57,14 +57,14 @@ def trust(task: Task, config: Config, seed: int, device: str, plugins: tuple) ->
 def of_numbers(task: Task, fitted: runner.Fit, seed: int) -> dict[str, Any]:
     """The estimated error, and what intervals cover, before and after calibration."""
     model = fitted.model
-    rows = task.as_target().domain.in_play
+    rows = task.in_play
     estimate = checks.assess(model, task.target, task.drift, rows)["estimate"]
     if (truth := task.without(fitted.known(task)).truth) is None:
         return {"estimated_mae": estimate["mae"]}
     reference: Any = model.reference()
     values = fitted.probabilities[:, 0]
     rng = np.random.default_rng(seed)
-    scored = np.flatnonzero(truth >= 0)
+    scored = np.flatnonzero(labelled(truth))
     calibrated = []
     for _ in range(DRAWS):
         rest = rng.permutation(scored)[min(DRAWN, len(scored) // 2) :]

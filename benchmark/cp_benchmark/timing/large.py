@@ -190,7 +190,7 @@ def seeds(device: str) -> list[Row]:
 
 def accuracy(device: str) -> list[Row]:
     tasks = [load_task(*names) for names in CITATION]
-    citations = [(task.source, task.training_target(oracle=True)) for task in tasks]
+    citations = [(task.source, LabelledGraph(task.target, task.truth)) for task in tasks]
     cases = (
         ("100,000 nodes", "cp-plus", [(side(100_000, False), side(100_000, True))]),
         ("D→A, A→D, A→C", "plain", citations),

@@ -13,6 +13,7 @@ from cp_benchmark.data.task import load_task
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_benchmark.timing.speed import TASK
 from cp_plugins.errors import TooLargeError
+from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.synthetic import shifted_pair
 from cp_plugins.training.memory import free_memory
 
@@ -40,7 +41,7 @@ def _theirs(name: str, device: str) -> Row:
     task = load_task(*TASK)
     source, target = (
         task.source.to_pyg().to(device),
-        task.training_target(False).to_pyg().to(device),
+        LabelledGraph(task.target).to_pyg().to(device),
     )
     target.y = source.y.new_zeros(task.target.num_nodes) + len(task.classes) - 1
     # A2GNN has no set-up and takes minutes an epoch, so its first epoch is the measurement.

@@ -12,6 +12,7 @@ from cp_benchmark.timing import large, ordinary, sampled, shapes
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
+from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.synthetic import generate, shifted_pair
 from cp_plugins.kernels.buffers import recycling
 from cp_plugins.methods.base import Parts
@@ -34,7 +35,7 @@ def _side_by_side(backbone: str, device: str) -> Row:
     values = GraphAdapter(backbone=backbone, params=params).recipe().values
     source, target = (side.to_pyg().to(device) for side in shifted_pair(60, 16))
     ordinary.fit(backbone, source, target, {**values, "epochs": 1}, lambda: None)
-    source, target = (s.to_pyg().to(device) for s in (task.source, task.training_target(False)))
+    source, target = (s.to_pyg().to(device) for s in (task.source, LabelledGraph(task.target)))
     ours, theirs = [], []
     for _ in range(ROUNDS):
         ours.append(_ours(backbone, params, device)["fit"])

@@ -23,7 +23,6 @@ from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
 from cp_plugins import migrations
-from cp_plugins.adapter.estimator import prepare
 from cp_plugins.errors import ConfigError, CpgdaError, unknown
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.builtin import DEFAULT_RULE, STUDY_RULE
@@ -31,6 +30,7 @@ from cp_plugins.registry.config import AUTO, Config, Recipe
 from cp_plugins.registry.params import PAPER
 from cp_plugins.registry.specs import Param
 from cp_plugins.storage import read_json, stamp, write_json
+from cp_plugins.training.preparing import prepare
 from cp_plugins.training.trainer import Callback
 
 DEFAULT_TRIALS = 30
@@ -93,7 +93,7 @@ def _decided(config: Config, task: Task, registry: Registry, begun: Mapping[str,
         return recipe
     source, target = task.for_fit(recipe.oracle)
     host = torch.device("cpu")
-    return prepare(recipe, source, target, 0, host, task.training_known).parts.recipe
+    return prepare(recipe, source, target, 0, host, task.known or None).parts.recipe
 
 
 def _check_folder(out: Path, overwrite: bool, ledger: Ledger) -> None:
@@ -267,7 +267,7 @@ def tune(
             with outputs.renewed(out) as aside:
                 write_json(aside / "config.json", replay)
                 summary.write_summary(aside, ledger, scores)
-                outputs.write_files(aside, task, outcome)
+                outputs.write_files(aside, outcome)
             if averaged:
-                outputs.write_run(out / ensembles.FOLDER, task, averaged)
+                outputs.write_run(out / ensembles.FOLDER, averaged)
     return result

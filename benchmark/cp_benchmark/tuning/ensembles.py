@@ -45,7 +45,7 @@ def fit(
     first, *others = [runner.fit(task, own, seed, device, plugins).model for own in configs]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # they go into the result
-        model = first.adapt(task.target, others, known=task.training_known, method=MEAN)
+        model = first.adapt(task.target, others, known=task.known or None, method=MEAN)
     return runner.finished(task, model, start)
 
 

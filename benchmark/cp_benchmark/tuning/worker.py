@@ -77,7 +77,7 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
         if job.keep_predictions:
             keep(fitted.probabilities.argmax(1))
         if Recipe(config, registry).rule.after_study:
-            rows = job.task.as_target().domain.in_play
+            rows = job.task.in_play
             trial.set_user_attr("votes", pack_votes(fitted.probabilities[rows]))
     trial.set_user_attr("epochs", trained)
     return score, state

@@ -21,7 +21,7 @@ def f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 
 class LabelType:
-    """Labels are in torch's form: a row without one is negative."""
+    """A row without a label has -1 or, among numbers, NaN."""
 
     reported: Sequence[str] = ()
     """The keys of ``metrics``."""

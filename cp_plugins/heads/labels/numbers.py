@@ -1,8 +1,4 @@
-"""The label type number.
-
-In torch's form a label is a whole number, and a negative one is none. So a number travels as a
-code: its 64 bits without the last. Models work on a standard scale, which tames heavy tails.
-"""
+"""The label type number. Models work on a standard scale, which tames heavy tails."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -16,7 +12,7 @@ from torch.nn.functional import smooth_l1_loss
 
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, inputs, pyg
-from cp_plugins.graph.labels import UNLABELLED
+from cp_plugins.graph.labels import labelled
 from cp_plugins.heads.labels.base import LabelType
 
 VALUE = "value"
@@ -26,18 +22,6 @@ _HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if expon
 _QUADRATIC = 0.5  # deviations, beyond which the loss grows as the absolute error does
 _HOPELESS = 4  # deviations; such an error counts as wholly wrong
 _FURTHEST = 2  # lengths of the source's range beyond its ends, on a logarithmic scale
-
-
-def to_codes(values: Any) -> np.ndarray:
-    """NaN becomes -1."""
-    values = np.array(values, np.float64)
-    codes = (values.view(np.uint64) >> np.uint64(1)).astype(np.int64)
-    return np.where(np.isnan(values), UNLABELLED, codes)
-
-
-def to_values(codes: Any) -> np.ndarray:
-    codes = np.asarray(codes, np.int64)
-    return np.where(codes < 0, np.nan, (codes << 1).view(np.float64))
 
 
 def errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
@@ -75,7 +59,7 @@ class Numbers(LabelType):
             raise InputError(f"{role}: y must hold numbers, not text")
         if np.isinf(y := y.ravel().astype(float)).any():
             raise InputError(f"{role}: the label of row {np.isinf(y).argmax()} is infinite")
-        return np.array([VALUE]), to_codes(y)
+        return np.array([VALUE]), y
 
     def parse_known(
         self, given: Mapping[int, Any], rows: int, classes: np.ndarray, role: str
@@ -86,10 +70,10 @@ class Numbers(LabelType):
         return labels
 
     def named(self, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        return to_values(labels)
+        return labels
 
     def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
-        values = to_values(labels[labels >= 0])
+        values = labels[labelled(labels)]
         if not np.ptp(values):
             raise InputError(f"every label of the source is {values[0]:g}: they must differ")
         self.state |= {"log": _logarithm(values), "centre": 0.0, "scale": 1.0}
@@ -119,46 +103,41 @@ class Numbers(LabelType):
         return values if state["least"] is None else values.clip(state["least"])
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.standardised(to_values(labels)))
+        return np.nan_to_num(self.standardised(labels))
 
     def coarse(self, labels: Any) -> Any:
         """The lowest third, the middle one, or the highest."""
-        values = _on_device(labels) if isinstance(labels, Tensor) else to_values(labels)
         low, high = self.state["cuts"]
-        return (1 + 1 * (values > low) + 1 * (values > high)) * (labels >= 0) - 1
+        return (1 + 1 * (labels > low) + 1 * (labels > high)) * labelled(labels) - 1
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return self.coarse(labels)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        wanted = self.standardised(_on_device(labels)).to(logits.dtype)
+        rows = labelled(labels)
+        wanted = self.standardised(labels).nan_to_num().to(logits.dtype)
         each = smooth_l1_loss(logits[:, 0], wanted, reduction="none", beta=_QUADRATIC)
-        return (each * (labels >= 0)).sum() / (labels >= 0).sum().clamp(min=1)
+        return (each * rows).sum() / rows.sum().clamp(min=1)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """There are none: the one column passes as it is."""
         return logits
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
-        return to_codes(probabilities[:, 0])
+        return probabilities[:, 0]
 
     def labels_from(self, logits: np.ndarray) -> np.ndarray:
         return self.decode(self.outputs(logits))
 
     def correct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        error = (logits[:, 0] - self.standardised(_on_device(labels))).abs()
+        error = (logits[:, 0] - self.standardised(labels).nan_to_num()).abs()
         return (1 - error / _HOPELESS).clamp(min=0).float()
 
     def majority(self, labels: np.ndarray) -> np.ndarray:
-        return np.full_like(labels, to_codes(np.nanmedian(to_values(labels))))
+        return np.full_like(labels, np.nanmedian(labels))
 
     def metrics(self, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
-        return errors(to_values(truth), probabilities[:, 0])
+        return errors(truth, probabilities[:, 0])
 
     def validation_scores(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-        return errors(to_values(truth), to_values(predicted))
-
-
-def _on_device(labels: Tensor) -> Tensor:
-    """``to_values``, with 0 for a row without a label."""
-    return (labels.clamp(min=0) << 1).view(torch.float64)
+        return errors(truth, predicted)

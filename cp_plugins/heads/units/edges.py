@@ -194,7 +194,7 @@ class Edges(Tabled):
         ends = _ends(items)
         nodes = nodes_of(items).num_nodes
         if node_labels is None:
-            return labels.new_full((nodes,), UNLABELLED)
+            return labels.new_full((nodes,), UNLABELLED, dtype=torch.long)
         seen, any_edge = (
             labels.new_zeros(nodes).index_add_(0, ends.flatten(), which.long().repeat(2))
             for which in (labels >= 0, labels >= UNLABELLED)

@@ -10,7 +10,7 @@ import pytest
 
 from cp_benchmark.data import download
 from cp_benchmark.data.readers import load
-from cp_benchmark.data.task import load_task, make_task
+from cp_benchmark.data.task import load_task
 from cp_benchmark.runs import runner
 from cp_plugins import Config, InputError
 
@@ -105,7 +105,7 @@ def test_airports_share_one_width(real):
 
 
 def test_the_main_job(real):
-    task = make_task(real("dblpv7"), real("acmv9"))
+    task = load_task(real("dblpv7"), real("acmv9"))
     assert runner.run(task, Config()).result["micro_f1"] > 70
 
 

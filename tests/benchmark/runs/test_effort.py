@@ -7,8 +7,10 @@ from cp_benchmark.data.task import load_task
 from cp_benchmark.runs.effort import with_effort
 from cp_benchmark.suites import file
 from cp_plugins import ConfigError
-from cp_plugins.ensemble.stack import ClassStack
-from cp_plugins.ensemble.validation import Validation
+from cp_plugins.ensemble.blend import Blend
+from cp_plugins.ensemble.crossfit import Validation
+from cp_plugins.ensemble.folds import Fold, Folds
+from cp_plugins.ensemble.scales import LogProbabilities
 from cp_plugins.graph.domain import Domain
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Config, Recipe
@@ -42,8 +44,9 @@ def test_best_says_where_it_adds_nothing_and_a_typo_is_refused():
 def test_an_adapted_candidate_shares_the_networks_head_start(pair):
     source, rng = pair[0], np.random.default_rng(0)
     network, adapted, plain = (2 * np.eye(3)[source.y] + rng.normal(size=(200, 3)) for _ in "123")
-    rows, stack = np.arange(200), ClassStack()
-    validation = Validation({"adapted": adapted, "plain": plain}, rows)
-    domain = Domain.of(source.graph, source.y)
-    stack.fit(validation, network, domain, rows, np.full(3, 1 / 3), 1.0, ["adapted"])
-    assert stack.state.weights == pytest.approx([0.5, 0.5, 0], abs=0.1)
+    rows, blend = np.arange(200), Blend(LogProbabilities(), None, False, ())
+    others = {"adapted": adapted, "plain": plain}
+    validation = Validation(Folds("random", [Fold(rows, rows)], np.ones(200)), others, others)
+    domain, prior = Domain.of(source.graph, source.y), np.full(3, 1 / 3)
+    blend.fit(validation, {"cp": network, **others}, domain, prior, 1.0, ["cp", "adapted"])
+    assert blend.state.weights == pytest.approx([0.5, 0.5, 0], abs=0.1)

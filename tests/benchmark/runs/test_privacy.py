@@ -10,7 +10,7 @@ from cp_benchmark import Labels, label
 from cp_benchmark.data.freezing import revealed
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.schema import feature_names
-from cp_benchmark.report import write_report
+from cp_benchmark.report import sections_of, write_sections
 from cp_benchmark.runs.applying import Applied
 
 
@@ -55,5 +55,5 @@ def test_the_report_takes_ids_from_the_predictions_only_while_they_are_in_order(
         (tmp_path / name).write_bytes((saved / name).read_bytes())
     header, *lines = (saved / "predictions.csv").read_text().splitlines()
     (tmp_path / "predictions.csv").write_text("\n".join([header, *lines[::-1]]))
-    page = write_report(tmp_path, tmp_path / "report").read_text()
+    page = write_sections(sections_of(tmp_path), tmp_path / "report").read_text()
     assert "secret" not in page and "<td>row " in page

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cp_benchmark.data.task import make_task
+from cp_benchmark.data.task import load_task
 from cp_benchmark.runs import runner
 from cp_benchmark.tuning import tune
 from cp_benchmark.tuning.api import search, trial_scores
@@ -24,7 +24,7 @@ def test_only_the_better_half_votes():
 
 
 def test_the_voters_are_the_trials_that_the_guarded_rule_prefers(pair, tmp_path):
-    task = make_task(*pair)
+    task = load_task(*pair)
     config = replace(SMALL, select="consensus")
     ledger = search(task, config, tmp_path / "a.db", trials=4)
     guarded = search(
@@ -40,7 +40,7 @@ def test_the_voters_are_the_trials_that_the_guarded_rule_prefers(pair, tmp_path)
 
 
 def test_the_saved_ensemble_is_the_mean_of_its_members(pair, tmp_path):
-    task = make_task(*pair)
+    task = load_task(*pair)
     space = {"lr": "0.02:0.05"}
     result = tune(task, SMALL, out=tmp_path, trials=3, seeds=[0], space=space, ensemble=2)
     own = json.loads((tmp_path / "ensemble/result.json").read_text())
@@ -60,5 +60,5 @@ def test_the_saved_ensemble_is_the_mean_of_its_members(pair, tmp_path):
 @pytest.mark.parametrize("size", [1, 4])
 def test_an_impossible_ensemble_is_refused_before_the_study(pair, tmp_path, size):
     with pytest.raises(ConfigError, match="from 2 trials to all"):
-        tune(make_task(*pair), SMALL, out=tmp_path / "out", trials=3, ensemble=size)
+        tune(load_task(*pair), SMALL, out=tmp_path / "out", trials=3, ensemble=size)
     assert not (tmp_path / "out").exists()

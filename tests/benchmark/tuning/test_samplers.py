@@ -4,7 +4,7 @@ import optuna
 import pytest
 
 from cp_baselines import plugin
-from cp_benchmark.data.task import make_task
+from cp_benchmark.data.task import load_task
 from cp_benchmark.tuning import tune
 from cp_benchmark.tuning.api import search
 from cp_benchmark.tuning.space import make_space, within
@@ -16,7 +16,7 @@ SMALL = Config(params={"epochs": 2, "hidden": 4})
 
 @pytest.fixture(scope="module")
 def task(pair):
-    return make_task(*pair)
+    return load_task(*pair)
 
 
 def drawn(task, path, config=SMALL, trials=3, **options):

@@ -11,7 +11,7 @@ import pytest
 from helpers import QUICK, spawn, wait_for
 from studies import GRID, PINNED, POINTS, completed_points, stalling, trials_in
 
-from cp_benchmark.data.task import make_task
+from cp_benchmark.data.task import load_task
 from cp_benchmark.runs.workers import worker_device
 from cp_benchmark.tuning import tune
 from cp_benchmark.tuning.api import search
@@ -25,7 +25,7 @@ RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 
 @pytest.fixture
 def task(pair):
-    return make_task(*pair)
+    return load_task(*pair)
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_pruning_waits_for_the_warm_up_and_a_resume_changes_nothing(task, url, t
 def test_a_resume_with_a_difference_is_refused_by_name(task, pair, url):
     search(task, SMALL, url, trials=1)
     for difference, other, config, options in (
-        ("source data", make_task(*pair[::-1]), SMALL, {}),
+        ("source data", load_task(*pair[::-1]), SMALL, {}),
         ("selection rule.*bnm", task, replace(SMALL, select="bnm"), {}),
         ("search space of lr", task, SMALL, {"space": {"lr": "0.1:0.2"}}),
         ("parameter epochs", task, Config(), {}),

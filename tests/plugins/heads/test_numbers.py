@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from cp_plugins import GraphAdapter, LabelledGraph
-from cp_plugins.ensemble.numbers import weigh
+from cp_plugins.ensemble.blend import Solver
+from cp_plugins.ensemble.scales import Values
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph.split import Split
 from cp_plugins.graph.synthetic import generate
-from cp_plugins.heads.labels.numbers import Numbers, to_codes, to_values
+from cp_plugins.heads.labels.numbers import Numbers
+from cp_plugins.migrations.labels import as_values, as_whole_numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::cp_plugins.errors.AdaptationWarning")
 QUICK = {"epochs": 6}
@@ -30,20 +32,20 @@ def fitted():
 
 
 @given(st.lists(st.floats(allow_infinity=False, allow_subnormal=False), min_size=1))
-def test_a_number_survives_its_code(values):
-    codes = to_codes(values)
+def test_a_number_as_earlier_releases_stored_it(values):
+    codes = as_whole_numbers(np.array(values))
     assert ((codes >= 0) == ~np.isnan(values)).all()
-    np.testing.assert_allclose(to_values(codes), values, rtol=1e-15)
+    np.testing.assert_allclose(as_values(codes), values, rtol=1e-15)
 
 
 @pytest.mark.parametrize("values", [np.linspace(-9, 3, 50), np.geomspace(1, 1e9, 50)])
 def test_the_standard_scale_and_the_loss(values):
     head = Numbers()
-    head.fit(None, to_codes(values), None)
+    head.fit(None, values, None)
     z = head.standardised(values)
     assert (z.mean(), z.std(), np.abs(z).max() < 2) == (pytest.approx(0), pytest.approx(1), True)
     np.testing.assert_allclose(head.outputs(z), values, atol=1e-9)
-    labels = torch.as_tensor(np.append(to_codes(values), -1))
+    labels = torch.as_tensor(np.append(values, np.nan))
     logits = torch.as_tensor(np.append(z + 2, 99))[:, None]
     assert head.loss(logits, labels).item() == pytest.approx(2 - 0.25)
     assert np.bincount(head.coarse(labels) + 1).tolist() == [1, 17, 16, 17]
@@ -51,10 +53,10 @@ def test_the_standard_scale_and_the_loss(values):
 
 def test_weights_have_the_least_absolute_error():
     rng = np.random.default_rng(0)
-    members, residuals = rng.normal(size=(3000, 2)), rng.normal(size=3000)
-    y = members @ [0.8, 0.2] + 0.5 * residuals + (np.arange(3000) < 100) * 1e2
-    weights, strength = weigh(members, residuals, y, np.ones(3000))
-    np.testing.assert_allclose([*weights, strength], [0.8, 0.2, 0.5], atol=0.03)
+    members = rng.normal(size=(3, 3000, 1))
+    y = members[..., 0].T @ [0.7, 0.3, 0] + (np.arange(3000) < 100) * 1e2
+    weights, _ = Solver(Values(), y, np.ones(3000), np.ones(1))(members, [1 / 3] * 3, 0.02)
+    np.testing.assert_allclose(weights, [0.7, 0.3, 0], atol=0.03)
 
 
 def test_predictions_intervals_and_the_estimate_on_a_like_graph(fitted):

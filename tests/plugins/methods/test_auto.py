@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import log_softmax, softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import f1_score
 
 from cp_plugins import ConfigError, Graph, GraphAdapter, LabelledGraph
+from cp_plugins.candidates.forest import grow
 from cp_plugins.candidates.logistic import Logistic
-from cp_plugins.candidates.trees import Trees
 from cp_plugins.encodings.tamed import Tamed, dense
+from cp_plugins.ensemble.blend import Solver
 from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
 from cp_plugins.ensemble.offsets import offsets
+from cp_plugins.ensemble.scales import LogProbabilities
 from cp_plugins.ensemble.shares import estimate_shares
-from cp_plugins.ensemble.stack import stack
 from cp_plugins.ensemble.stated import completed, stated_shares
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import hold_out
@@ -38,12 +40,11 @@ def test_logistic_regression_is_scikit_learns_on_the_dense_table():
 @pytest.mark.parametrize(("classes", "features"), [(2, 5), (4, 5), (3, 120)])
 def test_stored_trees_predict_as_scikit_learns(classes, features):
     source, target = (generate(150, features, classes, seed=seed) for seed in (0, 1))
-    trees, sides = Trees(rounds=8), [Domain.of(source.graph, source.y)]
-    trees.fit(sides, classes)
-    found = softmax(trees.score(Domain.of(target.graph)), axis=1)
-    np.testing.assert_allclose(
-        found, trees.grown(sides)[0].predict_proba(trees.table(target.graph))
-    )
+    x, other = source.graph.matrix, target.graph.matrix
+    forest = grow(x, source.y, np.ones(150), classes, "log_loss", max_iter=8, random_state=0)
+    settings = {"min_samples_leaf": 3, "l2_regularization": 1, "max_features": 0.3, "max_bins": 63}
+    theirs = HistGradientBoostingClassifier(max_iter=8, random_state=0, **settings).fit(x, source.y)
+    np.testing.assert_allclose(softmax(forest.logits(other), axis=1), theirs.predict_proba(other))
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda x: sp.hstack([x, sp.csr_array((200, 60))])])
@@ -92,7 +93,8 @@ def test_offsets_and_weights_are_recovered():
     shares = np.array([0.7, 0.2, 0.1])
     np.testing.assert_allclose(softmax(a + offsets(a, shares), axis=1).mean(0), shares, atol=1e-6)
     y = (2 * a + np.log(shares) + rng.gumbel(size=a.shape)).argmax(1)
-    np.testing.assert_allclose(stack([a, b], y, shares, [1, 1]), [2, 0], atol=0.1)
+    weights, _ = Solver(LogProbabilities(), y, np.ones(len(y)), shares)([a, b], [1, 1], 0)
+    np.testing.assert_allclose(weights, [2, 0], atol=0.1)
 
 
 def test_close_calls_go_to_the_rare_class_and_sure_ones_keep_their_probability():

@@ -9,8 +9,10 @@ from scipy.special import log_softmax, softmax
 from cp_plugins import Graph, GraphAdapter, LabelledGraph
 from cp_plugins.candidates.evidence import training_views
 from cp_plugins.candidates.smoothed import Smoothed
+from cp_plugins.ensemble.blend import Solver
 from cp_plugins.ensemble.folds import choose_folds
-from cp_plugins.ensemble.one_graph import share_offsets, weigh
+from cp_plugins.ensemble.scales import LogProbabilities
+from cp_plugins.ensemble.shifting import expected_offsets
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.split import Split
@@ -82,7 +84,9 @@ def test_weights_go_to_the_member_that_knows():
     y = rng.integers(2, size=2000)
     knowing = np.eye(2)[y] + rng.normal(size=(2000, 2))
     scores = [knowing, rng.normal(size=(2000, 2))]
-    weights, _ = weigh(scores, y, np.ones(2000), np.full(2, 0.5), [0.5, 0.5], caution=0)
+    weights, _ = Solver(LogProbabilities(), y, np.ones(2000), np.full(2, 0.5))(
+        scores, [0.5, 0.5], 0
+    )
     np.testing.assert_allclose(weights, [1, 0], atol=0.1)  # the log odds of unit normals
 
 
@@ -92,7 +96,7 @@ def test_a_sure_model_shows_a_change_of_shares_and_a_weak_one_does_not():
     prior = np.full(2, 0.5)
     for log_p, share in ((3 * (3 * np.eye(2)[y] + noise), 0.8), (0.1 * noise + [0, 1], 0.5)):
         log_p = log_softmax(log_p, axis=1)
-        shifted = softmax(log_p + share_offsets(log_p, prior), axis=1)
+        shifted = softmax(log_p + expected_offsets(log_p, prior), axis=1)
         assert shifted[:, 1].mean() == pytest.approx(share, abs=0.02)
 
 

@@ -48,6 +48,8 @@ def load(
     A graph that is an object is called ``role`` in messages.
     """
     options = options or ReadOptions()
+    if isinstance(graph, Dataset):
+        return graph
     registry = registry or make_registry()
     from cp_benchmark.data.tables import kinds, reading  # which use the readers in this folder
 

@@ -14,7 +14,6 @@ from cp_benchmark.data.readers.table import NoHeaderError, tidy
 from cp_plugins.errors import InputError
 from cp_plugins.graph.items import count_items
 from cp_plugins.graph.pyg import as_list
-from cp_plugins.heads.labels.numbers import to_values
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import NUMBER_HEADS
@@ -79,7 +78,7 @@ def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
         labels: Any = None
         if given is not None and options.numeric:
             numbers = make_registry().get("head", NUMBER_HEADS[kind]).build()
-            labels = to_values(numbers.parse(data, name)[2])
+            labels = numbers.parse(data, name)[2]
         elif given is not None:
             labels = named(*head.parse(data, name)[1:])
         dataset.items = table_of(name, count_items(dataset.graph), labels)

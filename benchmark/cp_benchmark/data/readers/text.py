@@ -1,6 +1,7 @@
 """Reads a text file, however it was saved."""
 
 import gzip
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,13 +79,13 @@ def _bytes(path: Path) -> bytes:
 
 def read_text(path: Path, notes: list[str] | None = None, encoding: str | None = None) -> str:
     """The file's text, with plain line feeds."""
-    raw = _bytes(path).removesuffix(b"\x1a")
+    raw = _bytes(path)
     chosen = (
         encoding
         or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_COMMON)["encoding"]
     )
     try:
-        text = raw.decode(chosen or "utf-8")
+        text = io.TextIOWrapper(io.BytesIO(raw), chosen or "utf-8").read()
     except UnicodeDecodeError as error:
         raise _damaged(path, raw, error.start, f"a byte is not valid in {error.encoding}") from None
     if "\0" in text:
@@ -99,6 +100,4 @@ def read_text(path: Path, notes: list[str] | None = None, encoding: str | None =
         notes.append(
             f"{path.name} is not UTF-8, and was read as {chosen}. If that is wrong, pass --encoding"
         )
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    return text

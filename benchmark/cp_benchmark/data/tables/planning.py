@@ -15,8 +15,8 @@ from cp_benchmark.data.tables.aggregates import Feature
 from cp_benchmark.data.tables.database import Database
 from cp_benchmark.data.tables.views import View
 from cp_plugins.errors import InputError, listed
+from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.large import is_large
-from cp_plugins.heads.labels.numbers import to_values
 
 Plan = dict[str, Any]
 
@@ -64,11 +64,17 @@ def _horizons(database: Database, as_of: float | None, source: Any, target: Any)
     }
 
 
+def _members(labels: np.ndarray, classes: int) -> np.ndarray:
+    """Rows × classes: whether a row has that label."""
+    return labels > 0 if labels.ndim > 1 else labels[:, None] == np.arange(classes)
+
+
 def _targets(labels: np.ndarray, classes: Sequence[str], plan: Plan) -> dict[str, np.ndarray]:
     if are_numbers(classes):
-        return {"mean label": to_values(labels)}
+        return {"mean label": labels}
+    members = _members(labels, len(classes))
     return {
-        f"share of {name}": np.where(labels < 0, np.nan, labels == classes.index(name))
+        f"share of {name}": np.where(labelled(labels), members[:, classes.index(name)], np.nan)
         for name in plan["classes"]
     }
 
@@ -119,7 +125,7 @@ def plan_for(
     assert database is not None
     every = np.ones(database.labelled.size, bool)
     as_of = None if options.as_of is None else _moment(options.as_of, database)
-    sides = (every, every) if labels is None else (labels >= 0, target)
+    sides = (every, every) if labels is None else (labelled(labels), target)
     keys, categories = _own_columns(database)
     plan: Plan = {
         "as_of": as_of,
@@ -131,8 +137,10 @@ def plan_for(
     }
     if labels is not None:
         if not are_numbers(classes):
-            commonest = np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")[:_CLASSES]
-            plan["classes"] = [classes[k] for k in commonest[len(classes) == 2 :]]
+            commonest = np.argsort(-_members(labels, len(classes)).sum(0), kind="stable")[:_CLASSES]
+            if len(classes) == 2 and labels.ndim == 1:  # one share then gives the other
+                commonest = commonest[1:]
+            plan["classes"] = [classes[k] for k in commonest]
         plan["usual"] = {
             k: float(np.nanmean(v)) for k, v in _targets(labels, classes, plan).items()
         }
@@ -151,7 +159,9 @@ def _computed(offered: Iterator[Feature], plan: Plan) -> dict[str, np.ndarray]:
     return {f.name: np.asarray(f.compute(), np.float32) for f in offered if f.name in wanted}
 
 
-def with_aggregates(dataset: Dataset, plan: Plan) -> Dataset:
+def with_features(
+    dataset: Dataset, plan: Plan, labels: np.ndarray | None, classes: Sequence[str]
+) -> Dataset:
     """Their names have a space, which no column of a file has once it is read."""
     view = _view(dataset, plan)
     linked = {name for link in view.database.up(view.main.name) for name in link.columns}
@@ -162,7 +172,8 @@ def with_aggregates(dataset: Dataset, plan: Plan) -> Dataset:
     }
     columns = own | _computed(aggregates.features(view, plan["measures"]), plan)
     graph = relations.graph_of(view) if plan["related"] else dataset.graph
-    return replace(dataset, graph=graph, columns=columns)
+    dataset = replace(dataset, graph=graph, columns=columns)
+    return dataset if labels is None else with_shares(dataset, plan, labels, classes)
 
 
 def with_shares(

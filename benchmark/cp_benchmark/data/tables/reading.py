@@ -17,6 +17,7 @@ from cp_benchmark.data.columns.base import Cells
 from cp_benchmark.data.dataset import Dataset, table_of
 from cp_benchmark.data.edge_columns import TIME_NAME
 from cp_benchmark.data.readers import cells, folder, workbooks
+from cp_benchmark.data.readers.label_sets import from_lists
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.published import pygda_files
@@ -27,6 +28,7 @@ from cp_benchmark.data.tables import layout, times
 from cp_benchmark.data.tables.database import Database, Sheet
 from cp_benchmark.data.tables.keys import find_links
 from cp_plugins.errors import InputError, listed, unknown
+from cp_plugins.registry.items import ITEM_KINDS
 
 SQLITE = (".sqlite", ".sqlite3", ".db")
 _ENDINGS = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz", ".xlsx")
@@ -237,15 +239,19 @@ def as_dataset(
 
 
 def read_database(name: str, given: Any, options: ReadOptions) -> Dataset:
-    if options.items != "nodes":
-        raise InputError(f"{name} is a database, whose rows take one class or one number each")
+    if not ITEM_KINDS[options.items].on_nodes:
+        raise InputError(f"{name} is a database: to label what joins two tables, label its rows")
     sources, declared = _sources(name, given)
     tables = {own: _read(own, *source, options) for own, source in sources.items()}
     every = [n for own, table in tables.items() for c in table.columns for n in (c, f"{own}.{c}")]
     if wrong := [n for n in map(tidy, options.ignore) if n not in every and not options.features]:
         raise InputError(f"--ignore: {name} has an {unknown('column', wrong[0], every)}")
     main, label = _label(tables, options)
-    labels = read_label_column(tables[main], label, options) if main and label else None
+    labels = sets = None
+    if main and label and options.items == "labels":
+        sets = from_lists(tables[main], cells.categories(tables[main].columns[label]), options)
+    elif main and label:
+        labels = read_label_column(tables[main], label, options)
     sheets = {
         own: _sheet(own, table, label if own == main else None, options)
         for own, table in tables.items()
@@ -254,6 +260,7 @@ def read_database(name: str, given: Any, options: ReadOptions) -> Dataset:
     stated = {own: declared.get(own, {}) | entry for own, entry in stated.items()}
     dataset = as_dataset(name, sheets, main, stated, options)
     dataset.set_labels(labels)
+    dataset.label_sets = sets
     dataset.label_name = label and f"{main}.{label}"
     dataset.notes[:0] = [note for table in tables.values() for note in table.notes]
     return dataset

@@ -1,25 +1,23 @@
-"""Candidates for numbers: a ridge regression on smoothed features, and trees beside it."""
+"""For numbers: a ridge regression on own and smoothed features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import linear_model
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils.extmath import randomized_svd
 
 from cp_plugins.candidates.base import Candidate
-from cp_plugins.candidates.evidence import ONE_NUMBER, evidence, training_evidence
+from cp_plugins.candidates.blocks import Rows
 from cp_plugins.candidates.smoothed import one_pass
-from cp_plugins.candidates.trees import Forest, Inputs, Trees, choose_inputs, exported, table_of
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain
-from cp_plugins.graph.items import behind, stacked
-from cp_plugins.graph.large import in_chunks, is_large
-from cp_plugins.graph.neighbours import averaging, standing
+from cp_plugins.graph.items import stacked
+from cp_plugins.graph.large import is_large
+from cp_plugins.graph.neighbours import averaging
 
 _SMOOTHED = 24  # features; of more, as many principal axes are smoothed
 _SMOOTHED_IF_LARGE = 4
@@ -31,8 +29,6 @@ _TRIAL = 5  # one row in so many chooses among those
 _TAIL = 0.01
 _BEYOND = 0.1  # of the target's rows, past those tails of the source's
 _LEFT = 0.2  # of the labels' variance
-_ROWS_PER_LEAF = 100
-_LEAVES = (6, 31)
 
 
 @dataclass(frozen=True)
@@ -128,103 +124,21 @@ class Ridge(Candidate):
         back = [seed, averaging(graph).T @ seed, once, one_pass(graph, once)]
         return np.hstack(back), np.column_stack([own, state.axes @ smoothed.reshape(3, -1).T])
 
-
-@dataclass(frozen=True)
-class NumberForest(Forest):
-    uses_labels: bool
-    base: float
-    """The share of the ridge regression's answer that the trees add to."""
-
-
-class ResidualTrees(Trees):
-    """On one graph they also get the means of the residuals nearby, without a row's own."""
-
-    state: NumberForest
-    adapts = True
-    learning_rate = 0.06
-    loss = "squared_error"
-    base = 1.0
-
-    def __init__(self, seed: int = 0) -> None:
-        super().__init__(rounds=150, seed=seed)
-        self.ridge = Ridge()
-
-    def _booster(self, **settings: Any) -> Any:
-        return HistGradientBoostingRegressor(loss=self.loss, **settings)
-
-    def _own(self, graph: Graph, inputs: Inputs, rows: Any, deep: bool) -> np.ndarray:
-        """Deep smoothing magnifies a shift between two graphs, so they get two hops instead."""
-        key = "tree table", inputs.directed, inputs.columns.tobytes(), inputs.axes.tobytes()
-        axes = self.ridge.state.axes
-        parts = [graph.cached(key, lambda: table_of(graph, inputs))(rows)]
+    def smoothed_block(self, graph: Graph, deep: bool) -> Rows:
+        """For trees. Deep smoothing magnifies a shift between two graphs, so they get two hops."""
+        axes = self.state.axes
         near, passes = np.split(_smoothed(graph, axes), [axes.shape[1]], axis=1)
-        parts.append(passes[rows] if deep else averaging(graph)[rows] @ near)
-        if graph.rows_are_nodes:
-            parts.append(standing(graph, inputs.directed)[rows])
-        return np.hstack(parts)
+        return lambda rows: passes[rows] if deep else averaging(graph)[rows] @ near
 
-    def _residuals(self, domain: Domain, base: float) -> Domain:
-        return replace(domain, labels=domain.labels - base * self.ridge.score(domain)[:, 0])
-
-    def _needs_line(self, domains: Sequence[Domain]) -> bool:
+    def is_needed(self, domains: Sequence[Domain]) -> bool:
         """Trees are flat beyond their range, and clumsy where a line explains nearly all."""
         source, target = domains[0], domains[-1]
         if source.graph.num_features > _DENSE:  # its residuals on its own labels are too small
             return False
         rows = source.training_rows
-        then = self.ridge.score(source)[rows, 0]
-        now = self.ridge.score(target)[target.in_play, 0]
+        then = self.score(source)[rows, 0]
+        now = self.score(target)[target.in_play, 0]
         low, high = np.quantile(then, [_TAIL, 1 - _TAIL])
         beyond = np.mean((now < low) | (now > high)) > _BEYOND
         explains = np.var(source.labels[rows] - then) < _LEFT * np.var(source.labels[rows])
         return bool(beyond or explains or source.times is not None)
-
-    def fit(self, domains: Sequence[Domain], classes: int) -> None:
-        self.ridge.fit(domains, classes)
-        source = domains[0]
-        directed = behind(source.graph).flow is not None
-        base = self.base * self._needs_line(domains)
-        left = [self._residuals(domain, base) for domain in domains]
-        inputs = replace(choose_inputs(left[0]), directed=directed)
-        uses_labels = not source.in_play.all()
-        if uses_labels:
-            rows, near = training_evidence(left[0], left[1], ONE_NUMBER, directed, self.seed)
-            chosen = [(left[0], rows)]
-            table = np.hstack([self._own(source.graph, inputs, rows, True), near])
-        else:
-            chosen = [(domain, _some(domain, self.seed)) for domain in left]
-            table = np.vstack(
-                [self._own(d.graph, inputs, rows, False) for d, rows in chosen if len(rows)]
-            )
-        y = np.concatenate([d.labels[rows] for d, rows in chosen])
-        weights = np.concatenate([d.weights[rows] for d, rows in chosen], dtype=float)
-        self.leaves = int(np.clip(len(y) // _ROWS_PER_LEAF, *_LEAVES))
-        forest = exported(self.boosted(table, y, weights), inputs, 1)
-        self.state = NumberForest(**vars(forest), uses_labels=uses_labels, base=base)
-
-    def score(self, domain: Domain) -> np.ndarray:
-        state = self.state
-        count = len(domain.labelled)
-        near = np.zeros((count, 0), np.float32)
-        if state.uses_labels:
-            left = self._residuals(domain, state.base)
-            near = evidence(left, left.labelled, np.arange(count), ONE_NUMBER, state.directed)
-
-        def scored(rows: Any) -> np.ndarray:
-            return self._logits(
-                np.hstack([self._own(domain.graph, state, rows, state.uses_labels), near[rows]])
-            )
-
-        return in_chunks(count, scored) + state.base * self.ridge.score(domain)
-
-    def slopes(self, graph: Graph, seed: np.ndarray) -> Any:
-        """Only the regression's part."""
-        return self.ridge.slopes(graph, self.state.base * seed) if self.state.base else None
-
-
-class MedianTrees(ResidualTrees):
-    """For labels with a commonest value or wild ones, whose mean is no good guess."""
-
-    learning_rate = 0.1
-    loss = "absolute_error"
-    base = 0.0
