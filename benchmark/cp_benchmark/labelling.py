@@ -207,7 +207,7 @@ class Labels:
         """``cpgda adapt``: this model, improved on another graph without its source."""
         read = _options(options)
         outcome = adapting.adapt({self.result["source"]: self.model}, graph, read, known)
-        model, columns = outcome.first.model, outcome.prediction.table()
+        model, columns = outcome.model, outcome.prediction.table()
         model.metadata_ = self.model.metadata_ | model.metadata_
         _warn(outcome.result)
         return Labels(_frame(columns, graph, model, read), outcome.result, model, outcome)
@@ -304,7 +304,7 @@ def label(
     outcome = runner.run(
         task, config, [seed], device, plugins, coverage=coverage, per_class=per_class
     )
-    model, columns = outcome.first.model, outcome.prediction.table()
+    model, columns = outcome.model, outcome.prediction.table()
     values = _originals(source, task.classes, [*read.label_column, "label"])
     typed = ARRANGEMENTS[task.options.items].labels_in_node_table
     if typed and values and all(isinstance(value, int | float) for value in values):

@@ -192,6 +192,8 @@ class Fitter(Predictor):
         encoded = self.model_input(graph)
         with seeded(self.seed_, encoded.device):
             self.model_.to(encoded.device).freeze(encoded)
+        self._follow_close_calls()
+        self.head_.freeze(graph)
 
     @torch.no_grad()
     def _follow_stated_shares(self, graph: Graph) -> None:
@@ -206,7 +208,7 @@ class Fitter(Predictor):
             logits, shares = logits[self.answers_.of(graph) < 0], None
         else:
             tamed = reference.tamed.encoded(graph)
-            shares = reference.judge(self.model_, self.model_input(graph), tamed, logits)[1]
+            shares = reference.judge(self.model_, self.model_input(graph), tamed, logits, logits)[1]
         if not len(logits):
             return
         shares = stated if shares is None else np.where(np.isnan(stated), np.nan, shares)
@@ -224,6 +226,7 @@ class Fitter(Predictor):
         twin.encoding_, twin.model_ = thawed(self.encoding_), thawed(self.model_)
         twin.target_ = thawed(self.target_)
         twin._latest = Latest()
+        twin.head_ = self.head_.thawed()
         if self.parents_:
             twin.parents_ = parents.readapted(self.parents_, graph)
             views = parents.parents_of(

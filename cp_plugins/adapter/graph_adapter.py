@@ -18,12 +18,14 @@ from cp_plugins.analysis.known import KnownLabels
 from cp_plugins.analysis.numbers import Intervals
 from cp_plugins.analysis.reference import in_percent
 from cp_plugins.analysis.sets import Sets, conformal
+from cp_plugins.ensemble.decision import by_class
 from cp_plugins.ensemble.estimate import ALL, Accuracy
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import UNLIKE_TARGET, Finding
-from cp_plugins.graph import Graph
+from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.labels import labelled, merged
 from cp_plugins.heads.labels.numbers import Numbers
+from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
@@ -84,7 +86,9 @@ class GraphAdapter(Fitter):
                 found += judge._check_rows(own, rows)
             else:
                 found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
-            labels = self.head_.decode(logits) if self._numeric else logits.argmax(1)
+            labels = (
+                self.head_.decode(logits) if self._numeric else self.head_.decided(logits).argmax(1)
+            )
             found += reference.doubts(labels[rows], accuracy, shares)
             with torch.no_grad():
                 found += self.model_.check(self.model_input(graph))
@@ -93,6 +97,9 @@ class GraphAdapter(Fitter):
         estimate = in_percent(None, None, ())
         if reference is not None:
             estimate = reference.reported(accuracy, shares, map(str, self.classes_), worded)
+        if estimate.get("accuracy") is not None and shares is not None:
+            p = softmax(logits[rows], axis=1)
+            estimate |= by_class(p, labels[rows], estimate["accuracy"] / 100, shares)
         return {
             "estimate": estimate,
             "warnings": [finding for finding in worded if finding.severity == "warning"],
@@ -183,7 +190,9 @@ class GraphAdapter(Fitter):
         reference = self._needs_reference("estimates")
         logits = self.decision_function(graph) if logits is None else logits
         tamed = reference.tamed.encoded(graph)
-        return reference.judge(self.model_, self.model_input(graph), tamed, logits, rows)
+        return reference.judge(
+            self.model_, self.model_input(graph), tamed, logits, self.head_.decided(logits), rows
+        )
 
     def _refuse_unless(self, possible: bool, what: str) -> None:
         if not possible:
@@ -262,14 +271,15 @@ class GraphAdapter(Fitter):
         known = bool(labelled(self.answers_.of(graph))[node])
         given = self.model_, self.encoding_, graph, self.model_input(graph), node
         if isinstance(self.head_, Numbers):
-            parts = explain(*given, self.head_.standardised(logits))
+            parts = explain(*given, self.head_.standardised(logits), [0])
             start = float(self.head_.outputs(np.zeros(1))[0])
             return Explanation(
                 float(logits[0]), start, 1.0, known, **in_units(parts, logits[0] - start)
             )
-        parts = explain(*given, logits)
-        rival, label = self.classes_[np.argsort(logits, kind="stable")[-2:]].tolist()
-        return Explanation(label, rival, float(softmax(logits).max()), known, **parts)
+        leaders = np.argsort(self.head_.decided(logits), kind="stable")[::-1][:2]
+        parts = explain(*given, logits, leaders)
+        label, rival = self.classes_[leaders].tolist()
+        return Explanation(label, rival, float(softmax(logits)[leaders[0]]), known, **parts)
 
     def _labels(self, given: Mapping[int, Any], graph: Graph, role: str) -> np.ndarray:
         classes, labels = self.head_.parse_known(given, graph.num_nodes, self.classes_, role)
@@ -290,6 +300,18 @@ class GraphAdapter(Fitter):
         if labelled(labels).any():
             before = self.answers_.of(graph) if labels.ndim == 1 else labels
             other._learn_known(graph, merged(labels, before))
+        return other
+
+    def without_training_labels(self, graph: Any, handed: np.ndarray) -> Self:
+        """A copy that keeps no label of its source, but for the rows of this mask."""
+        other = copy.copy(self)
+        if self.one_graph_:
+            graph = self.items(graph)
+            other.answers_ = self.answers_.only(identity.row_keys(graph)[handed])
+        if (earlier := getattr(self.model_, "earlier", None)) is not None and earlier.fitted:
+            other.model_ = copy.copy(self.model_)
+            other.model_._modules = {**self.model_._modules, "earlier": type(earlier)()}
+            other._latest = Latest()
         return other
 
     def with_trained(self, graph: Any) -> Self:

@@ -26,6 +26,7 @@ from cp_plugins.errors import (
     InputWarning,
 )
 from cp_plugins.graph import Graph
+from cp_plugins.graph.items import behind
 from cp_plugins.graph.kinds import flattened, has_kinds
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.large import is_large
@@ -162,6 +163,12 @@ class Predictor(BaseEstimator):
         self._reference = state.reference
         self._source = None
         self._latest = Latest()
+        self._follow_close_calls()
+
+    def _follow_close_calls(self) -> None:
+        """Stated shares settle them instead."""
+        self.head_ = copy.copy(self.head_)
+        self.head_.close_calls = self.model_.close_calls() if self._stated() is None else None
 
     def __copy__(self) -> Self:
         """A twin that shares the fitted parts, the summary of the source among them."""
@@ -253,6 +260,8 @@ class Predictor(BaseEstimator):
             ).clone()
         else:
             logits = self._apply(graph, domain)
+        if (offsets := behind(graph).offsets) is not None:
+            logits = logits + torch.from_numpy(offsets).to(logits.dtype)
         tilts = self.target_.state.tilts if self.target_.fitted and domain == "target" else None
         if tilts is None:
             return logits
@@ -300,7 +309,12 @@ class Predictor(BaseEstimator):
         if isinstance(self.head_, Numbers):
             return self.head_.metrics(labels[scored], logits.numpy()[scored])["r2"]
         truth = torch.from_numpy(self.head_.translate(labels, own, self.classes_))
-        return float(self.head_.correct(logits, truth).double().numpy()[scored].mean())
+        return float(
+            self.head_.correct(torch.from_numpy(self.head_.decided(logits.numpy())), truth)
+            .double()
+            .numpy()[scored]
+            .mean()
+        )
 
     def embed(self, graph: Any, domain: Role = "target") -> np.ndarray:
         return self._apply(graph, domain, embed=True).numpy()[self._asked(graph)].copy()

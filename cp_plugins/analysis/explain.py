@@ -99,10 +99,15 @@ def _network(
 
 
 def explain(
-    model: Method, encoding: Encoding, given: Graph, graph: Graph, node: int, logits: np.ndarray
+    model: Method,
+    encoding: Encoding,
+    given: Graph,
+    graph: Graph,
+    node: int,
+    logits: np.ndarray,
+    leaders: Any,
 ) -> dict[str, Any]:
-    """The parts in an ``Explanation``, for the two largest of the node's logits."""
-    leaders = np.argsort(logits, kind="stable")[::-1][:2]
+    """The parts in an ``Explanation``, for the first of the ``leaders`` against any second."""
     seed = np.zeros((graph.num_nodes, len(logits)), np.float32)
     seed[node, leaders] = (1, -1)[: len(leaders)]
     attribution = model.attribution(graph, node, seed)

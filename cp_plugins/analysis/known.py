@@ -1,7 +1,8 @@
 """Labels that are known, by their rows' ids: handed over, or trained on in a row of the source."""
 
+import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.labels import UNLABELLED, labelled, missing, single, vouched_shares
 from cp_plugins.nn.fitted import Fitted
 
+_BY_ROW = "keys", "labels", "feature_marks", "neighbour_marks"
 _CERTAIN = 30.0  # a known label's lead in log odds
 _REACH = 2  # times its vouched share is the most that a new class is given
 _MARGIN = 0.1  # in log odds, by which the rows beyond that miss it
@@ -34,7 +36,7 @@ class KnownRows:
     feature_marks: np.ndarray
     neighbour_marks: np.ndarray
     numbered: bool
-    """Whether the ids were row numbers. They then count only where the marks agree too."""
+    """Whether the ids were row numbers. Where features say nothing, neighbours must then agree."""
     graph: np.ndarray
     """The fingerprint of the graph that they came with, for rows whose marks say nothing."""
 
@@ -109,28 +111,46 @@ class KnownLabels(Fitted):
             numbered=identity.are_numbered(graph),
             graph=graph.digest,
         )
-        if earlier is not None and earlier.fitted and not earlier.state.numbered:
+        if (
+            earlier is not None
+            and earlier.fitted
+            and not earlier.state.numbered
+            and earlier._found(graph)[2]
+        ):
             absent = ~np.isin(earlier.state.keys, self.state.keys)
-            arrays = "keys", "labels", "feature_marks", "neighbour_marks"
             joined: dict[str, Any] = {
                 name: np.concatenate(
                     [getattr(self.state, name), getattr(earlier.state, name)[absent]]
                 )
-                for name in arrays
+                for name in _BY_ROW
             }
             self.state = replace(self.state, **joined)
+
+    def only(self, keys: np.ndarray) -> Self:
+        """A copy with the labels of these rows alone."""
+        other = copy.copy(self)
+        kept = np.isin(self.state.keys, keys)
+        arrays = {name: getattr(self.state, name)[kept] for name in _BY_ROW}
+        other.state = replace(self.state, **arrays)
+        return other
 
     def _found(self, graph: Graph) -> tuple[np.ndarray, np.ndarray, bool]:
         """The graph's rows with these ids, their labels, and whether they are the same rows."""
         state = self.state
         own, rows = identity.matched(state.keys, identity.row_keys(graph))
-        same = not state.numbered or not len(rows)
-        same = same or bool(
-            identity.mostly_agree(state.feature_marks[own], identity.feature_marks(graph), rows)
-            or identity.mostly_agree(
-                state.neighbour_marks[own], identity.neighbour_marks(graph), rows
-            )
+        same = identity.mostly_agree(state.feature_marks[own], identity.feature_marks(graph), rows)
+        if same is None and not state.numbered:  # then ids are all that there is to go by
+            same = True
+        same = bool(
+            same
+            or not len(rows)
             or np.array_equal(state.graph, graph.digest)
+            or (
+                same is None
+                and identity.mostly_agree(
+                    state.neighbour_marks[own], identity.neighbour_marks(graph), rows
+                )
+            )
         )
         return rows, state.labels[own], same
 
@@ -148,8 +168,8 @@ class KnownLabels(Fitted):
         if not self.fitted or self._found(graph)[2]:
             return []
         text = (
-            f"the model's {self.count:,} known labels are not used for their own rows here: their "
-            "ids are row numbers, and those rows have other features and neighbours in this graph"
+            f"the model's {self.count:,} known labels are not used for their own rows here: the "
+            "rows with those ids have other features in this graph"
         )
         return [Finding(text, "known-elsewhere", "note")]
 

@@ -118,7 +118,13 @@ class NumberReference(Reference):
         return found
 
     def judge(
-        self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray, rows: Any = ALL
+        self,
+        model: Method,
+        encoded: Graph,
+        tamed: Graph,
+        logits: np.ndarray,
+        decided: np.ndarray,
+        rows: Any = ALL,
     ) -> tuple[Any, None]:
         """The held-out errors, moved to predictions of the size that these rows have."""
         held, outputs = self.state, self.head.outputs

@@ -147,15 +147,21 @@ class Reference(Fitted):
         return self.state.held if matched is None else np.minimum(self.state.held, matched)
 
     def judge(
-        self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray, rows: Any = ALL
+        self,
+        model: Method,
+        encoded: Graph,
+        tamed: Graph,
+        logits: np.ndarray,
+        decided: np.ndarray,
+        rows: Any = ALL,
     ) -> tuple[Accuracy | None, np.ndarray | None]:
-        """The estimated accuracy of these logits, and the graph's estimated class shares."""
+        """The estimated accuracy of the labels in ``decided``, and the graph's class shares."""
         if model.estimates:
-            return model.estimate(encoded, logits, rows)
+            return model.estimate(encoded, decided, rows)
         if self.ensemble is None:
             return None, None
         opinions = self.ensemble.opinions(tamed, Domain.of(tamed), logits)
-        return self.ensemble.estimate(opinions, logits.argmax(1), rows)
+        return self.ensemble.estimate(opinions, decided.argmax(1), rows)
 
     def reported(
         self, accuracy: Any, shares: Any, names: Iterable[str], findings: Iterable[str]

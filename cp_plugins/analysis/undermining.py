@@ -12,7 +12,7 @@ WITHHOLDING = (LEAK, REVERSED)
 """With these, the model is sure and may be worse than chance."""
 WIDENING = (
     *(UNRELATED, UNFAMILIAR_ROWS, UNLIKE_TARGET, COLLAPSE, "balance-missed", "units"),
-    *("no-edges", "edge-count", "direction", "no-features", "more-columns"),
+    *("no-edges", "edge-count", "direction", "no-features", "no-labels", "more-columns"),
     *("column-range", "column-blank", "column-respelt", "column-words"),
 )
 """With these, it may be no better than chance."""

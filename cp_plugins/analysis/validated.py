@@ -55,11 +55,11 @@ class ValidatedAccuracy(Fitted):
             confidence=float(shares @ softmax(sharpness * logits, axis=1).max(1)),
         )
 
-    def forward(self, logits: np.ndarray) -> tuple[Accuracy, np.ndarray]:
+    def forward(self, logits: np.ndarray, labels: np.ndarray) -> tuple[Accuracy, np.ndarray]:
         """Also the rows' expected class shares."""
         held = self.state
         p = softmax(held.sharpness * logits.astype(float), axis=1)
-        change = float(p.max(1).mean()) - held.confidence
+        change = float(p[np.arange(len(p)), labels].mean()) - held.confidence
         estimate = float(np.clip(held.accuracy + _CONFIDENCE_WEIGHT * change, 0, 1))
         rough = np.clip(estimate, *_NEVER_CERTAIN)
         variance = rough * (1 - rough) * (1 / held.count + 1 / len(p))
@@ -88,8 +88,14 @@ class OneGraphReference(Reference):
             self.accuracy.fit(trained.held_logits, trained.labels[held], weights)
 
     def judge(
-        self, model: Method, encoded: Graph, tamed: Graph, logits: np.ndarray, rows: Any = ALL
+        self,
+        model: Method,
+        encoded: Graph,
+        tamed: Graph,
+        logits: np.ndarray,
+        decided: np.ndarray,
+        rows: Any = ALL,
     ) -> tuple[Accuracy | None, np.ndarray | None]:
         if not self.accuracy.fitted or not len(logits[rows]):
             return None, None
-        return self.accuracy(logits[rows])
+        return self.accuracy(logits[rows], decided[rows].argmax(1))

@@ -22,6 +22,23 @@ def expected_macro_f1(p: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(2 * right / (np.bincount(labels, minlength=classes) + p.sum(0) + 1e-12)))
 
 
+def by_class(
+    p: np.ndarray, labels: np.ndarray, accuracy: float, shares: np.ndarray
+) -> dict[str, float]:
+    """In percent: the Macro-F1 that goes with this estimate of accuracy, and a constant's scores.
+
+    The probabilities are first drawn towards the shares, until they expect that accuracy.
+    """
+    sure, guessing = p[np.arange(len(p)), labels].mean(), shares[labels].mean()
+    kept = np.clip((accuracy - guessing) / (sure - guessing), 0, 1) if sure > guessing else 1
+    largest = float(shares.max())
+    return {
+        "macro_f1": 100 * expected_macro_f1(kept * p + (1 - kept) * shares, labels),
+        "constant_accuracy": 100 * largest,
+        "constant_macro_f1": 100 * 2 * largest / (1 + largest) / len(shares),
+    }
+
+
 def tilts(log_p: np.ndarray) -> np.ndarray:
     """The offsets for the classes under which the probabilities expect the best Macro-F1."""
     log_p = log_p[:: 1 + log_p.size // _CELLS]

@@ -67,10 +67,12 @@ class Adaptation:
     shares: np.ndarray
     offsets: np.ndarray
     """What is added before the smoothing step, and after it."""
-    tilts: np.ndarray
-    """What settles close calls."""
     sharpness: float
     """The inverse of the temperature."""
+    close_calls: np.ndarray | None = None
+    """What is added to the logits to choose a label. The probabilities stay as they are."""
+    tilts: np.ndarray | None = None
+    """The same in a model up to format 3, whose probabilities they bend."""
 
 
 @dataclass(frozen=True)
@@ -277,15 +279,13 @@ class Ensemble(Fitted):
         """Find this graph's class shares, its close calls and its temperature."""
         log_p, shares, offsets = self.shifted(opinions)
         open_rows = log_p[~opinions.domain.labelled]
-        tilt = np.zeros(len(shares))
-        if len(open_rows) and "close-calls" not in self.without:
-            tilt = tilts(open_rows)
         sharpness = 1.0
         if self.estimates and "temperature" not in self.without:
-            decided = tilted(log_p, tilt)
-            if accuracy := self.estimate(opinions, decided.argmax(1))[0]:
-                sharpness = inverse_temperature(decided, accuracy.estimate)
-        return Adaptation(shares, offsets, tilt, sharpness)
+            accuracy = self.estimate(opinions, log_p.argmax(1))[0]
+            sharpness = inverse_temperature(log_p, accuracy.estimate) if accuracy else 1.0
+        if not len(open_rows) or "close-calls" in self.without:
+            return Adaptation(shares, offsets, sharpness)
+        return Adaptation(shares, offsets, sharpness, sharpness * tilts(open_rows))
 
     def freeze(self, opinions: Opinions) -> None:
         if self.form.shares:
@@ -299,12 +299,21 @@ class Ensemble(Fitted):
         if not self.form.shares:
             return self._unshifted(opinions)
         if opinions.domain.role == "source":
-            log_p = log_softmax(self._unshifted(opinions))
-            frozen = self.adaptation
-            return tilted(log_p, frozen.state.tilts if frozen.fitted else tilts(log_p))
-        adaptation = self.adaptation.or_else(lambda: self.adapt(opinions))
-        log_p = self.posterior(opinions, adaptation)
-        return log_softmax(adaptation.sharpness * tilted(log_p, adaptation.tilts))
+            log_p, sharpness = log_softmax(self._unshifted(opinions)), 1.0
+            tilt = self.adaptation.state.tilts if self.adaptation.fitted else tilts(log_p)
+        else:
+            adaptation = self.adaptation.or_else(lambda: self._as_format_2(opinions))
+            log_p = self.posterior(opinions, adaptation)
+            sharpness, tilt = adaptation.sharpness, adaptation.tilts
+        return log_softmax(sharpness * (log_p if tilt is None else tilted(log_p, tilt)))
+
+    def _as_format_2(self, opinions: Opinions) -> Adaptation:
+        """Such a model froze nothing, and adapts to each graph as it comes."""
+        log_p, shares, offsets = self.shifted(opinions)
+        decided = tilted(log_p, tilt := tilts(log_p))
+        accuracy = self.estimate(opinions, decided.argmax(1))[0] if self.estimates else None
+        sharpness = inverse_temperature(decided, accuracy.estimate) if accuracy else 1.0
+        return Adaptation(shares, offsets, sharpness, tilts=tilt)
 
     def _agreement(
         self, scores: Scores, labels: np.ndarray, shares: np.ndarray, rows: Any = ALL

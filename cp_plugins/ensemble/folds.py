@@ -210,6 +210,8 @@ def choose_folds(source: Domain, target: Domain, share: float, seed: int, scheme
     for part in _in_turn(order, keys, size):
         done = np.append(done, part)
         hidden = done if scheme == "time" else part
+        if scheme == "time" and source.delay:
+            hidden = rows[keys[rows] > keys[part].min() - source.delay]
         if folds and scheme == "time" and 3 * len(hidden) > 2 * len(rows):
             break  # what is left to train on says little of a model that has it all
         if len(hidden) == len(rows):

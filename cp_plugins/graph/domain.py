@@ -43,6 +43,8 @@ class Domain:
     """Numbers that rise with time. NaN counts as the earliest."""
     groups: np.ndarray | None = None
     """A number for each row. Rows that share one are hidden together, in any fold."""
+    delay: float = 0.0
+    """From a row's time until its label is known."""
 
     @classmethod
     def of(cls, graph: Graph, codes: np.ndarray | None = None, **others: Any) -> Self:

@@ -65,6 +65,10 @@ class Graph:
     """Where nodes are of several kinds, the number of those to label, which come first."""
     embedded: np.ndarray | None = None
     """A mask of the features that are the places of a text model's vectors."""
+    node_ids: np.ndarray | None = None
+    """Where edges or pairs are classified, the user's id of each node."""
+    offsets: np.ndarray | None = None
+    """Rows × classes: log odds that are known of a row apart from any model."""
     featureless = False
     """Set if its features were made from its edges, since it had none."""
 
@@ -137,6 +141,7 @@ class Graph:
         other.links.sort_indices()
         if x is not None:
             other.row_ids = other.listed_flow = other.visible = None
+            other.node_ids = other.offsets = None
         other.listed = other.relations = other.asked = None
         other.num_nodes, other.num_edges = links.shape[0], other.links.nnz // 2
         return other
@@ -184,6 +189,7 @@ class Graph:
         other.links = sp.csr_array((other.num_nodes,) * 2)
         other.origin = other.flow = other.listed_flow = other.row_ids = None
         other.listed = other.visible = other.relations = other.asked = None
+        other.node_ids = other.offsets = None
         other._store = {}
         return other
 

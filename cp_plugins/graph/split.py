@@ -30,6 +30,9 @@ class Split:
     """A number or a date for each row. Validation then takes the latest labels."""
     groups: Any = None
     """A value for each row. Validation then takes whole groups."""
+    delay: float = 0.0
+    """How long a label takes to become known, in the units of ``times``, or days. Labels that
+    would not have been known yet are hidden with a fold's."""
 
     def target(self, labelled: np.ndarray) -> np.ndarray:
         """True for the target's rows."""

@@ -254,6 +254,10 @@ class Method(nn.Module):
         That goes in a ``Frozen`` submodule, so that a row's label rests only on its surroundings.
         """
 
+    def close_calls(self) -> np.ndarray | None:
+        """After ``freeze``: what to add to its logits to choose a label, if not the likeliest."""
+        return None
+
     def check(self, graph: Graph) -> list[str]:
         """Warnings where what it froze does not suit this graph."""
         return []

@@ -119,6 +119,10 @@ class Pooled(Method):
         self.network.freeze(graph)
         self.ensemble.freeze(self.opinions(graph))
 
+    def close_calls(self) -> np.ndarray | None:
+        frozen = self.ensemble.adaptation
+        return frozen.state.close_calls if frozen.fitted else None
+
     def pooled(self, graph: Graph, domain: Role) -> np.ndarray:
         return self.ensemble(self.opinions(graph, domain))
 

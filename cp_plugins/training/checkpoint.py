@@ -48,8 +48,8 @@ class Checkpoint:
         content = migrations.upgraded("checkpoint", content, self.path)
         if content["identity"] not in (self.identity, self._earlier_identity):
             raise InputError(
-                f"{self.path} is from a fit with other data or settings. Repeat that one, or "
-                "delete the file"
+                f"{self.path} is from a fit with other data or settings. Repeat that one (if cpgda "
+                "0.2 began it, with defaults=paper), or delete the file"
             )
         return content
 

@@ -87,7 +87,8 @@ def read_source(
 
 def _ordered(source: Domain, split: Split) -> Domain:
     count = len(source.labelled)
-    return replace(source, times=split.time_numbers(count), groups=split.group_numbers(count))
+    times, groups = split.time_numbers(count), split.group_numbers(count)
+    return replace(source, times=times, groups=groups, delay=split.delay)
 
 
 def _node_labels(given: Sequence[Any], head: Head) -> np.ndarray | None:

@@ -71,7 +71,9 @@ def test_the_kept_epoch_is_the_best_one_after_the_warm_up(data):
         if epoch.evidence:
             logits[epoch.number] = epoch.evidence.logits("target")
 
-    model = quick({"epochs": 30, "warmup": 8, "eval_every": 2, "lr": 0.3}).fit(*data, [watch])
+    model = quick({"epochs": 30, "warmup": 8, "eval_every": 2, "lr": 0.3, "defaults": "paper"}).fit(
+        *data, [watch]
+    )
     history = model.history_
     assert history.candidates == list(range(8, 31, 2))
     assert history.best_epoch == max(zip(history.scores, history.candidates, strict=True))[1] < 30

@@ -107,10 +107,10 @@ def fitted(folder, name):
     return model.adapt(third, **choices["adapt"]) if "adapt" in choices else model
 
 
-def batched(folder, name, checkpoint, callbacks=()):
+def batched(folder, name, checkpoint, callbacks=(), **more):
     source, target, _ = graphs_of(folder, "nodes")
     method, params = CHECKPOINTS[name]
-    model = GraphAdapter(method, params=SMALL | BATCHED | params, device="cpu")
+    model = GraphAdapter(method, params=SMALL | BATCHED | params | more, device="cpu")
     return model.fit(source, target, callbacks, checkpoint=checkpoint)
 
 

@@ -93,7 +93,9 @@ def test_a_pickle_names_no_class_but_the_public_one(tmp_path):
 @pytest.mark.parametrize("path", recorded("*.checkpoint"))
 def test_a_checkpoint_resumes(path, tmp_path):
     copy, seen = shutil.copy(path, tmp_path), []
-    model = scenes.batched(path.parent, path.stem, copy, [lambda epoch: seen.append(epoch.number)])
+    model = scenes.batched(
+        path.parent, path.stem, copy, [lambda epoch: seen.append(epoch.number)], defaults="paper"
+    )
     assert seen[0] == scenes.KILLED_AT + 1
     epochs = scenes.SMALL["epochs"]
     for term, values in json.loads(path.with_name("losses.json").read_bytes())[path.stem].items():

@@ -77,6 +77,8 @@ def test_a_suites_runs_are_reported_and_not_done_again(cli, enter):
     enter("0dd0d3b")
     cli("report", "suite")
     assert "Paper" in Path("suite/report/report.html").read_text(encoding="utf-8")
+    text = Path("suite.toml").read_text().replace("params = { ", 'params = { defaults = "paper", ')
+    Path("suite.toml").write_text(text.replace("trials = 2", 'trials = 2\nselect = "source-val"'))
     assert cli.json("bench", "suite.toml", "--out", "suite") == {"stored": 6, "ran": 0, "failed": 0}
 
 

@@ -50,6 +50,7 @@ def _add_reading(parser: ArgumentParser) -> None:
         group.add_argument(f"--{role}-column", help=f"the {role} column's name", **names)
     group.add_argument("--categorical", help="columns to read as categories", **names)
     group.add_argument("--ignore", help="columns to leave out", **names)
+    group.add_argument("--keep", help="columns to use even if they seem to leak", **names)
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
     merges = ("max", "min", "mean", "sum")
     group.add_argument(

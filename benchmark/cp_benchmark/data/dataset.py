@@ -69,6 +69,8 @@ class Dataset:
     """In the place of ``labels``, if those are quantities. NaN is none."""
     database: Database | None = None
     """Set if the nodes are the rows of one of several tables."""
+    view: Any = None
+    """Then, once its features are made, what each row can see of them."""
     key_columns: dict[str, np.ndarray] | None = None
     """Then, the columns that name a row, if no one column does."""
     label_name: str | None = None

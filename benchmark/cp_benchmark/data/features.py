@@ -8,53 +8,130 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.stats import rankdata
 
-from cp_benchmark.data import drift, edge_columns
+from cp_benchmark.data import drift, edge_columns, leaks, maturity, splits
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.items import joined
 from cp_benchmark.data.labelling import Labelling
 from cp_benchmark.data.readers import ReadOptions
+from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.schema import Schema, encode, fields_of, fit_schema, item_schema
-from cp_benchmark.data.tables import planning
-from cp_plugins.errors import InputError
+from cp_benchmark.data.splits import Order
+from cp_benchmark.data.tables import kinds, moments, planning
+from cp_plugins.errors import InputError, unknown
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled, without
 
+_DEGREE = "its degree"
 
-def derived(
-    dataset: Dataset, plans: Schema, labels: np.ndarray | None = None, classes: Sequence[str] = ()
-) -> Dataset:
+
+def derived(dataset: Dataset, plans: Schema, trained: np.ndarray) -> Dataset:
     """With the columns that come from its edges' columns, or from its database's other tables.
 
-    ``labels`` are those that such columns may read.
+    ``trained`` is True for the rows that have a label.
     """
     if tables := plans.get("tables"):
         if dataset.database is None:
             raise InputError(
                 f"the model was trained on several tables, and {dataset.name} is a graph"
             )
-        dataset = planning.with_features(dataset, tables, labels, classes)
+        dataset = planning.with_features(dataset, tables, trained)
     return edge_columns.with_edge_features(dataset, plans.get("edges"))
 
 
+def with_labels(
+    dataset: Dataset, plans: Schema, labels: np.ndarray, classes: Sequence[str]
+) -> Dataset:
+    """After ``derived``: with the columns that read these labels."""
+    if not plans.get("tables", {}).get("usual"):
+        return dataset
+    if waiting := plans.get("maturity"):
+        labels = without(
+            labels, maturity.unripe(waiting, splits.times_of(dataset, waiting["column"]))
+        )
+    return planning.with_shares(dataset, plans["tables"], labels, classes)
+
+
+def encoded(dataset: Dataset, schema: Schema, classes: int, notes: list[str]) -> Graph:
+    """The last step, for a target."""
+    graph = encode(dataset, schema, notes)
+    if waiting := schema.get("maturity"):
+        graph.offsets = maturity.offsets(
+            waiting, splits.times_of(dataset, waiting["column"]), classes
+        )
+    return graph
+
+
 def planned(
-    datasets: list[Dataset], labelling: Labelling, options: ReadOptions, notes: list[str]
+    datasets: list[Dataset],
+    labelling: Labelling,
+    order: Order,
+    options: ReadOptions,
+    notes: list[str],
 ) -> tuple[list[Dataset], Schema]:
     """The datasets with their derived columns, and the plans for those. The target comes last."""
     if len({dataset.database is None for dataset in datasets}) > 1:
         raise InputError("one of the source and the target is a database, and the other a graph")
-    labels = None if labelling.target is None else labelling.training[0]
     plans: Schema = {}
-    if datasets[0].database is not None:
-        plans["tables"] = planning.plan_for(
-            datasets[0], options, labels, labelling.classes, labelling.target
-        )
+    grows = labelling.target is not None and order.times is not None and options.edge_columns
+    if (grows or options.as_of or options.layout) and all(map(kinds.has_dated_edges, datasets)):
+        datasets = [kinds.as_tables(dataset, options) for dataset in datasets]
+        plans["dated"] = datasets[0].database.layout  # type: ignore[union-attr]
+    if database := datasets[0].database:
+        plans["tables"] = planning.plan_for(datasets, labelling, options, order.delay)
+        plans["moment"] = moments.in_words(database, plans["tables"])
     elif edges := edge_columns.plan_for(datasets, options, notes):
         plans["edges"] = edges
-    datasets = [derived(dataset, plans, labels, labelling.classes) for dataset in datasets]
-    if "tables" in plans and labels is not None:
-        datasets[0], plans["tables"] = planning.without_constants(datasets[0], plans["tables"])
-    return datasets, plans
+
+    trained = [labelled(labels) for labels in labelling.training]
+    trained += [np.zeros(datasets[-1].rows.graph.num_nodes, bool)]
+    datasets = [derived(own, plans, rows) for own, rows in zip(datasets, trained, strict=False)]
+    if labelling.target is None:
+        return datasets, plans
+    dataset = with_labels(datasets[0], plans, labelling.training[0], labelling.classes)
+    if tables := plans.get("tables"):
+        idle = {name for name in tables["features"] if not np.ptp((dataset.columns or {})[name])}
+        dataset, plans["tables"] = dataset.without(idle), planning.without_features(tables, idle)
+    return [dataset], plans
+
+
+def without_leaks(
+    datasets: list[Dataset], plans: Schema, labelling: Labelling, options: ReadOptions
+) -> tuple[list[Dataset], Schema]:
+    """The plans gain ``left_out``: each leaking column or table, with the reason."""
+    source, target = datasets[0].rows, datasets[-1].rows
+    database, labels = source.database, labelling.training[0]
+    prefix = f"{database.main}." if database and "dated" not in plans else ""
+    origins = plans.get("tables", {}).get("origins", {})
+    rows = np.ones(target.graph.num_nodes, bool) if labelling.target is None else labelling.target
+    sides = [dict(own.columns or {}) for own in (source, target)]
+    if not database and datasets[0].items is None:  # it is only a witness
+        for columns, own in zip(sides, (source, target), strict=True):
+            columns[_DEGREE] = rankdata(np.diff(own.graph.links.indptr)) / own.graph.num_nodes
+    found = leaks.find(sides[0], labels, sides[1], rows, origins)
+    left_out = {
+        origins.get(name) or prefix + name: reason
+        for name, reason in found.items()
+        if name not in (_DEGREE, *options.dividing)
+    }
+    left_out |= leaks.running_totals(database, labels) if database else {}
+
+    kept = set(map(tidy, options.keep))
+    names = {*sides[0], *origins.values(), *(prefix + name for name in sides[0])}
+    if wrong := sorted(kept - names - {name.partition(".")[2] for name in names}):
+        raise InputError(f"--keep: {source.name} has an {unknown('column', wrong[0], names)}")
+    left_out = {k: why for k, why in left_out.items() if not {k, k.partition(".")[2]} & kept}
+    left_out = {
+        k: why for k, why in left_out.items() if "." not in k or k.partition(".")[0] not in left_out
+    }
+    dropped = {name for name in sides[0] if prefix + name in left_out}
+    dropped |= {n for n, own in origins.items() if {own, own.partition(".")[0]} & left_out.keys()}
+    if "tables" in plans:
+        plans = plans | {"tables": planning.without_features(plans["tables"], dropped)}
+    if left_out:
+        plans = plans | {"left_out": left_out}
+    return [dataset.without(dropped) for dataset in datasets], plans
 
 
 def fitted_schema(
@@ -99,5 +176,4 @@ def rebuilder(
 
 def _rebuilt(dataset: Dataset, schema: Schema, labelling: Labelling, visible: np.ndarray) -> Graph:
     labels = without(labelling.training[0], ~visible)
-    again = planning.with_shares(dataset, schema["tables"], labels, labelling.classes)
-    return encode(again, schema, [])
+    return encode(with_labels(dataset, schema, labels, labelling.classes), schema, [])

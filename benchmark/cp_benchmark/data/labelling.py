@@ -27,6 +27,8 @@ class Labelling:
     warnings: list[str]
     known: dict[int, Any] = field(default_factory=dict)
     """Those that were handed over for a second graph. On one graph they join the source's."""
+    handed: Sequence[int] = ()
+    """Then, their rows."""
     target: np.ndarray | None = None
     """On one graph, True for the target's rows."""
 
@@ -156,5 +158,6 @@ def of_one_graph(
         truth=known.unscored(without(given, ~target), list(drawn)),
         calibration=known.numbered(drawn, classes, "calibration"),
         warnings=known.misspelt([name for name in classes if name not in (*own, VALUE)], own),
+        handed=list(answers),
         target=target,
     )

@@ -1,6 +1,6 @@
 """A source and a target with matched features and one numbering of their classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,12 @@ class Task:
     """Set if the source and the target share a graph. Its ``rows`` are always a mask."""
     calendar: Calendar | None = None
     """The source's times, for a report."""
+    group: str | None = None
+    """The column whose values are held out whole."""
+    handed: Sequence[int] = ()
+    """On one graph, the rows whose labels were handed over, and are in no table of it."""
+    unripe: np.ndarray | None = None
+    """On one graph, all its labels, if the latest are not trained on."""
     database: dict[str, Any] | None = None
     """If the rows are a table's, what was understood of the source's tables."""
 

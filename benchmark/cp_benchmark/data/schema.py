@@ -248,6 +248,7 @@ def encode(dataset: Dataset, schema: Schema, notes: list[str]) -> Graph:
         graph.embedded = encoded
     graph.featureless = schema["kind"] == "degree"
     graph.row_ids = dataset.rows.ids
+    graph.node_ids = dataset.ids
     graph.numbered = dataset.is_numbered
     return graph
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,10 @@ _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _DAY = 86_400  # seconds
 _EPOCH_SECONDS = (1e8, 1e10)  # from 1973 to 2286
 _LATER = 0.9  # the chance that a target row is later than a source row, for a column to be the time
+_MOSTLY_LATER = 0.7  # that chance, for a database to be validated on its latest labels
+_STRANGE = 0.2
+_GAP = 1.5
+_LONGEST_DELAY = 0.6  # of the labels' span, so that a fold has labels left to train on
 
 
 def _built_in(dataset: Dataset, name: str) -> Values | None:
@@ -161,6 +165,10 @@ class Order:
     calendar: Calendar | None
     times: np.ndarray | None
     groups: np.ndarray | None
+    group: str | None
+    """The column that has them."""
+    delay: float
+    """From a row's time until its label is known."""
 
 
 def _calendar(
@@ -195,6 +203,30 @@ def _calendar(
     return Calendar(cells.name, times, are_days=days is not None)
 
 
+def _strangers(dataset: Dataset, source: np.ndarray, target: np.ndarray) -> tuple[str, Any] | None:
+    """A key whose values have labels among the labelled rows, and hardly any among the target's."""
+    database = dataset.database
+    for link in database.up(database.labelled.name) if database else ():
+        counts = np.append(
+            np.bincount(link.rows[source & (link.rows >= 0)], minlength=link.rows.max() + 1), 0
+        )
+        has_others = counts[link.rows] - source > 0
+        if has_others[source].mean() > 1 / 2 and has_others[target].mean() < _STRANGE:
+            return "+".join(link.columns), np.where(link.rows < 0, np.nan, link.rows)
+    return None
+
+
+def _delay(times: np.ndarray, source: np.ndarray, target: np.ndarray) -> float:
+    """A gap between the last label and the first row to label, if it is more than the usual step."""
+    then = np.unique(times[source & ~np.isnan(times)])
+    if len(then) < 2 or np.isnan(times[target]).all():
+        return 0.0
+    gap = np.nanmin(times[target]) - then[-1]
+    if gap <= _GAP * np.quantile(np.diff(then), 0.9):
+        return 0.0
+    return float(min(gap, np.ptp(then) * _LONGEST_DELAY) * (1 - 1e-9))
+
+
 def order_of(
     dataset: Dataset,
     options: ReadOptions,
@@ -202,11 +234,31 @@ def order_of(
     target: np.ndarray | None,
     notes: list[str],
 ) -> Order:
-    """``source`` is True for the labelled rows and, on one graph, ``target`` for the target's."""
+    """Labels are held out as the target's are missing: later, of other groups, or both.
+
+    ``source`` is True for the labelled rows and, on one graph, ``target`` for the target's.
+    """
     calendar = _calendar(dataset, options, source, target, notes)
-    groups = np.asarray(column(dataset, options.group, "--group").column) if options.group else None
-    goes_by_time = calendar is not None and (target is not None or options.time)
-    return Order(calendar, calendar.values if calendar and goes_by_time else None, groups)
+    group: str | None = options.group
+    groups = np.asarray(column(dataset, group, "--group").column) if group else None
+    if group is None and target is not None:
+        group, groups = _strangers(dataset, source, target) or (None, None)
+    times = None
+    delay = dataset.database.labelled.delay if dataset.database else 0.0
+    if calendar and (
+        options.time
+        or (target is not None and _later(calendar.values, source, target) > _MOSTLY_LATER)
+    ):
+        times = calendar.values
+        delay = delay or (0.0 if target is None else _delay(times, source, target))
+    return Order(calendar, times, groups, group, delay)
+
+
+def times_of(dataset: Dataset, name: str) -> np.ndarray:
+    """Those of a ``Calendar`` with this column, for a later graph."""
+    calendar = _calendar(dataset, ReadOptions(time=name), np.zeros(0, bool), None, [])
+    assert calendar is not None
+    return calendar.values
 
 
 def without_dividers(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data import drift, features, known, labelling, splits
+from cp_benchmark.data import drift, features, known, labelling, maturity, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.freezing import frozen
@@ -22,7 +22,7 @@ from cp_benchmark.data.schema import encode, fields_of, is_sentence, whole_for_l
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.graph.items import union
-from cp_plugins.graph.labels import labelled
+from cp_plugins.graph.labels import labelled, without
 from cp_plugins.graph.split import Split
 from cp_plugins.registry import Registry
 from cp_plugins.registry.items import ITEM_KINDS
@@ -163,21 +163,36 @@ def _assembled(read: list[Dataset], options: ReadOptions, handed: Sequence[Any])
     order = splits.order_of(datasets[0], options, trained_on, labels.target, notes)
     datasets = splits.without_dividers(datasets, options, trained_on, labels.target, notes)
 
+    given = labels.training[0]
+    waiting = maturity.plan_for(given, order.calendar and order.calendar.values, labels.target)
+    if waiting and order.calendar:
+        waiting["column"] = order.calendar.column
+        labels = replace(
+            labels, training=[without(given, maturity.unripe(waiting, order.calendar.values))]
+        )
+        order = replace(order, times=order.calendar.values)
+        notes.append(
+            f"the latest labels are nearly all {labels.classes[waiting['class']]!r}, as if that is "
+            "recorded sooner. They are kept, but not trained on"
+        )
+
     timed = replace(options, time=order.calendar and order.calendar.column)
-    datasets, plans = features.planned(datasets, labels, timed, remarks)
+    datasets, plans = features.planned(datasets, labels, order, timed, remarks)
+    datasets, plans = features.without_leaks(datasets, plans, labels, timed)
+    plans |= {"maturity": waiting} if waiting else {}
     target = datasets[-1]
     schema = features.fitted_schema(datasets, labels, timed.dividing, options, remarks) | plans
     schema |= {} if target.items is None else {"derived": derive}
     graphs = [encode(source, schema, remarks) for source in datasets[:-1]]
     schema = frozen(schema, target)
-    graphs.append(encode(target, schema, remarks))
+    graphs.append(features.encoded(target, schema, len(labels.classes), remarks))
 
     count = len(labels.training)
     sources = _as_sources(datasets[:count], graphs[:count], labels.training, options.items)
     source = next(iter(sources.values()))
     split = None
     if labels.target is not None:
-        split = Split(labels.target, order.times, order.groups)
+        split = Split(labels.target, order.times, order.groups, order.delay)
         source = replace(source, node_y=None, rebuilt=features.rebuilder(target, schema, labels))
         found = drift.check(target.part(labels.target), schema)
     else:
@@ -211,5 +226,8 @@ def _assembled(read: list[Dataset], options: ReadOptions, handed: Sequence[Any])
         published=published,
         split=split,
         calendar=order.calendar,
-        database=read[0].database.described() if read[0].database else None,
+        group=order.group,
+        handed=labels.handed,
+        unripe=given if waiting else None,
+        database=datasets[0].database.described() if datasets[0].database else None,
     )

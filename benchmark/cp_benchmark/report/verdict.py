@@ -62,7 +62,7 @@ def _estimated(found: dict[str, Any]) -> list[str]:
     if estimate.get("accuracy") is None:
         if undermined:
             return ["Accuracy is not estimated: by a warning below, it may be worse than chance."]
-        return ["Accuracy cannot be estimated, since no source label was held out."] * bool(
+        return ["Accuracy cannot be estimated, since too few labels were held out."] * bool(
             estimate.get("shares")
         )
     accuracy, low, high = (f"{estimate[key]:.0f}%" for key in ("accuracy", "low", "high"))
@@ -75,7 +75,14 @@ def _estimated(found: dict[str, Any]) -> list[str]:
     if _disagrees(found):
         line += " That disagrees with the measured accuracy, which is the one to go by"
         line += " if its labels are typical of the graph."
-    return [line]
+    if "macro_f1" not in estimate:
+        return [line]
+    served = (
+        f"Estimated Macro-F1, which counts every class alike: {estimate['macro_f1']:.0f}. Always "
+        f"answering the commonest class would have {estimate['constant_macro_f1']:.0f}, and an "
+        f"accuracy of {estimate['constant_accuracy']:.0f}%."
+    )
+    return [served, line]
 
 
 def _ranked(found: dict[str, Any]) -> list[str]:
@@ -129,13 +136,22 @@ def _errors(found: dict[str, Any]) -> list[str]:
             f"constant would have about {constant}."
         )
     else:
-        cause = "by a warning below" if "undermined_by" in estimate else "with no label held out"
+        cause = (
+            "by a warning below" if "undermined_by" in estimate else "with so few labels held out"
+        )
         lines.append(f"The error cannot be estimated, {cause}.")
     intervals = found["intervals"]
     return [
         *lines,
         f"With a mean width of {quantity(intervals['mean_width'])}, {intervals['note']}.",
     ]
+
+
+def _seen(found: dict[str, Any]) -> list[str]:
+    lines = [found["moment"]] if "moment" in found else []
+    for name, reason in found.get("left_out", {}).items():
+        lines.append(f"Left out {name!r}: {reason}. To use it, pass --keep {name}")
+    return lines
 
 
 def _known(found: dict[str, Any]) -> list[str]:
@@ -145,7 +161,7 @@ def _known(found: dict[str, Any]) -> list[str]:
 
 def verdict(found: dict[str, Any]) -> list[str]:
     if has_numbers(found):
-        return _errors(found) + _validated(found) + _known(found)
+        return _errors(found) + _validated(found) + _seen(found) + _known(found)
     lines = _ranked(found) + _measured(found)
     if found.get("average_precision") is not None and "ranking" not in found:
         hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
@@ -158,7 +174,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
             f"Before adaptation: accuracy {before['micro_f1']:.1f}%, "
             f"Macro-F1 {before['macro_f1']:.2f}."
         )
-    lines += _estimated(found) + _validated(found)
+    lines += _estimated(found) + _validated(found) + _seen(found)
     then, now = found.get("source_shares", {}), (found.get("estimate") or {}).get("shares", {})
     if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
         lines.append("The class balance seems to have shifted from the source's.")

@@ -16,7 +16,6 @@ from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import (
-    encode,
     feature_names,
     fields_of,
     is_derived,
@@ -24,7 +23,7 @@ from cp_benchmark.data.schema import (
     is_sentence,
     whole_for_links,
 )
-from cp_benchmark.data.tables import planning
+from cp_benchmark.data.tables import kinds, planning
 from cp_benchmark.data.task import Task
 from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
@@ -33,12 +32,14 @@ from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import adapter
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph
-from cp_plugins.graph.labels import UNLABELLED, labelled, positions, without
+from cp_plugins.graph.labels import UNLABELLED, labelled, merged, positions, without
 from cp_plugins.graph.split import Split
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
+_HISTORY = 0.1  # of the labelled rows that a model was fitted on
 _PARTS = 8  # features, and neighbours, that an explanation lists
 
 
@@ -77,6 +78,31 @@ def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
     )
 
 
+def _own_labels(
+    dataset: Dataset, classes: list[str], options: ReadOptions, stored: bool, notes: list[str]
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The rows of any split's target, whose labels still only score; and the other rows' labels."""
+    hidden = None
+    if split := options.split:
+        hidden = splits.matching_rows(dataset, split, notes, proper=not stored)
+    if (labels := ARRANGEMENTS[options.items].labels(dataset, classes)) is None:
+        return hidden, None
+    if hidden is not None:
+        if stored and (count := (labelled(labels) & hidden).sum()):
+            notes.append(
+                f"the {count:,} labels with {split} only score, as in training. To use them, pass "
+                "--split none"
+            )
+        labels = without(labels, hidden)
+    if labels.ndim == 1 and not options.numeric and (new := labels >= len(classes)).any():
+        name = dataset.rows.labels[int(new.argmax())]  # type: ignore[index]
+        raise InputError(
+            f"{dataset.name} has the class {name!r}, which the model lacks. Correct it, or train "
+            "again with cpgda label"
+        )
+    return hidden, labels
+
+
 @dataclass
 class Applied:
     model: GraphAdapter
@@ -84,6 +110,8 @@ class Applied:
     graph: Graph
     options: ReadOptions
     notes: list[str]
+    labels: np.ndarray
+    """On one graph, those that its rows have and a prediction may rest on."""
     whole: Dataset | None = None
     """For missing links, the graph with none of its edges hidden."""
     hidden: np.ndarray | None = None
@@ -101,7 +129,9 @@ class Applied:
         """With ``adapt``, all that the model took from its target is estimated on this graph."""
         self = cls.reading(model, graph, given, adapt)
         if model.one_graph_:
-            self._use_own_labels(stored=given.split is None)
+            self.model = self.model.with_codes(self.graph, self.labels)
+            if not adapt:
+                self._check_history()
         elif given.dividing:
             raise ConfigError("--split is for a model that was fitted on one graph")
         if adapt:
@@ -149,56 +179,67 @@ class Applied:
             features=[column["name"] for column in columns],
             categorical=[column["name"] for column in columns if not is_numeric(column)],
         )
-        if "tables" in schema:
+        if "dated" in schema:
+            options = replace(options, edge_columns=True)
+        elif "tables" in schema:
             options = _for_tables(options, stored)
         whole = load(graph, options, make_registry(model.plugins))
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
         )
+        if "dated" in schema:
+            dataset = kinds.as_tables(dataset, replace(options, layout=schema["dated"]))
         if tables := schema.get("tables"):
             schema = schema | {"tables": planning.frozen_at(tables, given.as_of, dataset)}
-        none = np.full(dataset.rows.graph.num_nodes, np.nan if options.numeric else UNLABELLED)
-        dataset = features.derived(dataset, schema, none, metadata.class_names(model))
+        classes = metadata.class_names(model)
+        notes = [] if dataset.quiet else list(dataset.notes)
+        hidden = labels = None
+        if model.one_graph_:
+            hidden, labels = _own_labels(dataset, classes, options, given.split is None, notes)
+        if labels is None:
+            labels = np.full(
+                dataset.rows.graph.num_nodes, np.nan if options.numeric else UNLABELLED
+            )
+        dataset = features.derived(dataset, schema, labelled(labels))
+        dataset = features.with_labels(dataset, schema, labels, classes)
         if measure:
             schema = frozen(schema, dataset)
             model = copy.copy(model)
             model.metadata_ = model.metadata_ | {"schema": schema}
-        notes = [] if dataset.quiet else list(dataset.notes)
-        self = cls(
-            model, dataset, encode(dataset, schema, [] if dataset.quiet else notes), options, notes
-        )
+        graph = features.encoded(dataset, schema, len(classes), [] if dataset.quiet else notes)
+        self = cls(model, dataset, graph, options, notes, labels, hidden=hidden)
         self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
         return self
 
     def _share_labels(self) -> None:
         """A database's features rest on the labels that the model now knows."""
         schema = metadata.schema_of(self.model)
-        if (tables := schema.get("tables")) and tables["usual"]:
-            labels = self.model.answers_.of(self.graph)
-            self.dataset = planning.with_shares(self.dataset, tables, labels, self.classes)
-            self.graph = encode(self.dataset, schema, [])
+        labels = self.model.answers_.of(self.graph)
+        if (
+            schema.get("tables", {}).get("usual")
+            and (labelled(labels) > labelled(self.labels)).any()
+        ):
+            self.labels = merged(self.labels, labels)
+            self.dataset = features.with_labels(self.dataset, schema, self.labels, self.classes)
+            self.graph = features.encoded(self.dataset, schema, len(self.classes), [])
 
-    def _use_own_labels(self, stored: bool) -> None:
-        """A graph that has grown has more labels. Those in a split's target still only score."""
-        dataset = self.dataset
-        if split := self.options.split:
-            self.hidden = splits.matching_rows(dataset, split, self.notes, proper=not stored)
-        if (labels := ARRANGEMENTS[self.options.items].labels(dataset, self.classes)) is None:
+    def _check_history(self) -> None:
+        """Without it, every row would pass for a newcomer."""
+        tables = metadata.schema_of(self.model).get("tables", {})
+        database = self.dataset.database
+        if "labelled" not in tables or database is None or not database.is_dated:
             return
-        if self.hidden is not None:
-            if stored and (count := (labelled(labels) & self.hidden).sum()):
-                self.notes.append(
-                    f"the {count:,} labels with {split} only score, as in training. To use them, "
-                    "pass --split none"
-                )
-            labels = without(labels, self.hidden)
-        if self.model.recipe().head.exclusive and (new := labels >= len(self.classes)).any():
-            name = dataset.rows.labels[int(new.argmax())]  # type: ignore[index]
+        earlier = int((database.labelled.times < tables["labels_end"]).sum())
+        if (
+            tables["features"]
+            and earlier < _HISTORY * tables["labelled"]
+            and len(self.known) < _HISTORY * tables["labelled"]
+        ):
             raise InputError(
-                f"{dataset.name} has the class {name!r}, which the model lacks. Correct it, or "
-                "train again with cpgda label"
+                f"{database.main} lacks the earlier rows, with their labels, that each row is "
+                f"judged by: it has {earlier:,} of {tables['labelled']:,}. Give the whole table, or "
+                "pass --adapt if this is another database"
             )
-        self.model = self.model.with_codes(self.graph, labels)
 
     @property
     def classes(self) -> list[str]:
@@ -230,6 +271,10 @@ class Applied:
             rows[known_rows] = False
             split = Split(rows if self.hidden is None else rows & self.hidden)
             checked = dataset.part(split.rows) if split.rows.any() else dataset
+        found = drift.check(checked, schema)
+        if split and not known_rows and self.model.model_.reads_labels:
+            text = "no row has a label, and the model was validated with labels around its rows"
+            found.warnings.append(Finding(text, "no-labels"))
         return Task(
             names=("the model", dataset.name),
             source=LabelledGraph(self.graph, np.full(len(rows), UNLABELLED)),
@@ -241,7 +286,7 @@ class Applied:
             schema=schema,
             options=self.options,
             notes=[*dict.fromkeys(self.notes), *hint],
-            drift=drift.check(checked, schema),
+            drift=found,
             known=handed or {},
             calibration=drawn,
             whole=whole_for_links(self.whole, schema) if self.whole else None,
@@ -320,7 +365,7 @@ class Applied:
     def _shown(self, labels: np.ndarray) -> list[Any]:
         """From the model's labels to the user's."""
         if self.options.numeric:
-            return [float(f"{value:.6g}") for value in labels]
+            return [float(f"{value:.12g}") for value in labels]
         return [self.classes[k] for k in positions(labels, self.model.classes_)]
 
     def _labels_among(self, nodes: set[int]) -> dict[str, int]:

@@ -22,10 +22,10 @@ _LEAST_SURE = 20  # rows that the report lists
 def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
     """Row, label, its probability, the runner-up and its probability. No id is kept."""
     p = fitted.probabilities
-    top = np.argsort(-p, axis=1, kind="stable")[:, :2]
+    top = np.argsort(-fitted.model.head_.decided(np.log(p + 1e-30)), axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(p, top, 1).astype(float).T
     rows = np.flatnonzero(task.in_play)
-    rows = rows[np.argsort((first - second)[rows], kind="stable")[:_LEAST_SURE]]
+    rows = rows[np.argsort(np.abs(first - second)[rows], kind="stable")[:_LEAST_SURE]]
     return [
         [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
         for k in rows[~np.isin(rows, fitted.known(task))]
@@ -64,7 +64,7 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
         [0, 1], 0, mode="wrap"
     )
-    classes = {"source": single(task.source.y), "target": fitted.probabilities.argmax(1)}
+    classes = {"source": single(task.source.y), "target": single(fitted.labels)}
     return {
         domain: {
             "points": ((points - pooled.mean(0)) @ axes.T).astype(float).round(4).tolist(),
@@ -79,7 +79,7 @@ def _of_classes(task: Task, outcome: Outcome) -> dict[str, Any]:
     can_be_asked = first.model.recipe().head.kind.takes_known
     truth = task.without(first.known(task)).truth
     return {
-        "confusion": scoring.confusion(truth, first.probabilities.argmax(1), len(task.classes)),
+        "confusion": scoring.confusion(truth, first.labels, len(task.classes)),
         "projection": _projection(task, first),
         "least_sure": _least_sure(task, first) if can_be_asked else [],
         "likeliest": _likeliest(outcome.prediction),

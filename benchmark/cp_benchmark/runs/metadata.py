@@ -43,7 +43,8 @@ def held_out(model: GraphAdapter) -> dict[str, Any]:
         }
         for name, scores in model.history_.held_out.items()
     }
-    truth, probabilities = None, np.empty(0)
+    truth, probabilities, labels = None, np.empty(0), np.empty(0)
     if model.recipe().head.exclusive and (reference := model.reference()):
         truth, probabilities = reference.state.labels, reference.state.held
-    return {"models": models, **scoring.by_class(truth, probabilities, class_names(model))}
+        labels = model.head_.decode(probabilities)
+    return {"models": models, **scoring.by_class(truth, probabilities, labels, class_names(model))}

@@ -22,8 +22,11 @@ _BINS = 30
 
 
 def _rounded(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A known label is written as it was given."""
-    digits = np.where(known, _KNOWN_DIGITS, _DIGITS).tolist()
+    """A known label is written as it was given. Digits that all values share do not count."""
+    finite = values[np.isfinite(values)]
+    offset = np.abs(finite).max(initial=0) / (np.ptp(finite) or np.inf) if len(finite) else 0
+    needed = min(_DIGITS + int(np.log10(max(offset, 1))), _KNOWN_DIGITS)
+    digits = np.where(known, _KNOWN_DIGITS, needed).tolist()
     return np.array([float(f"{v:.{n}g}") for v, n in zip(values.tolist(), digits, strict=True)])
 
 

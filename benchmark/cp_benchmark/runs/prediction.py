@@ -16,6 +16,7 @@ from cp_plugins.analysis.sets import Sets
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 
+_AS_GIVEN = "Each row is predicted from its graph as that is given, and sees all of it."
 _COVERAGE = 0.9  # if sets are asked for without one
 
 
@@ -173,6 +174,8 @@ class Prediction:
             "oracle": model.oracle_,
             "several_labels": not model.recipe().head.kind.takes_one,
             "known": len(self.known),
+            "moment": self.task.schema.get("moment", _AS_GIVEN),
+            "left_out": self.task.schema.get("left_out", {}),
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -181,7 +184,9 @@ class Prediction:
         truth = unscored(target.truth, self.known)
         return {
             **self._described(),
-            **scoring.by_class(truth, self.probabilities, target.classes),
+            **scoring.by_class(
+                truth, self.probabilities, model.head_.decode(self.probabilities), target.classes
+            ),
             **scoring.metrics(model.head_, truth, self.probabilities),
             **self.ranked(),
             "estimate": self.estimate,

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,10 @@ class Fit:
     probabilities: np.ndarray
     seconds: float
 
+    @property
+    def labels(self) -> np.ndarray:
+        return self.model.head_.decode(self.probabilities)
+
     def known(self, task: Task) -> np.ndarray:
         """The target's rows whose labels it was trained on."""
         return metadata.known_rows(self.model, task.target)
@@ -50,6 +54,13 @@ class Outcome:
     """The content of ``result.json``."""
     first: Fit
     prediction: Prediction
+
+    @cached_property
+    def model(self) -> GraphAdapter:
+        """The first fit, to keep or to pass on. It reads its labels from the data that it is given."""
+        task = self.prediction.task
+        handed = np.isin(np.arange(len(task.target_ids)), task.handed)
+        return self.first.model.without_training_labels(task.target, handed)
 
 
 def tagged(callbacks: Sequence[Callback | str], registry: Registry, **tags: Any) -> list[Callback]:
@@ -94,6 +105,8 @@ def fit(
         saved = checkpoint and checkpoint.with_name(f"{checkpoint.name}-{seed}.checkpoint")
         others: dict[str, Any] = {"known": task.known or None, "progress": progress}
         model.fit(source, target, watchers, checkpoint=saved, **others)
+    if task.unripe is not None:
+        model = model.with_codes(task.target, task.unripe)
     return finished(task, model if use_target else model.readapted(task.target), start)
 
 
@@ -119,7 +132,8 @@ def _diagnosed(task: Task, fitted: Fit) -> dict[str, Any]:
     if task.options.numeric:
         return {"held_out_mae": fitted.model.history_.held_out.get(MODEL, {}).get("mae")}
     return scoring.diagnose(
-        fitted.probabilities[task.split.rows] if task.split else fitted.probabilities,
+        fitted.probabilities[task.in_play],
+        fitted.labels[task.in_play],
         scoring.balance(np.asarray(task.source.y), len(task.classes)),
     )
 
@@ -161,7 +175,7 @@ def _with_ranking(task: Task, fitted: Fit) -> dict[str, Any]:
 
 def _validation(task: Task, model: GraphAdapter) -> dict[str, Any]:
     scheme = model.history_.validation
-    columns = {"time": task.calendar and task.calendar.column, "group": task.options.group}
+    columns = {"time": task.calendar and task.calendar.column, "group": task.group}
     return {"by": scheme, "column": columns.get(scheme)}
 
 

@@ -75,9 +75,11 @@ def balance(y: np.ndarray, classes: int) -> np.ndarray:
     return class_shares(single(y), classes)
 
 
-def diagnose(probabilities: np.ndarray, source_balance: np.ndarray) -> dict[str, Any]:
+def diagnose(
+    probabilities: np.ndarray, labels: np.ndarray, source_balance: np.ndarray
+) -> dict[str, Any]:
     """What can be said about predictions without labels."""
-    shares = balance(probabilities.argmax(1), len(source_balance))
+    shares = balance(labels, len(source_balance))
     return {
         "class_balance": shares.round(4).tolist(),
         "confidence": float(probabilities.max(1).mean()),
@@ -94,13 +96,13 @@ def summarise(values: Sequence[float | None]) -> tuple[Any, Any]:
 
 
 def by_class(
-    truth: np.ndarray | None, probabilities: np.ndarray, classes: Sequence[str]
+    truth: np.ndarray | None, probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]
 ) -> dict[str, Any]:
     """The number of scored labels; each class's count, recall and AUC; and the mean AUC."""
     if truth is None or not len(truth):
         return {"scored": 0, "roc_auc": None, "per_class": {}}
-    truth, p = truth[labelled(truth)], probabilities[labelled(truth)]
-    found = p > 0.5 if truth.ndim > 1 else p.argmax(1)[:, None] == np.arange(p.shape[1])
+    truth, p, labels = (own[labelled(truth)] for own in (truth, probabilities, labels))
+    found = labels > 0 if truth.ndim > 1 else labels[:, None] == np.arange(p.shape[1])
     rows: dict[str, dict[str, Any]] = {}
     for number, name in enumerate(classes):
         members = truth[:, number] > 0 if truth.ndim > 1 else truth == number

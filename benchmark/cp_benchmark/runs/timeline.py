@@ -34,7 +34,7 @@ def timeline(task: Task, model: GraphAdapter, p: np.ndarray) -> dict[str, Any] |
     if task.calendar is None or task.split is None or not model.recipe().head.exclusive:
         return None
     starts, period = periods(task.calendar)
-    chosen = p.argmax(1)
+    chosen = model.head_.decode(p)
     held, logits = model.validated_ or (np.zeros(0, int), p[:0])
     held_right = logits.argmax(1) == labels[held]
     truth = np.full(len(p), -1) if task.truth is None else task.truth

@@ -16,6 +16,7 @@ from optuna.trial import TrialState
 from cp_benchmark.runs import runner
 from cp_benchmark.tuning.ledger import Job, Ledger
 from cp_plugins.errors import BrokenPluginError, ConfigError, DivergedError
+from cp_plugins.graph.labels import single
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Recipe
 from cp_plugins.training.trainer import Epoch
@@ -75,7 +76,7 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
         score, state = fitted.model.history_.best_score, TrialState.COMPLETE
         trial.set_user_attr("best_epoch", fitted.model.history_.best_epoch)
         if job.keep_predictions:
-            keep(fitted.probabilities.argmax(1))
+            keep(single(fitted.labels))
         if Recipe(config, registry).rule.after_study:
             rows = job.task.in_play
             trial.set_user_attr("votes", pack_votes(fitted.probabilities[rows]))

@@ -26,6 +26,9 @@ class LabelType:
     reported: Sequence[str] = ()
     """The keys of ``metrics``."""
 
+    close_calls: np.ndarray | None = None
+    """For classes: what a fitted model adds to the logits to choose a label."""
+
     def __init__(self) -> None:
         self.state: dict[str, Any] = {}
         """What ``fit`` learnt, as JSON data. It is saved with the model."""
@@ -73,6 +76,10 @@ class LabelType:
 
     def probabilities(self, logits: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def decided(self, logits: np.ndarray) -> np.ndarray:
+        """Scores whose largest is the label."""
+        return logits if self.close_calls is None else logits + self.close_calls
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         raise NotImplementedError

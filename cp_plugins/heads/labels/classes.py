@@ -37,7 +37,7 @@ class Classes(LabelType):
         return logits.softmax(1)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities.argmax(1)
+        return (probabilities * np.exp(self.decided(np.zeros(1)))).argmax(1)
 
     def correct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return (logits.argmax(1) == labels).float()

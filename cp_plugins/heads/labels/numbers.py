@@ -20,6 +20,10 @@ VALUE = "value"
 _THIRDS = (1 / 3, 2 / 3)
 _HEAVY = 10  # a large value over a typical one; 3.4 if normal, and 5.6 if exponential
 _QUADRATIC = 0.5  # deviations, beyond which the loss grows as the absolute error does
+_WILD = 10
+_WILD_SHARE = 0.02  # of the labels at each end; more are a part of the data
+_FEWEST_FOR_WILD = 20
+_UNBOUNDED = 1e300  # since JSON has no infinity
 _HOPELESS = 4  # deviations; such an error counts as wholly wrong
 _FURTHEST = 2  # lengths of the source's range beyond its ends, on a logarithmic scale
 
@@ -43,6 +47,23 @@ def _logarithm(values: np.ndarray) -> list[float] | None:
     if values.min() > 0:  # then it is a logarithm throughout
         return [origin, float(values.min()) / _HEAVY]
     return [origin, float(np.quantile(sizes, 0.05 if values.min() >= 0 else 0.5))]
+
+
+def tame_range(values: np.ndarray) -> list[float]:
+    """Bounds that only a wild value, such as a slip of the hand, lies beyond.
+
+    A heavy tail thins out by degrees. A wild value is further from the next than ten times the
+    whole range below that.
+    """
+    ordered = np.sort(values)
+    few = max(int(_WILD_SHARE * len(ordered)), 1)
+    if len(ordered) < _FEWEST_FOR_WILD or not (span := ordered[-few - 1] - ordered[few]):
+        return [-_UNBOUNDED, _UNBOUNDED]
+    bounds = []
+    for sign, tail in ((-1, -ordered[few::-1]), (1, ordered[-few - 1 :])):
+        wild = np.flatnonzero(np.diff(tail) > _WILD * (tail[:-1] - tail[0] + span))
+        bounds.append(sign * (float(tail[wild[0]]) if len(wild) else _UNBOUNDED))
+    return bounds
 
 
 class Numbers(LabelType):
@@ -76,6 +97,8 @@ class Numbers(LabelType):
         values = labels[labelled(labels)]
         if not np.ptp(values):
             raise InputError(f"every label of the source is {values[0]:g}: they must differ")
+        self.state["bounds"] = tame_range(values)
+        values = values.clip(*self.state["bounds"])
         self.state |= {"log": _logarithm(values), "centre": 0.0, "scale": 1.0}
         bent = self.standardised(values)
         self.state |= {"centre": float(bent.mean()), "scale": float(bent.std())}
@@ -90,6 +113,11 @@ class Numbers(LabelType):
             values = asinh((values - logarithm[0]) / logarithm[1])
         return (values - self.state["centre"]) / self.state["scale"]
 
+    def _tamed(self, labels: Any) -> Any:
+        """Standardised, with any wild label held at the edge of the others."""
+        low, high = self.state.get("bounds", (-np.inf, np.inf))
+        return self.standardised(labels.clip(low, high))
+
     def outputs(self, logits: np.ndarray) -> np.ndarray:
         """The reverse of ``standardised``. If the source has nothing below 0, neither has this."""
         state = self.state
@@ -103,7 +131,7 @@ class Numbers(LabelType):
         return values if state["least"] is None else values.clip(state["least"])
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.standardised(labels))
+        return np.nan_to_num(self._tamed(labels))
 
     def coarse(self, labels: Any) -> Any:
         """The lowest third, the middle one, or the highest."""
@@ -115,7 +143,7 @@ class Numbers(LabelType):
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         rows = labelled(labels)
-        wanted = self.standardised(labels).nan_to_num().to(logits.dtype)
+        wanted = self._tamed(labels).nan_to_num().to(logits.dtype)
         each = smooth_l1_loss(logits[:, 0], wanted, reduction="none", beta=_QUADRATIC)
         return (each * rows).sum() / rows.sum().clamp(min=1)
 

@@ -1,6 +1,7 @@
 """The contract of a unit: what a row is, and how a network's outputs are read out for it."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor, nn
@@ -66,6 +67,15 @@ class Unit(LabelType):
     def items(self, graph: Graph) -> Graph:
         """The graph whose rows are classified."""
         return graph
+
+    def freeze(self, items: Graph) -> None:
+        """Keep whatever ``items`` measured on this graph as a whole, for every later one."""
+
+    def thawed(self) -> Self:
+        """A copy that has forgotten that."""
+        other = copy.copy(self)
+        other.state = {key: value for key, value in self.state.items() if key != "frozen"}
+        return other
 
     def split(self, items: Graph, labels: np.ndarray, share: float, seed: int) -> np.ndarray:
         """The rows to hold out."""

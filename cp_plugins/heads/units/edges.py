@@ -13,7 +13,7 @@ from cp_plugins.graph.items import count_items, distinct_edges, nodes_of, pair_k
 from cp_plugins.graph.labels import UNLABELLED, class_shares, classes_of, hold_out, labelled, single
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.heads.units.base import ReadOut
-from cp_plugins.heads.units.measures import pair_table
+from cp_plugins.heads.units.measures import Frozen, pair_table
 from cp_plugins.heads.units.tabled import Tabled
 from cp_plugins.nn.layers import Linear, mlp
 
@@ -159,16 +159,15 @@ class Edges(Tabled):
 
     def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
         self.state["arcs"] = self.has_edges and graph.flow is not None
+        self.state["by_ids"] = True
         super().fit(graph, labels, node_labels)
         if node_labels is not None and graph.pairs is not None:
             self.state["by_classes"] = _by_classes(
                 graph.pairs, labels, node_labels, self.state["directed"]
             )
 
-    def table(self, graph: Graph) -> Any:
-        return pair_table(
-            graph, self.state["columns"], self.state["directed"], self.state.get("arcs", False)
-        )
+    def table(self, graph: Graph, frozen: Frozen) -> Any:
+        return pair_table(graph, self.state, frozen)
 
     def split(self, items: Graph, labels: np.ndarray, share: float, seed: int) -> np.ndarray:
         """An edge goes with its reverse or, if nodes' labels are trained on, with its node."""

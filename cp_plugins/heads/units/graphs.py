@@ -13,7 +13,7 @@ from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
 from cp_plugins.graph.items import count_items, nodes_of, part
 from cp_plugins.graph.operators import normalise_rows
 from cp_plugins.heads.units.base import ReadOut
-from cp_plugins.heads.units.measures import graph_table, membership
+from cp_plugins.heads.units.measures import Frozen, graph_table, membership
 from cp_plugins.heads.units.tabled import Tabled
 from cp_plugins.nn.layers import Linear
 
@@ -107,7 +107,7 @@ class Graphs(Tabled):
         )
         return list(source) if sets else [source]
 
-    def table(self, graph: Graph) -> Any:
+    def table(self, graph: Graph, frozen: Frozen) -> Any:
         return graph_table(graph, self.state["columns"])
 
     def batches(self, items: Graph) -> list[tuple[Graph, Any]]:

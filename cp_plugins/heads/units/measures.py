@@ -1,11 +1,14 @@
 """Tables that describe node pairs and small graphs, for simple models and for read-outs."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from cp_plugins.encodings.scalings import host_features
+from cp_plugins.encodings.scalings import Frequencies
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
@@ -19,6 +22,8 @@ _FILLED = 0.05  # of the nodes; a rarer feature is a word
 _ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
 _LOPSIDED = 100  # times as many entries in one row as in the other
 _SKETCH = 256  # random directions, which keep a cosine to within about 0.06
+_DRAWN = 4096  # random rows, of which each id picks two
+Frozen = dict[str, list[float]]
 ADAMIC_ADAR, COSINE = 0, 1
 """Columns of ``likeness``."""
 
@@ -70,11 +75,35 @@ def _multiplied(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
     return np.concatenate([(first[u] * second[v]).sum(axis=1) for u, v in chunks])
 
 
-def directions(graph: Graph) -> Any:
+def _kept(frozen: Frozen, name: str, measure: Callable[[], np.ndarray]) -> np.ndarray:
+    """What was measured on the target as a whole or, the first time, on this graph."""
+    if name not in frozen:
+        frozen[name] = measure().tolist()
+    return np.array(frozen[name], np.float32)
+
+
+def directions(graph: Graph, frozen: Frozen | None = None) -> Any:
     """Rows of length 1: TF-IDF for words, and standard scores for anything else."""
-    if sp.issparse(graph.matrix):
-        return sp.csr_array(unit_rows(host_features(graph, "tfidf")))
-    return unit_rows((graph.matrix - graph.matrix.mean(0)) * inverse(graph.matrix.std(0)))
+    x, frozen = graph.matrix, {} if frozen is None else frozen
+    if "idf" in frozen or (sp.issparse(x) and "mean" not in frozen):
+        idf = _kept(frozen, "idf", lambda: Frequencies.of(x).idf)
+        return sp.csr_array(unit_rows(sp.csr_array(x * idf)))
+    x = dense(x)
+    mean, spread = (
+        _kept(frozen, "mean", lambda: x.mean(0)),
+        _kept(frozen, "spread", lambda: x.std(0)),
+    )
+    return unit_rows((x - mean) * inverse(spread))
+
+
+def _noise(graph: Graph, by_ids: bool) -> np.ndarray:
+    """A random row for each node, which its id decides, or else its position."""
+    rng = np.random.default_rng(1)
+    if not by_ids or graph.node_ids is None:
+        return rng.standard_normal((graph.num_nodes, _SKETCH), np.float32)
+    hashes = pd.util.hash_array(graph.node_ids.astype(object), categorize=False)
+    sizes, signs = rng.standard_normal((2, _DRAWN, _SKETCH), np.float32)
+    return sizes[hashes % _DRAWN] * np.sign(signs)[hashes // _DRAWN % _DRAWN]
 
 
 def sketch(x: Any) -> np.ndarray:
@@ -84,10 +113,13 @@ def sketch(x: Any) -> np.ndarray:
     return x @ np.random.default_rng(0).standard_normal((x.shape[1], _SKETCH), np.float32)
 
 
-def likeness(graph: Graph, pairs: np.ndarray) -> np.ndarray:
+def likeness(
+    graph: Graph, pairs: np.ndarray, frozen: Frozen | None = None, by_ids: bool = False
+) -> np.ndarray:
     """Adamic-Adar, the features' cosine, and further measures of shared neighbours and features."""
     links = sp.csr_array(graph.links.sign())
-    x = directions(graph)
+    frozen = {} if frozen is None else frozen
+    x = directions(graph, frozen)
     degrees = np.diff(links.indptr)
     smooth = normalise_symmetric(graph.looped).astype(np.float32)
     weights = inverse(np.log(np.maximum(degrees, 1))), np.ones(len(degrees)), inverse(degrees)
@@ -95,12 +127,12 @@ def likeness(graph: Graph, pairs: np.ndarray) -> np.ndarray:
     low, high = np.sort(degrees[pairs], axis=0)
     found = [adamic, dots(x, x, pairs), np.log1p(common), resource]
     found += [common / np.maximum(low + high - common, 1), np.log1p(low), np.log1p(high)]
-    noise = np.random.default_rng(1).standard_normal((len(degrees), _SKETCH), np.float32)
-    for h in (sketch(x), noise):  # smoothed noise is alike where random walks meet
+    # Smoothed noise is alike where random walks meet.
+    for name, h in (("features", sketch(x)), ("noise", _noise(graph, by_ids))):
         for steps in (1, 3):
             for _ in range(steps):
                 h = averaged(smooth, h)
-            unit = unit_rows(h - h.mean(0))
+            unit = unit_rows(h - _kept(frozen, f"{name} {steps}", partial(h.mean, 0)))
             found.append(dots(unit, unit, pairs))
     return np.column_stack(found)
 
@@ -121,15 +153,21 @@ def direction(graph: Graph, pairs: np.ndarray) -> np.ndarray:
     return np.column_stack([arcs[tuple(pairs[::-1])], *np.log1p(paths), *nodes[pairs]])
 
 
-def pair_table(graph: Graph, columns: list[int], directed: bool, arcs: bool = False) -> np.ndarray:
+def pair_table(graph: Graph, state: Mapping[str, Any], frozen: Frozen) -> np.ndarray:
     """Likeness, the weight, and the ends' features: in their order only if that means something.
 
-    With ``arcs``, it has the measures of ``direction`` too.
+    ``state`` is the head's. With its ``arcs``, the table has the measures of ``direction`` too.
     """
+    columns, directed, arcs = state["columns"], state["directed"], state.get("arcs", False)
     assert graph.pairs is not None
     x = np.hstack([dense(graph.matrix[:, columns]), np.log1p(np.diff(graph.links.indptr))[:, None]])
     x, pairs = x.astype(np.float32), graph.pairs
-    alike = np.column_stack([likeness(graph, pairs), np.log1p(graph.links[tuple(pairs)])])
+    alike = np.column_stack(
+        [
+            likeness(graph, pairs, frozen, state.get("by_ids", False)),
+            np.log1p(graph.links[tuple(pairs)]),
+        ]
+    )
     ways = direction(graph, pairs) if arcs else alike[:, :0]
 
     def table(rows: slice) -> np.ndarray:

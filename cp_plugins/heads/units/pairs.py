@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from cp_plugins.errors import InputError
@@ -19,6 +20,9 @@ TO_TRAIN = 0.2
 TO_SCORE = 0.1
 """The same for scoring, which should leave the graph nearly as it is."""
 _EACH = 5  # suggestions of each kind for a node
+_ALIKE = 20  # nodes of its own side, whose neighbours are suggested
+_CYCLIC = 1.2  # edges for each node
+_RAREST = 0.02  # of all pairs join the two sides, for the count of draws
 _PATHS = 2_000_000  # of two steps that are followed at once, which bounds the memory
 _HUB = 1000  # neighbours, beyond which sharing a node says nothing
 _SEARCHED = 50_000  # nodes, beyond which an exact search for like features takes too long
@@ -34,8 +38,25 @@ def without(graph: Graph, pairs: np.ndarray) -> Graph:
     return result
 
 
+def sides(graph: Graph) -> np.ndarray | None:
+    """0 or 1 for each node, if every edge joins the two kinds, as customers and products are."""
+
+    def find() -> np.ndarray | None:
+        linked = np.diff(graph.links.indptr) > 0
+        if graph.num_edges < _CYCLIC * linked.sum():  # any forest has two sides, by chance
+            return None
+        # With two sides, no walk leads from a node's first copy to its second.
+        doubled = sp.block_array([[None, graph.links], [graph.links, None]])
+        first, second = np.split(connected_components(doubled, directed=False)[1], 2)
+        return None if (first == second)[linked].any() else (first < second).astype(int)
+
+    return graph.cached("sides", find)
+
+
 def _absent(graph: Graph, pairs: np.ndarray) -> np.ndarray:
-    """Those that are not edges, each once."""
+    """Those that are not edges and could be, each once."""
+    if (side := sides(graph)) is not None:
+        pairs = pairs[:, side[pairs[0]] != side[pairs[1]]]
     keys = np.unique(pair_keys(pairs[:, pairs[0] != pairs[1]], graph.num_nodes))
     pairs = np.array(np.divmod(keys, graph.num_nodes))
     return pairs[:, graph.links[tuple(pairs)] == 0] if pairs.size else pairs
@@ -46,17 +67,31 @@ def hide(graph: Graph, share: float, role: str) -> LabelledGraph:
     rng = np.random.default_rng(0)
     edges = distinct_edges(graph)
     count = max(round(share * edges.shape[1]), 2)
-    absent = _absent(graph, rng.integers(graph.num_nodes, size=(2, 3 * count + 100)))
+    side = sides(graph)
+    across = 1 if side is None else max(2 * side.mean() * (1 - side.mean()), _RAREST)
+    draws = round((3 * count + 100) / across)
+    absent = _absent(graph, rng.integers(graph.num_nodes, size=(2, draws)))
     if edges.shape[1] <= count or not absent.size:
         raise InputError(f"{role} has too few edges, or too few pairs without one, to hide some")
-    sides = [rng.permutation(side, axis=1)[:, :count] for side in (absent, edges)]
-    order = rng.permutation(sides[0].shape[1] + count)
-    labels = np.repeat([0, 1], [sides[0].shape[1], count])
-    return LabelledGraph(without(graph, np.hstack(sides)[:, order]), labels[order])
+    both = [rng.permutation(own, axis=1)[:, :count] for own in (absent, edges)]
+    order = rng.permutation(both[0].shape[1] + count)
+    labels = np.repeat([0, 1], [both[0].shape[1], count])
+    return LabelledGraph(without(graph, np.hstack(both)[:, order]), labels[order])
+
+
+def _largest(matrix: Any, count: int) -> sp.csr_array:
+    """With only so many entries in each row."""
+    own = sp.coo_array(matrix)
+    order = np.lexsort((-own.data, own.row))
+    best = order[np.arange(len(order)) - np.searchsorted(own.row[order], own.row[order]) < count]
+    return sp.csr_array((own.data[best], (own.row[best], own.col[best])), own.shape)
 
 
 def candidates(graph: Graph) -> np.ndarray:
-    """For each node, those that share the most neighbours with it, and those most like it."""
+    """For each node, those that share the most neighbours with it, and those most like it.
+
+    With two sides, they are the neighbours of those instead.
+    """
     links = sp.csr_array(graph.links.sign())
     found = []
     degrees = np.diff(links.indptr)
@@ -66,12 +101,10 @@ def candidates(graph: Graph) -> np.ndarray:
     cost = np.cumsum(through.sign() @ degrees) // _PATHS
     for rows in np.split(np.arange(graph.num_nodes), np.flatnonzero(np.diff(cost)) + 1):
         near = through[rows] @ links
-        near = sp.coo_array(near - near * sp.csr_array(graph.looped[rows]).sign())
-        order = np.lexsort((-near.data, near.row))
-        best = order[
-            np.arange(len(order)) - np.searchsorted(near.row[order], near.row[order]) < _EACH
-        ]
-        found.append([rows[near.row[best]], near.col[best]])
+        if sides(graph) is not None:
+            near = _largest(near, _ALIKE) @ links
+        best = _largest(near - near * sp.csr_array(graph.looped[rows]).sign(), _EACH).tocoo()
+        found.append([rows[best.row], best.col])
     if graph.num_nodes <= _SEARCHED:
         x = directions(graph)
         count = min(_EACH, graph.num_nodes - 1)

@@ -9,7 +9,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import Items
 from cp_plugins.heads.units.base import Unit
-from cp_plugins.heads.units.measures import fullest_columns
+from cp_plugins.heads.units.measures import Frozen, fullest_columns
 
 
 def _own_width(graph: Graph) -> int:
@@ -23,7 +23,8 @@ class Tabled(Unit):
         super().__init__()
         self.codes = codes
 
-    def table(self, graph: Graph) -> Any:
+    def table(self, graph: Graph, frozen: Frozen) -> Any:
+        """Whatever it measures on the graph as a whole, it takes from ``frozen`` or puts there."""
         raise NotImplementedError
 
     def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
@@ -39,8 +40,19 @@ class Tabled(Unit):
                 f"these {self.noun} have {width} features of their own, and the source's have "
                 f"{self.state['own']}"
             )
-        key = (
-            type(self).__qualname__,
-            json.dumps([self.state.get(name) for name in ("columns", "directed", "arcs")]),
+        frozen = self.state.get("frozen")
+        settings = [self.state.get(name) for name in ("columns", "directed", "arcs", "by_ids")]
+        tables: list[tuple[Frozen, bool, Any]] = graph.cached(
+            (type(self).__qualname__, json.dumps(settings)), list
         )
-        return Items(graph, graph.cached(key, lambda: self.table(graph)))
+        found = [own for own in tables if (own[1] if frozen is None else own[0] == frozen)]
+        if not found:
+            measures = dict(frozen or {})
+            found = [(measures, frozen is None, self.table(graph, measures))]
+            tables += found
+        items: Any = Items(graph, found[0][2])
+        items.measures = found[0][0]
+        return items
+
+    def freeze(self, items: Graph) -> None:
+        self.state = self.state | {"frozen": getattr(items, "measures", {})}

@@ -70,7 +70,7 @@ def test_a_saved_or_pickled_model_assesses_alike_and_holds_no_graph(model, tmp_p
 def test_output_that_is_not_finite_is_refused(pair):
     huge = pair[1].graph.with_features(np.full((240, 16), 3e38))
     with pytest.raises(DivergedError, match="not finite"):
-        tiny("plain").fit(*pair).predict(huge)
+        tiny("plain", defaults="paper").fit(*pair).predict(huge)
 
 
 def test_text_labels_and_score(pair, tmp_path):
@@ -156,7 +156,7 @@ def test_sets_say_which_case_holds(model):
 
 
 def test_neighbours_shares_are_the_terms_of_the_dense_formula(pair):
-    model, graph = tiny("plain", steps=3).fit(*pair), pair[1].graph
+    model, graph = tiny("plain", steps=3, defaults="paper").fit(*pair), pair[1].graph
     found, network = model.explain(graph, 5), model.model_
     a = graph.adjacency.to_scipy().toarray()
     once = sum(w * np.linalg.matrix_power(a, k) for k, w in enumerate(pagerank_weights(0.1, 3)))
@@ -171,7 +171,7 @@ def test_neighbours_shares_are_the_terms_of_the_dense_formula(pair):
 
 @pytest.mark.parametrize("method", ["plain", "cp-plus", "gcn", "logistic"])
 def test_a_features_part_is_the_slope_of_scaling_it(method, pair):
-    model, graph = tiny(method).fit(*pair), pair[1].graph
+    model, graph = tiny(method, defaults="paper").fit(*pair), pair[1].graph
     found = model.explain(graph, 5)
 
     def lead(factor):

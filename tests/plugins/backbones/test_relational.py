@@ -78,7 +78,7 @@ def shop(seed):
 
 
 def test_hetero_data_is_labelled_by_the_relation_that_matters(tmp_path):
-    params = {"epochs": 60, "lr": 0.02, "hidden": 8, "burn_in": 1.0}
+    params = {"epochs": 60, "lr": 0.02, "hidden": 8, "burn_in": 1.0, "defaults": "paper"}
     model = GraphAdapter("plain", "relational", 0, "none", params).fit(shop(0), shop(1))
     used = model.history_.effective
     assert used["weight of user buys item"] > 3 * used["weight of user views item"]

@@ -100,7 +100,7 @@ def test_each_loss_has_its_own_weight():
         ({"method": "gcn", "cascade": 1}, "not an unfolded model"),
         ({"method": "gat", "backbone": "appnp"}, "takes no backbone"),
         ({"method": "deepwalk", "align": "mmd"}, "takes no alignment"),
-        ({"method": "a2gnn", "backbone": "gprgnn"}, "no gradient.*γ"),
+        ({"method": "a2gnn", "backbone": "gprgnn", "params": {"gamma_rate": 1}}, "no gradient.*γ"),
     ],
 )
 def test_senseless_combinations_are_refused(choices, reason):

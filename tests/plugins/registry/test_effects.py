@@ -100,6 +100,7 @@ def without_effect(keys, method, head="node", words=False, align="auto", backbon
     for key in keys:
         param = recipe.declared[key]
         needs = NEEDS.get(key) or NEEDS.get(param.name, {})
+        needs = {name: value for name, value in needs.items() if name != "gate" or recipe.has(name)}
         before = outcome(needs) if needs else usual
         if outcome(needs | {key: other_value(param, recipe.values[key])}) == before:
             idle.add(key)

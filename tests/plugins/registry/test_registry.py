@@ -157,7 +157,7 @@ def test_a_methods_defaults_name_real_parameters_and_resolve_stably(name):
     head = next(n for n in REGISTRY.names("head") if spec.takes(REGISTRY.get("head", n)))
     for align, defaults in {"auto": {}, **spec.align_defaults}.items():
         recipe = Recipe(Config(name, align=align, head=head), REGISTRY)
-        assert {*spec.defaults, *defaults, *spec.backbone_defaults} <= recipe.declared.keys()
+        assert {*spec.defaults, *defaults, *spec.shallow_defaults} <= recipe.declared.keys()
         assert Recipe(recipe.config, REGISTRY).config == recipe.config
 
 
@@ -165,9 +165,9 @@ def test_a_transform_and_a_clashing_parameter_name(pair):
     twice = TransformSpec("twice", lambda inner, lr: Cascade(inner, lr), params=[Param("lr", 1)])
     common = {"plugins": [plugin("cp_transforms", twice)], "device": "cpu"}
     wrapped = GraphAdapter(
-        cascade=0, transform="twice", params={"epochs": 2, "twice.lr": 2}, **common
+        cascade=0, transform="twice", params={"epochs": 2, "steps": 4, "twice.lr": 2}, **common
     )
-    plain = GraphAdapter(cascade=2, params={"epochs": 2}, **common)
+    plain = GraphAdapter(cascade=2, params={"epochs": 2, "steps": 4}, **common)
     torch.testing.assert_close(*(m.fit(*pair).predict_proba(pair[1]) for m in (wrapped, plain)))
 
 

@@ -301,7 +301,9 @@ def test_reliability_is_the_share_of_an_estimates_variance_that_is_exact():
 def test_noisy_walks_with_no_guide_give_way_to_whole_graphs_or_are_named(
     params, sampling, words, faint
 ):
-    model = GraphAdapter(backbone="gprgnn", params={"epochs": 2, "hidden": 4, **params})
+    model = GraphAdapter(
+        backbone="gprgnn", params={"epochs": 2, "hidden": 4, "defaults": "paper", **params}
+    )
     with pytest.warns(AdaptationWarning) as caught:
         model.fit(faint[0], faint[1].graph)
     assert model.history_.sampling == sampling

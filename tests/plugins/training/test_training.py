@@ -123,5 +123,5 @@ def test_a_scaling_is_an_encoding_like_any_other(name, pair):
     ]
     assert name in make_registry().names("encoding")
     assert not np.allclose(scaled[0].graph.matrix, pair[0].graph.matrix)
-    by_hand = GraphAdapter(params=SMALL).fit(*scaled).predict_proba(scaled[1])
+    by_hand = GraphAdapter(params=SMALL | {"features": "raw"}).fit(*scaled).predict_proba(scaled[1])
     np.testing.assert_array_equal(model.predict_proba(pair[1]), by_hand)

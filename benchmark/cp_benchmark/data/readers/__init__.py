@@ -63,9 +63,14 @@ def load(
             dataset = _late_options(dataset, options)
     if dataset.database is None and (kind := kinds.labelled_kind(dataset, options)):
         dataset = kinds.by_kind(dataset, kind, options)
-    if dataset.database is None and (options.as_of or options.layout):
+    if (
+        dataset.database is None
+        and (options.as_of or options.layout)
+        and not kinds.has_dated_edges(dataset)
+    ):
         raise InputError(
-            f"--as-of and --schema are for several tables, and {dataset.name} is a graph"
+            f"--as-of and --schema are for several tables or dated edges, and {dataset.name} is a "
+            "graph without them"
         )
     if dataset.items is None:
         dataset = as_asked(dataset, options)

@@ -45,6 +45,8 @@ class ReadOptions:
     weight_column: Sequence[str] = ()
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    """Columns or tables that stay, even if they seem to give the label away."""
     decimal: str | None = None
     features: Sequence[str] = ()
     """Columns known to be features, which are never taken for the label."""

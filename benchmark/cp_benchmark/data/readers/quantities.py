@@ -19,6 +19,8 @@ _FEW = 10  # distinct values, such as half stars, which may well be classes
 _PLAUSIBLE = 5
 _MANY = 20
 _YEARS = (1800, 2100)
+_MOST_COUNTED = 1000
+_SMOOTH = 0.4  # of the squared steps that the same frequencies have in a random order
 _SELDOM = 2  # rows with one value
 _SCATTERED = 0.25  # of the distinct values are that seldom in a quantity
 
@@ -36,6 +38,18 @@ def are_quantities(values: np.ndarray) -> bool:
     if has_gaps:
         return len(distinct) > _MANY and bool((counts <= _SELDOM).mean() > _SCATTERED)
     return len(distinct) > _MANY and bool(1 < distinct[0] < 100)  # such as ages
+
+
+def _are_counts(values: np.ndarray) -> bool:
+    """Many whole numbers whose frequencies rise and fall smoothly, as no classes' do."""
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    if len(distinct) <= _FEW or (distinct % 1).any() or np.ptp(distinct) > _MOST_COUNTED:
+        return False
+    if _YEARS[0] <= distinct[0] <= distinct[-1] <= _YEARS[1]:
+        return False
+    counts = np.sqrt(np.bincount((values - distinct[0]).astype(int)))
+    return bool(np.mean(np.diff(counts) ** 2) < _SMOOTH * 2 * counts.var())
 
 
 def _values(table: Table, name: str, options: ReadOptions) -> np.ndarray:
@@ -75,7 +89,7 @@ def read_quantities(table: Table, name: str, options: ReadOptions) -> np.ndarray
     are_ids = len(np.unique(filled)) == len(table) and np.ptp(filled) + 1 == len(table)
     has_unit = is_text and cells.matches(column, r".*[\p{Sc}%].*").any()
     if (has_unit and len(np.unique(filled)) > _PLAUSIBLE) or (
-        are_quantities(values) and not are_ids
+        (are_quantities(values) or _are_counts(values)) and not are_ids
     ):
         table.notes.append(f"{table.path.name}: {RECOGNISED}")
         return values

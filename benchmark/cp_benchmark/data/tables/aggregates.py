@@ -22,6 +22,8 @@ class Feature(NamedTuple):
     """Where there are too many, those of the lowest ranks are kept."""
     name: str
     compute: Callable[[], np.ndarray]
+    origin: str = ""
+    """The table, or TABLE.COLUMN, that it is made from."""
 
 
 def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -37,15 +39,23 @@ def _facts(view: View, anchor: Anchor, chosen: list[Measure]) -> Iterator[Featur
         return np.nan_to_num(values, nan=measure["usual"])
 
     if anchor.depth:
-        yield Feature(rank, f"{anchor.name} is missing", lambda: anchor.rows < 0)
+        yield Feature(rank, f"{anchor.name} is missing", lambda: anchor.rows < 0, anchor.name)
         for measure in chosen:
             yield Feature(
-                rank, f"{measures.as_fact(measure)} of {anchor.name}", partial(fact, measure)
+                rank,
+                f"{measures.as_fact(measure)} of {anchor.name}",
+                partial(fact, measure),
+                f"{sheet.name}.{measure['column']}",
             )
     if sheet.times is not None and (anchor.depth or sheet.lasting):
         times = sheet.times
         name = f"days since the {sheet.time} of {anchor.name or 'itself'}"
-        yield Feature(rank, name, lambda: _elapsed(view.times, _taken(times, anchor.rows)))
+        yield Feature(
+            rank,
+            name,
+            lambda: _elapsed(view.times, _taken(times, anchor.rows)),
+            f"{sheet.name}.{sheet.time}",
+        )
 
 
 def _elapsed(now: np.ndarray, then: np.ndarray) -> np.ndarray:
@@ -85,8 +95,9 @@ def _phrase(events: Events, last: int | None) -> str:
 
 
 def _means(
-    events: Events, rank: int, name: str, usual: float, values: Callable[[], np.ndarray]
+    events: Events, rank: int, measure: Measure, values: Callable[[], np.ndarray], origin: str
 ) -> Iterator[Feature]:
+    name, usual = measures.as_mean(measure), measure["usual"]
     running = cache(lambda: events.history.running(values()))
 
     def mean(last: int | None) -> np.ndarray:
@@ -95,18 +106,21 @@ def _means(
         return np.where(counts > 0, sums / counts.clip(1), usual)
 
     for last, further in _WINDOWS.items() if events.is_dated else [(None, 0)]:
-        yield Feature(rank + further, f"{name} of {_phrase(events, last)}", partial(mean, last))
+        yield Feature(
+            rank + further, f"{name} of {_phrase(events, last)}", partial(mean, last), origin
+        )
 
 
 def _summaries(view: View, events: Events, chosen: dict[str, list[Measure]]) -> Iterator[Feature]:
     database, sheet = view.database, events.sheet
     rank = _FURTHER * (max(events.anchor.depth - 1, 0) > 0) + len(events.path) - 1
-    yield from _counts(view, events, rank)
+    yield from (own._replace(origin=sheet.name) for own in _counts(view, events, rank))
     rank += _FURTHER * (sheet is view.main)
     for measure in chosen[sheet.name]:
         if measure["column"] not in events.path[0].columns:
             values = partial(measures.values_of, sheet, measure)
-            yield from _means(events, rank, measures.as_mean(measure), measure["usual"], values)
+            origin = f"{sheet.name}.{measure['column']}"
+            yield from _means(events, rank, measure, values, origin)
 
     def of_parent(link: Any, measure: Measure) -> np.ndarray:
         parent = database.sheets[link.parent]
@@ -127,9 +141,9 @@ def _summaries(view: View, events: Events, chosen: dict[str, list[Measure]]) -> 
         for measure in chosen[link.parent] if link is not events.path[0] else ():
             owned = measure | {"column": f"{role(link, database)}'s {measure['column']}"}
             further = _FURTHER if events.is_dated else 1
-            name = measures.as_mean(owned)
+            origin = f"{sheet.name}.{'+'.join(link.columns)}"
             yield from _means(
-                events, rank + further, name, measure["usual"], partial(of_parent, link, measure)
+                events, rank + further, owned, partial(of_parent, link, measure), origin
             )
 
 
@@ -137,7 +151,9 @@ def _popularity(view: View) -> Iterator[Feature]:
     """How many events the other ends of a row's events have had."""
 
     def mean(events: Events, link: Any, seen: np.ndarray) -> np.ndarray:
-        times = events.times if events.sheet.times is None else events.sheet.times
+        times = events.sheet.times
+        if times is None or events.is_dated:
+            times = events.times
         owners = events.owners[seen]
         counts = History(link.rows, times).before(link.rows[seen], view.cutoffs[owners]).count
         size = view.main.size
@@ -147,7 +163,7 @@ def _popularity(view: View) -> Iterator[Feature]:
 
     for events, link, seen in view.bridges():
         name = f"activity of each {role(link, view.database)} in {events.name}"
-        yield Feature(1, name, partial(mean, events, link, seen))
+        yield Feature(1, name, partial(mean, events, link, seen), events.sheet.name)
 
 
 def features(view: View, chosen: dict[str, list[Measure]]) -> Iterator[Feature]:
@@ -162,7 +178,10 @@ def features(view: View, chosen: dict[str, list[Measure]]) -> Iterator[Feature]:
     for name, days in main.dates.items():
         if name != main.time and main.times is not None:
             yield Feature(
-                0, f"days from {main.time} to {name}", partial(_elapsed, days, main.times)
+                0,
+                f"days from {main.time} to {name}",
+                partial(_elapsed, days, main.times),
+                f"{main.name}.{name}",
             )
     for anchor in view.anchors:
         yield from _facts(view, anchor, chosen[anchor.table])

@@ -33,6 +33,12 @@ class Sheet:
     """The days from a row's time until its label is known."""
 
     @property
+    def grain(self) -> float:
+        """How coarse its times are: a date without a clock is known only when its day ends."""
+        times = np.zeros(0) if self.times is None else self.times[~np.isnan(self.times)]
+        return float(len(times) > 0 and not (times % 1).any())
+
+    @property
     def has_own_time(self) -> bool:
         return self.time in self.columns
 

@@ -12,6 +12,7 @@ from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.tables import layout
 from cp_benchmark.data.tables.database import Sheet
 from cp_benchmark.data.tables.reading import as_dataset, with_dates
+from cp_plugins.errors import InputError
 
 _NAMES = ("kind", "type", "node_type", "nodetype", "edge_type", "relation", ":label", ":type")
 _MOST = 30  # kinds
@@ -59,6 +60,45 @@ def _sheet(
     }
     texts = {column: pd.Categorical(values[rows]) for column, values in keys.items()}
     return with_dates(Sheet(name, int(rows.sum()), texts | own, texts), order)
+
+
+def has_dated_edges(dataset: Dataset) -> bool:
+    if dataset.edges is None or dataset.items is not None or dataset.database is not None:
+        return False
+    edges = Sheet("edges", dataset.edges.ends.shape[1], dataset.edges.columns, {})
+    return bool(with_dates(edges, dataset.date_order).dates)
+
+
+def as_tables(dataset: Dataset, options: ReadOptions) -> Dataset:
+    """A graph with dated edges as a database, in which each node sees only its own past."""
+    if dataset.edges is None:
+        raise InputError(f"{dataset.name}'s edges lack the column of times that the model needs")
+    ids, ends = dataset.node_ids, dataset.edges.ends
+    columns = dict(dataset.edges.columns)
+    if ((weights := dataset.graph.links[tuple(ends)]) > 1).any():
+        columns["weight"] = weights
+    keys = {"source": ids[ends[0]], "target": ids[ends[1]]}
+    sheets = {
+        "nodes": _sheet(
+            "nodes", dataset.columns or {}, {"id": ids}, np.ones(len(ids), bool), options.dates
+        ),
+        "edges": _sheet("edges", columns, keys, np.ones(ends.shape[1], bool), options.dates),
+    }
+    known: dict[str, dict[str, Any]] = {
+        "nodes": {"key": ["id"], "links": {}},
+        "edges": {"key": [], "links": dict.fromkeys(keys, "nodes.id")},
+    }
+    stated = {
+        own: known[own] | entry for own, entry in layout.stated(options.layout, sheets).items()
+    }
+    tables = as_dataset(dataset.name, sheets, "nodes", stated, options)
+    return replace(
+        dataset,
+        graph=tables.graph,
+        database=tables.database,
+        edges=None,
+        columns=dataset.columns or {},
+    )
 
 
 def by_kind(dataset: Dataset, main: str, options: ReadOptions) -> Dataset:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from cp_benchmark.data.tables.database import Database, Sheet
 from cp_plugins.errors import InputError
-from cp_plugins.privacy import FEW
+from cp_plugins.privacy import FEW, concealed
 
 Measure = dict[str, Any]
 """Plain JSON: a ``column``, a ``kind``, any ``value``, and its ``usual`` mean."""
 
 _VALUES = 4  # of a column, the commonest
+_NAMED_KEYS = 20  # values of a key, up to which they are codes, and not ids
 _COMMON = 0.05  # of the rows
 _MOSTLY_EMPTY = 0.98
 
@@ -31,7 +32,11 @@ def _of_column(sheet: Sheet, name: str, is_key: bool) -> Iterator[Measure]:
         )
         common = counts[(counts >= max(_COMMON * sheet.size, FEW)) & (counts < sheet.size)]
         kept = 1 if len(counts) == 2 else _VALUES
-        yield from ({"kind": "value", "value": value} for value in common.index[:kept])
+        for place, value in enumerate(common.index[:kept], 1):
+            if is_key and len(counts) > _NAMED_KEYS:  # it may be a person's
+                yield {"kind": "value", "value": concealed(value), "place": place}
+            else:
+                yield {"kind": "value", "value": value}
     if empty >= _COMMON:
         yield {"kind": "empty"}
 
@@ -58,6 +63,10 @@ def values_of(sheet: Sheet, measure: Measure) -> np.ndarray:
         return pd.isna(cells).astype(np.float32)
     if measure["kind"] == "value":
         texts = sheet.keys.get(name, cells) if isinstance(cells, np.ndarray) else cells
+        if "place" in measure:
+            texts = sheet.keys.get(name, cells)
+            same = [concealed(value) == measure["value"] for value in texts.categories]
+            return np.array([*same, False], np.float32)[texts.codes]
         return np.asarray(texts == measure["value"], np.float32)
     if not isinstance(cells, np.ndarray):
         if not pd.isna(cells).all():
@@ -68,6 +77,8 @@ def values_of(sheet: Sheet, measure: Measure) -> np.ndarray:
 
 def as_fact(measure: Measure) -> str:
     """Of one row."""
+    if "place" in measure:
+        return f"{measure['column']} = its commonest value no. {measure['place']}"
     ends = {"number": "", "empty": " is empty", "value": f" = {measure.get('value')}"}
     return measure["column"] + ends[measure["kind"]]
 

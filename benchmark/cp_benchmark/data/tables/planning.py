@@ -1,6 +1,6 @@
 """Chooses a database's features once, as a plan that a model keeps, and makes them by that plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,19 +9,22 @@ import pandas as pd
 
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.known import are_numbers
+from cp_benchmark.data.labelling import Labelling
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.tables import aggregates, measures, relations, shares
+from cp_benchmark.data.tables import aggregates, measures, moments, relations, shares
 from cp_benchmark.data.tables.aggregates import Feature
 from cp_benchmark.data.tables.database import Database
 from cp_benchmark.data.tables.views import View
 from cp_plugins.errors import InputError, listed
 from cp_plugins.graph.labels import labelled
 from cp_plugins.graph.large import is_large
+from cp_plugins.heads.labels.numbers import tame_range
 
 Plan = dict[str, Any]
 
 _MOST = 250  # features
 _MOST_IF_LARGE = 80
+_REACHED = 0.3  # as often as a labelled row, a target row must have such labels near it
 _CLASSES = 8  # the commonest get shares of their own
 _FEW_LEVELS = 20  # a key with no more values is a category too
 _SHARED_CATEGORY = 5  # values, from which a category's rows share their labels as a key's do
@@ -71,7 +74,7 @@ def _members(labels: np.ndarray, classes: int) -> np.ndarray:
 
 def _targets(labels: np.ndarray, classes: Sequence[str], plan: Plan) -> dict[str, np.ndarray]:
     if are_numbers(classes):
-        return {"mean label": labels}
+        return {"mean label": labels.clip(*plan.get("bounds", (-np.inf, np.inf)))}
     members = _members(labels, len(classes))
     return {
         f"share of {name}": np.where(labelled(labels), members[:, classes.index(name)], np.nan)
@@ -79,11 +82,11 @@ def _targets(labels: np.ndarray, classes: Sequence[str], plan: Plan) -> dict[str
     }
 
 
-def _view(dataset: Dataset, plan: Plan) -> View:
+def _view(dataset: Dataset, plan: Plan, trained: np.ndarray) -> View:
     assert dataset.database is not None
     if missing := sorted(plan["measures"].keys() - dataset.database.sheets.keys()):
         raise InputError(f"{dataset.name} lacks the tables {listed(missing)}")
-    return View(dataset.database, plan, dataset.node_ids)
+    return View(dataset.database, plan, dataset.node_ids, trained)
 
 
 def _of_labels(view: View, plan: Plan, labels: Any, classes: Sequence[str]) -> Iterator[Feature]:
@@ -113,45 +116,63 @@ def _own_columns(database: Database) -> tuple[list[str], list[str]]:
     return keys, categories
 
 
+def _of_known_labels(labels: np.ndarray, classes: Sequence[str]) -> Plan:
+    plan: Plan = {"labelled": int(labelled(labels).sum())}
+    if are_numbers(classes):
+        plan["bounds"] = tame_range(labels[labelled(labels)])
+    else:
+        commonest = np.argsort(-_members(labels, len(classes)).sum(0), kind="stable")[:_CLASSES]
+        if len(classes) == 2 and labels.ndim == 1:  # one share then gives the other
+            commonest = commonest[1:]
+        plan["classes"] = [classes[k] for k in commonest]
+    usual = {name: float(np.nanmean(own)) for name, own in _targets(labels, classes, plan).items()}
+    return plan | {"usual": usual}
+
+
+def _reaching(offered: list[Feature], source: np.ndarray, target: np.ndarray) -> list[Feature]:
+    """Without the ways to labels that the labelled rows have, and the target's lack."""
+    lacking = []
+    for feature in offered:
+        if feature.name.startswith(shares.COUNT):
+            has_some = feature.compute() > 0
+            if has_some[target].mean() < _REACHED * has_some[source].mean():
+                lacking.append(feature.name.removeprefix(shares.COUNT))
+    return [feature for feature in offered if not feature.name.endswith(tuple(lacking))]
+
+
 def plan_for(
-    dataset: Dataset,
-    options: ReadOptions,
-    labels: np.ndarray | None = None,
-    classes: Sequence[str] = (),
-    target: np.ndarray | None = None,
+    datasets: Sequence[Dataset], labelling: Labelling, options: ReadOptions, delay: float
 ) -> Plan:
-    """With the ``labels`` that may be trained on, if the ``target`` is in the same database."""
-    database = dataset.database
-    assert database is not None
-    every = np.ones(database.labelled.size, bool)
+    """``datasets`` has the source first and the target last. ``delay`` is that of a label."""
+    database, other = datasets[0].database, datasets[-1].database
+    assert database is not None and other is not None
+    labels, target = labelling.training[0], labelling.target
+    source = labelled(labels)
     as_of = None if options.as_of is None else _moment(options.as_of, database)
-    sides = (every, every) if labels is None else (labelled(labels), target)
+    wanted = np.ones(other.labelled.size, bool) if target is None else target
     keys, categories = _own_columns(database)
     plan: Plan = {
         "as_of": as_of,
-        **_horizons(database, as_of, *sides),
+        **_horizons(database, as_of, source, source if target is None else target),
+        **moments.ages(database, source, other, wanted, as_of),
+        "delay": delay,
+        "grains": {name: sheet.grain for name, sheet in database.sheets.items()},
         "measures": {name: measures.choose(database, s) for name, s in database.sheets.items()},
         "keys": keys,
         "categories": categories,
         "usual": {},
+        "related": options.edge_columns,
     }
-    if labels is not None:
-        if not are_numbers(classes):
-            commonest = np.argsort(-_members(labels, len(classes)).sum(0), kind="stable")[:_CLASSES]
-            if len(classes) == 2 and labels.ndim == 1:  # one share then gives the other
-                commonest = commonest[1:]
-            plan["classes"] = [classes[k] for k in commonest]
-        plan["usual"] = {
-            k: float(np.nanmean(v)) for k, v in _targets(labels, classes, plan).items()
-        }
-    view = _view(dataset, plan)
-    offered = [
-        *_of_labels(view, plan, labels, classes),
-        *aggregates.features(view, plan["measures"]),
-    ]
-    most = (_MOST_IF_LARGE if is_large(len(every)) else _MOST) * options.edge_columns
-    names = dict.fromkeys(feature.name for feature in sorted(offered, key=lambda f: f.rank))
-    return plan | {"features": list(names)[:most], "related": options.edge_columns}
+    view = _view(datasets[0], plan, source)
+    offered = []
+    if target is not None:
+        plan |= _of_known_labels(labels, labelling.classes)
+        offered = _reaching(list(_of_labels(view, plan, labels, labelling.classes)), source, target)
+    offered += aggregates.features(view, plan["measures"])
+    most = _MOST_IF_LARGE if is_large(len(source)) else _MOST
+    origins = {own.name: own.origin for own in sorted(offered, key=lambda own: own.rank)}
+    names = list(origins)[:most] if options.edge_columns else []
+    return plan | {"features": names, "origins": {name: origins[name] for name in names}}
 
 
 def _computed(offered: Iterator[Feature], plan: Plan) -> dict[str, np.ndarray]:
@@ -159,11 +180,12 @@ def _computed(offered: Iterator[Feature], plan: Plan) -> dict[str, np.ndarray]:
     return {f.name: np.asarray(f.compute(), np.float32) for f in offered if f.name in wanted}
 
 
-def with_features(
-    dataset: Dataset, plan: Plan, labels: np.ndarray | None, classes: Sequence[str]
-) -> Dataset:
-    """Their names have a space, which no column of a file has once it is read."""
-    view = _view(dataset, plan)
+def with_features(dataset: Dataset, plan: Plan, trained: np.ndarray) -> Dataset:
+    """All but those that read labels. ``trained`` is True for the rows that have one.
+
+    Their names have a space, which no column of a file has once it is read.
+    """
+    view = _view(dataset, plan, trained)
     linked = {name for link in view.database.up(view.main.name) for name in link.columns}
     own = {
         name: view.main.keys[name] if name in linked - {*view.main.dates} else cells
@@ -172,21 +194,17 @@ def with_features(
     }
     columns = own | _computed(aggregates.features(view, plan["measures"]), plan)
     graph = relations.graph_of(view) if plan["related"] else dataset.graph
-    dataset = replace(dataset, graph=graph, columns=columns)
-    return dataset if labels is None else with_shares(dataset, plan, labels, classes)
+    return replace(dataset, graph=graph, columns=columns, view=view)
 
 
 def with_shares(
     dataset: Dataset, plan: Plan, labels: np.ndarray, classes: Sequence[str]
 ) -> Dataset:
-    """The features that rest on these labels, in the place of any earlier ones."""
-    found = _computed(_of_labels(_view(dataset, plan), plan, labels, classes), plan)
+    """After ``with_features``: those that rest on these labels, in the place of any earlier ones."""
+    found = _computed(_of_labels(dataset.view, plan, labels, classes), plan)
     return replace(dataset, columns={**(dataset.columns or {}), **found})
 
 
-def without_constants(dataset: Dataset, plan: Plan) -> tuple[Dataset, Plan]:
-    columns = dataset.columns or {}
-    idle = {name for name in plan["features"] if not np.ptp(columns[name])}
-    kept = {name: cells for name, cells in columns.items() if name not in idle}
-    features = [name for name in plan["features"] if name not in idle]
-    return replace(dataset, columns=kept), plan | {"features": features}
+def without_features(plan: Plan, names: Collection[str]) -> Plan:
+    features = [name for name in plan["features"] if name not in names]
+    return plan | {"features": features, "origins": {k: plan["origins"][k] for k in features}}

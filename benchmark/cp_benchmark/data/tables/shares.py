@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cp_benchmark.data.tables.database import Link
 from cp_benchmark.data.tables.history import History, Span
 from cp_benchmark.data.tables.views import FOLDS, Events, View, role
 
+COUNT = "number of labels among "
 _DOUBT = 2.0  # labels of the overall mean, which are imagined beside those that are seen
 _RECENT_DOUBT = 0.1
 _MOST_VOTES = 5
@@ -33,7 +35,7 @@ def _shared(
 
     @cache
     def dated() -> tuple[History, Span]:
-        history = History(owners, np.maximum(view.times[rows] + view.main.delay, since))
+        history = History(owners, np.maximum(view.times[rows] + view.delay, since))
         return history, history.before(owners, view.label_cutoffs[rows])
 
     def totals(values: np.ndarray, last: int | None) -> np.ndarray:
@@ -59,7 +61,7 @@ def _direct(view: View, rows: np.ndarray, others: np.ndarray) -> Totals:
 
     def totals(values: np.ndarray, last: int | None) -> np.ndarray:
         if view.dated:
-            visible = view.times[others] + view.main.delay < view.label_cutoffs[rows]
+            visible = view.times[others] + view.delay < view.label_cutoffs[rows]
         else:
             visible = view.folds[others] != view.folds[rows]
         own = np.where(visible & (others >= 0), values[others], np.nan)
@@ -75,22 +77,33 @@ def _across(view: View, events: Events, link: Link, seen: np.ndarray) -> Totals:
     return _shared(view, link.rows[seen], events.owners[seen], events.times[seen], _MOST_VOTES)
 
 
-def _ways(view: View, categories: list[str]) -> Iterator[tuple[int, str, Totals, bool]]:
-    """Each way of being near: its rank, its name, its totals, and whether windows suit it."""
+class Way(NamedTuple):
+    """A way of being near."""
+
+    rank: int
+    name: str
+    totals: Totals
+    origin: str
+    has_windows: bool = False
+
+
+def ways(view: View, categories: list[str]) -> Iterator[Way]:
     main = view.main
     every = np.arange(main.size)
     for anchor in view.anchors[1:]:
         if anchor.table == main.name:
-            yield 0, anchor.name, _direct(view, every, anchor.rows), False
+            yield Way(0, anchor.name, _direct(view, every, anchor.rows), anchor.name)
         totals = _shared(view, anchor.rows, every, -np.inf)
-        yield 2 * (anchor.depth > 1), f"{main.name} that share {anchor.name}", totals, view.dated
+        name = f"{main.name} that share {anchor.name}"
+        yield Way(2 if anchor.depth > 1 else 0, name, totals, name, view.dated)
     for name in categories:
         totals = _shared(view, main.columns[name].codes.astype(int), every, -np.inf)
-        yield 1, f"{main.name} that share its {name}", totals, False
+        yield Way(1, f"{main.name} that share its {name}", totals, f"{main.name}.{name}")
     for events, link, seen in view.bridges():
         other = role(link, view.database)
         name = f"each {other}" if link.parent == main.name else f"{main.name} that share a {other}"
-        yield 0, f"{name} in {events.name}", _across(view, events, link, seen), False
+        totals = _across(view, events, link, seen)
+        yield Way(0, f"{name} in {events.name}", totals, events.sheet.name)
 
 
 def features(
@@ -106,9 +119,10 @@ def features(
     def count(totals: Totals) -> np.ndarray:
         return totals(next(iter(targets.values())), None)[:, 1]
 
-    for rank, way, totals, has_windows in _ways(view, categories):
-        yield Feature(rank, f"number of labels among {way}", partial(count, totals))
+    for way in ways(view, categories):
+        yield Feature(way.rank, COUNT + way.name, partial(count, way.totals), way.origin)
         for name in targets:
-            for last in _WINDOWS if has_windows else [None]:
-                among = way if last is None else f"the last {last} {way}"
-                yield Feature(rank, f"{name} among {among}", partial(mean, totals, name, last))
+            for last in _WINDOWS if way.has_windows else [None]:
+                among = way.name if last is None else f"the last {last} {way.name}"
+                compute = partial(mean, way.totals, name, last)
+                yield Feature(way.rank, f"{name} among {among}", compute, way.origin)

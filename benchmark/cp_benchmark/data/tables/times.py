@@ -12,10 +12,10 @@ from cp_plugins.errors import InputError, listed, unknown
 from cp_plugins.findings import Finding
 
 _USUAL = re.compile(r"date|time|timestamp|datetime|ts|day|created.*")
-_BEGINNING = re.compile(r".*(creat|join|sign|regist|since|dob|birth|open|start|found).*")
 _FILLED = 0.9  # of the rows must have a date, for its column to be their time
 _LATER = 0.9  # of the rows that refer to an entity come after it
-_EVENTS = (0.5, 2)  # for each entity, with a column that is named as a beginning, and without
+_REPEATS = 1.5  # events for each entity that has any
+_LASTS = 0.15  # of the time that there was, which a typical event comes after its entity
 _YEARS = (1800, 2100)
 _DAYS_A_YEAR = 365.2425
 
@@ -51,15 +51,25 @@ def _inferred(sheet: Sheet, notes: list[str]) -> str | None:
 
 
 def _is_lasting(sheet: Sheet, database: Database) -> bool:
-    """Whether other tables' events happen to its rows, after their own time."""
+    """Whether events keep happening to its rows, long after their own time.
+
+    An order's shipment and a post's votes come soon after it, and then stop. No name decides this,
+    and where it is unclear a row is an event, which sees nothing later than itself.
+    """
     assert sheet.times is not None
-    needed = _EVENTS[not _BEGINNING.fullmatch(sheet.time or "")] * sheet.size
     for link in database.down(sheet.name):
         child = database.sheets[link.child]
-        if child is not sheet and child.has_own_time and child.times is not None:
-            waits = (child.times - sheet.times[link.rows])[link.rows >= 0]
-            if (waits > 0).sum() >= needed and (waits >= 0).mean() >= _LATER:
-                return True
+        if child is sheet or not child.has_own_time or child.times is None:
+            continue
+        began = np.append(sheet.times, np.nan)[link.rows]
+        seen = ~np.isnan(began + child.times)
+        if seen.sum() < _REPEATS * max(len(np.unique(link.rows[seen])), 1):
+            continue
+        waits, spans = (child.times - began)[seen], (np.nanmax(child.times) - began)[seen]
+        older = spans >= max(np.median(spans), 1e-9)
+        lasts = older.any() and np.median(waits[older] / spans[older]) >= _LASTS
+        if lasts and (waits >= 0).mean() >= _LATER:
+            return True
     return False
 
 
@@ -118,14 +128,9 @@ def remarks(database: Database) -> list[str]:
         for sheet in sheets
         if sheet.times is not None and (count := int(np.isnan(sheet.times).sum()))
     ]
-    timeless = [sheet.name for sheet in sheets if sheet.times is None]
-    if database.main is None or database.is_dated:
-        whole = f"{', '.join(timeless)}: no time, so every row sees these tables whole"
-        return [*found, whole] if timeless else found
-    main = database.labelled
-    cause = f"its {main.time!r} is only when a row began" if main.time else "it has no time"
-    return [
-        *found,
-        f"each row of {main.name} sees all of the other tables, since {cause}. If their latest "
-        "rows came after the labels were decided, pass --as-of",
+    timeless = [
+        sheet.name for sheet in sheets if sheet.times is None and sheet.name != database.main
     ]
+    if timeless and len(timeless) < len(sheets) - (database.main is not None):
+        found.append(f"{', '.join(timeless)}: no time, so every row sees these tables whole")
+    return found

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cp_benchmark.data.tables import moments
 from cp_benchmark.data.tables.database import Database, Link, Sheet
 from cp_benchmark.data.tables.history import History, Span
 
 _FRESHNESS = 3  # the power of a draw: most rows should see much, or little is learnt
+_WITHIN = 1 - 1e-6  # of its day, by which a row without a clock is known
 FOLDS = 5
 """Without times, a row sees only the labels of the other folds."""
 
@@ -70,7 +72,9 @@ def role(link: Link, database: Database) -> str:
 
 
 class View:
-    def __init__(self, database: Database, plan: dict[str, Any], ids: np.ndarray) -> None:
+    def __init__(
+        self, database: Database, plan: dict[str, Any], ids: np.ndarray, labelled: np.ndarray
+    ) -> None:
         self.database = database
         self.main = main = database.labelled
         hashes = pd.util.hash_array(ids.astype(object), categorize=False)
@@ -79,6 +83,8 @@ class View:
         """A number from 0 to 1 for each row, which only its id decides."""
         as_of = np.inf if plan["as_of"] is None else plan["as_of"]
         self.dated = database.is_dated
+        self.delay = main.delay or plan.get("delay", 0.0)
+        self._grains = plan.get("grains", {})
         if self.dated:
             assert main.times is not None
             self.times = np.nan_to_num(main.times, nan=np.inf, posinf=np.inf)
@@ -88,13 +94,8 @@ class View:
                 self.times, draws, plan["labels_end"], plan["label_horizon"]
             )
         else:
-            latest = [
-                np.nanmax(s.times, initial=-np.inf)
-                for s in database.sheets.values()
-                if s.times is not None
-            ]
-            now = as_of if np.isfinite(as_of) else max(latest, default=0) + 1
-            self.times = self.cutoffs = self.label_cutoffs = np.full(main.size, now)
+            now = moments.of_entities(database, plan, labelled)
+            self.times = self.cutoffs = self.label_cutoffs = now
 
     def _parent(self, anchor: Anchor, link: Link, name: str, depth: int) -> Anchor:
         """A row that it refers to may be as late as itself, and no later."""
@@ -136,6 +137,8 @@ class View:
         inherited = own.time in (self.main.time, f"{self.main.name}.{self.main.time}")
         if own.times is None or (anchor.depth == 0 and inherited and not own.has_own_time):
             return np.full(own.size, -np.inf)
+        if grain := self._grains.get(own.name):
+            return own.times + grain * _WITHIN
         return own.times
 
     def events(self, anchor: Anchor) -> list[Events]:
