@@ -43,14 +43,14 @@ def _pair(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _add_reading(parser: ArgumentParser) -> None:
+def _add_reading(parser: ArgumentParser, keep: str = "--keep") -> None:
     group = parser.add_argument_group("reading tables")
     names: dict[str, Any] = {"type": _listed, "action": "extend", "metavar": "NAME[,NAME]"}
     for role in COLUMN_ROLES:
         group.add_argument(f"--{role}-column", help=f"the {role} column's name", **names)
     group.add_argument("--categorical", help="columns to read as categories", **names)
     group.add_argument("--ignore", help="columns to leave out", **names)
-    group.add_argument("--keep", help="columns to use even if they seem to leak", **names)
+    group.add_argument(keep, dest="keep", help="columns to use even if they seem to leak", **names)
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
     merges = ("max", "min", "mean", "sum")
     group.add_argument(
@@ -153,7 +153,7 @@ def _add_table_out(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
 
 
-def _add_model(parser: ArgumentParser) -> None:
+def _add_model(parser: ArgumentParser, keep: str = "--keep") -> None:
     add = parser.add_argument
     add("--source", action="append", metavar="GRAPH", help=f"a labelled graph: {_GRAPH}")
     add(
@@ -175,7 +175,7 @@ def _add_model(parser: ArgumentParser) -> None:
     _add_split(parser)
     _add_ranking(parser)
     _add_device(parser)
-    _add_reading(parser)
+    _add_reading(parser, keep)
 
 
 def make_parser() -> ArgumentParser:
@@ -244,7 +244,7 @@ def make_parser() -> ArgumentParser:
     explain.add_argument("ids", nargs="+", metavar="ID", help="the nodes' ids")
 
     tune = command("tune", "Search for good settings without target labels")
-    _add_model(tune)
+    _add_model(tune, keep="--keep-column")  # its --keep is about trials
     _add_edited(tune, "the trials")
     _add_callback(tune)
     add = tune.add_argument
