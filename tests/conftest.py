@@ -7,14 +7,21 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from cp_benchmark.cli import main
 from cp_benchmark.data.download import UnavailableError
 from cp_benchmark.data.readers import load
 from cp_plugins.graph.synthetic import shifted_pair
 
-settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a fit would take minutes
+)
 settings.load_profile("quick")
 
 

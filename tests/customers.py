@@ -67,10 +67,9 @@ def unlabelled(graph):
 def fitted(method, source, target, known=None, shares=None, **params):
     """What ``label`` gives, for any method."""
     task = load_task(source, target, known=known)
-    config = Config(method, params={} if method == "logistic" else FEW | params)
-    outcome = runner.run(task, runner.with_shares(config, shares, task) if shares else config)
-    frame = pd.DataFrame(outcome.prediction.table())
-    return Labels(frame, outcome.result, outcome.first.model, (task, outcome))
+    params = ({} if method == "logistic" else FEW | params) | ({"shares": shares} if shares else {})
+    outcome = runner.run(task, Config(method, params=params))
+    return Labels(pd.DataFrame(outcome.prediction.table()), outcome.result, outcome.model, outcome)
 
 
 def codes(found, severity="warning"):

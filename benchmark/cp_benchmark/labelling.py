@@ -15,6 +15,7 @@ from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.readers.objects import is_networkx
 from cp_benchmark.data.readers.table import tidy
+from cp_benchmark.data.task import Task
 from cp_benchmark.report import render, sections_of, write_sections
 from cp_benchmark.report.blocks import Section
 from cp_benchmark.report.single import run_sections
@@ -50,6 +51,16 @@ def _options(given: dict[str, Any]) -> ReadOptions:
     if wrong := given.keys() - ReadOptions.__dataclass_fields__:
         raise ConfigError(unknown("option", min(wrong), ReadOptions.__dataclass_fields__))
     return ReadOptions(**given)
+
+
+def _labelled_table(graph: Any, task: Task) -> Any:
+    """A database's, in the place of a graph's table of nodes."""
+    if task.database is None or task.options.kind is not None:
+        return graph
+    tables = graph if isinstance(graph, dict) else {task.database["labelled"]: graph}
+    return {tidy(str(name)): own for name, own in tables.items()}.get(
+        task.database["labelled"]
+    ), None
 
 
 def _node_table(graph: Any) -> pd.DataFrame | None:
@@ -94,6 +105,8 @@ def _frame(
     columns: dict[str, Any], graph: Any, model: GraphAdapter, options: ReadOptions
 ) -> pd.DataFrame:
     frame = pd.DataFrame(columns)
+    if options.tables:  # a database's keys have their types already
+        frame, graph = frame.infer_objects(), None
     for key in frame.columns.intersection(["id", "source", "target"]):
         tables = _edges_first(graph) if key == "id" and "source" in frame else graph
         if key != "id" and isinstance(graph, pd.DataFrame):
@@ -305,10 +318,11 @@ def label(
         task, config, [seed], device, plugins, coverage=coverage, per_class=per_class
     )
     model, columns = outcome.model, outcome.prediction.table()
-    values = _originals(source, task.classes, [*read.label_column, "label"])
+    names = [name.rpartition(".")[2] for name in task.options.label_column]
+    values = _originals(_labelled_table(source, task), task.classes, [*names, "label"])
     typed = ARRANGEMENTS[task.options.items].labels_in_node_table
     if typed and values and all(isinstance(value, int | float) for value in values):
         model.metadata_["class_values"] = values
     _warn(outcome.result)
-    frame = _frame(columns, source if target is None else target, model, read)
+    frame = _frame(columns, source if target is None else target, model, task.options)
     return Labels(frame, outcome.result, model, outcome)

@@ -13,7 +13,7 @@ from cp_plugins.analysis.reference import Reference, Trained
 from cp_plugins.analysis.sets import check_coverage
 from cp_plugins.analysis.undermining import WIDENING, WITHHOLDING
 from cp_plugins.candidates.evidence import propagated_numbers
-from cp_plugins.ensemble.estimate import ALL
+from cp_plugins.ensemble.estimate import ALL, FEWEST_HELD
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Domain, Role
@@ -27,7 +27,10 @@ _HELD = 2000  # rows whose errors are kept, which is plenty for a quantile
 _LEVELS = 4  # ranges of the prediction, each with its own typical error
 _PRIOR_ROWS = 30  # that the overall error is worth in each
 _DEVIATIONS = 2  # of the sampling error
-_SHIFT_ERROR = 0.35  # how much larger, as a share, the error on a target often is
+_SHIFT_ERROR = 0.28  # how much larger, as a share, the error on a target often is
+_LUCK = 0.06  # and how much smaller
+_FLATTERY = 6  # held-out labels' worth of error that the blend, which was fitted to them, hides
+_WIDEST = 2.25  # times the held-out error, however far the predictions have moved
 _DOUBTED = 5  # known labels, whose common residual is half believed
 _STRENGTHS = (0.0, 0.5, 1.0)  # of the propagated residuals
 
@@ -50,6 +53,18 @@ class HeldOutNumbers:
     weights: np.ndarray
     median: float
     """Of all the source's labels, in their own units."""
+    widening: float = 1.0
+    """How much larger than the held-out errors those on the target are expected to be."""
+
+
+def _widening(held: HeldOutNumbers, target: np.ndarray) -> float:
+    """Predictions that have moved from the held-out ones, as under growth, may be as far off."""
+    if len(target) < FEWEST or not len(held.truth):
+        return 1.0
+    moved = (target.mean() - np.average(held.predicted, weights=held.weights)) ** 2
+    chance = target.var() / len(target) + held.predicted.var() / len(held.truth)
+    error = np.abs(held.truth - held.predicted).mean() + 1e-9
+    return float(min((1 + max(moved - _DEVIATIONS**2 * chance, 0) / error**2) ** 0.5, _WIDEST))
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, coverage: float) -> float:
@@ -77,6 +92,9 @@ class NumberReference(Reference):
             weights=np.array(trained.folds.weights[held][some]),
             median=float(np.nanmedian(labels)),
         )
+        target = logits(trained.graphs[-1], "target")[:, 0]
+        target = target[~labelled(labels)] if trained.one_graph else target
+        self.state = replace(self.state, widening=_widening(self.state, target))
 
     def typical_error(self, predicted: np.ndarray) -> np.ndarray:
         """For predictions of this size, on the standard scale."""
@@ -101,6 +119,7 @@ class NumberReference(Reference):
         width = math.inf
         if len(truth):
             width = _quantile(np.abs(truth - then) / self.typical_error(then), weights, coverage)
+            width *= self.state.widening if labels is None else 1
         half = width * self.typical_error(predicted)
         ends = np.column_stack([predicted - half, predicted + half])
         found = (ends if math.isinf(width) else self.head.outputs(ends)).view(Intervals)
@@ -128,7 +147,7 @@ class NumberReference(Reference):
     ) -> tuple[Any, None]:
         """The held-out errors, moved to predictions of the size that these rows have."""
         held, outputs = self.state, self.head.outputs
-        if not len(held.truth) or not len(values := logits[rows, 0]):
+        if len(held.truth) < FEWEST_HELD or not len(values := logits[rows, 0]):
             return None, None
         predicted = self.head.standardised(values[:: 1 + len(values) // _HELD])
         scaled = (held.truth - held.predicted) / self.typical_error(held.predicted)
@@ -141,9 +160,9 @@ class NumberReference(Reference):
         noise = _DEVIATIONS * np.abs(scaled).std() / max(np.abs(scaled).mean(), 1e-9)
         noise = float(noise * (shares @ shares + 1 / len(values)) ** 0.5)
         return {
-            "mae": error,
-            "low": error / (1 + noise),
-            "high": error * (1 + noise + _SHIFT_ERROR),
+            "mae": error * held.widening,
+            "low": error * held.widening**0.5 / (1 + noise + _LUCK),
+            "high": error * held.widening * (1 + noise + _SHIFT_ERROR + _FLATTERY / len(scaled)),
             "constant_mae": float(np.abs(likely - held.median).mean()),
         }, None
 

@@ -16,7 +16,7 @@ from cp_plugins.candidates import logistic
 from cp_plugins.encodings.tamed import Tamed
 from cp_plugins.ensemble.decision import sharpness_for
 from cp_plugins.ensemble.ensemble import Ensemble
-from cp_plugins.ensemble.estimate import ALL, Accuracy
+from cp_plugins.ensemble.estimate import ALL, FEWEST_HELD, Accuracy
 from cp_plugins.ensemble.folds import Folds
 from cp_plugins.ensemble.shifting import SharePolicy
 from cp_plugins.findings import Finding
@@ -31,6 +31,8 @@ from cp_plugins.nn.fitted import Fitted
 
 _HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
 _ANY_SHARPNESS = (0.02, 20.0)
+_USUAL_DRIFT = 0.2  # of a share, in deviations of one row's label
+_DEVIATIONS = 1.3  # of the sampling error
 _WIDE = 0.3  # an interval of accuracy that says next to nothing
 
 
@@ -167,7 +169,24 @@ class Reference(Fitted):
         self, accuracy: Any, shares: Any, names: Iterable[str], findings: Iterable[str]
     ) -> dict[str, Any]:
         """What ``judge`` found, as results hold it, after these findings."""
-        return undermined(in_percent(accuracy, shares, names), findings)
+        names = list(names)
+        if len(self.state.labels) < FEWEST_HELD:
+            accuracy = None
+        estimate = undermined(in_percent(accuracy, shares, names), findings)
+        if shares is None:
+            return estimate
+        return estimate | {"share_ranges": dict(zip(names, self._ranges(shares), strict=True))}
+
+    def _ranges(self, shares: np.ndarray) -> list[list[float]]:
+        """Wider where the shares are said to have moved, and where labels are few."""
+        spread = np.sqrt(shares * (1 - shares))
+        errors = [
+            _USUAL_DRIFT * spread,
+            _DEVIATIONS * spread / np.sqrt(len(self.state.labels) + 1),
+            (shares - self.state.shares) / 2,
+        ]
+        half = np.linalg.norm(errors, axis=0)
+        return np.column_stack([shares - half, shares + half]).clip(0, 1).tolist()
 
     def doubts(
         self, labels: np.ndarray, accuracy: Accuracy | None, shares: np.ndarray | None

@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from cp_plugins.analysis.reference import Reference, Trained
-from cp_plugins.ensemble.estimate import ALL, Accuracy
+from cp_plugins.ensemble.estimate import ALL, FLATTERY, Accuracy
 from cp_plugins.graph import Graph
 from cp_plugins.graph.domain import Role
 from cp_plugins.methods.base import Method
@@ -21,6 +21,8 @@ _CONFIDENCE_WEIGHT = 0.75  # against the held-out accuracy, which knows nothing 
 _LEAST_ERROR = 0.02
 _DEVIATIONS = 1.3  # of the sampling error, which leaves out a tenth at each end
 _SHIFT_ERROR = 0.2  # a share of the error rate, for what the held-out rows do not show
+_CLEAR_SKILL = 0.5
+_PRIOR_ROWS = 30  # that the predicted shares are worth, whatever the skill
 _NEVER_CERTAIN = (0.05, 0.95)
 
 
@@ -33,6 +35,10 @@ class HeldOut:
     """The factor that calibrates the logits."""
     confidence: float
     """The mean probability of the predicted labels, after that."""
+    shares: np.ndarray | None = None
+    """The held-out rows' classes."""
+    skill: float = 1.0
+    """The share of those labels' variance that the probabilities explain."""
 
 
 class ValidatedAccuracy(Fitted):
@@ -48,11 +54,15 @@ class ValidatedAccuracy(Fitted):
             return -shares @ log_softmax(sharpness * logits, axis=1)[rows, labels]
 
         sharpness = float(minimize_scalar(loss, bounds=_SHARPNESS, method="bounded").x)
+        p, members = softmax(sharpness * logits, axis=1), np.eye(logits.shape[1])[labels]
+        errors = [shares @ ((own - members) ** 2).sum(1) for own in (p, shares @ members)]
         self.state = HeldOut(
             count=float(1 / (shares @ shares)),
             accuracy=float(shares @ (logits.argmax(1) == labels)),
             sharpness=sharpness,
-            confidence=float(shares @ softmax(sharpness * logits, axis=1).max(1)),
+            confidence=float(shares @ p.max(1)),
+            shares=shares @ members,
+            skill=float(1 - errors[0] / max(errors[1], 1e-9)),
         )
 
     def forward(self, logits: np.ndarray, labels: np.ndarray) -> tuple[Accuracy, np.ndarray]:
@@ -67,12 +77,21 @@ class ValidatedAccuracy(Fitted):
             _LEAST_ERROR,
             _DEVIATIONS * variance**0.5,
             _SHIFT_ERROR * (1 - estimate),
+            FLATTERY / held.count,
             change / 2,
         ]
         half = float(np.linalg.norm(errors))
         estimators = {"validation": held.accuracy, "support": held.confidence + change}
         accuracy = Accuracy(estimate, max(estimate - half, 0), min(estimate + half, 1), estimators)
-        return accuracy, p.mean(0)
+        return accuracy, self._shares(softmax(logits, axis=1).mean(0))
+
+    def _shares(self, predicted: np.ndarray) -> np.ndarray:
+        """Those of the held-out rows, moved only as far as the model has shown skill."""
+        held = self.state
+        if held.shares is None:
+            return predicted
+        belief = max(held.skill / _CLEAR_SKILL, _PRIOR_ROWS / (held.count + _PRIOR_ROWS))
+        return held.shares + min(belief, 1) * (predicted - held.shares)
 
 
 class OneGraphReference(Reference):

@@ -11,6 +11,10 @@ from cp_plugins.nn.fitted import Fitted
 
 ALL = slice(None)
 """For the rows that an estimate is about, if no label is known."""
+FEWEST_HELD = 10
+"""Held-out labels, without which nothing is estimated."""
+FLATTERY = 2
+"""Wrong answers that are hidden among the held-out ones, since the model was chosen by them."""
 _HALF_ATC = 150  # held-out labels, with which ATC's threshold earns half of its weight
 # Half of the interval is the length of a vector of errors, which these scale.
 _LEAST_ERROR = 0.02
@@ -84,6 +88,7 @@ class AccuracyEstimator(Fitted):
             _LEAST_ERROR,
             _DEVIATIONS * np.sqrt(variance),
             (1 - estimate) * (_SHIFT_ERROR + _DISTORTION_ERROR * distortion),
+            FLATTERY / source.count,
             abs(confidence - cap) / 4,
             atc_weight * abs(confidence - atc) / 2,
         ]

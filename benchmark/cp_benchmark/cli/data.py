@@ -10,16 +10,19 @@ from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.describe import describe, shift
 from cp_benchmark.data.readers import load
 from cp_benchmark.data.tables.layout import as_toml
-from cp_benchmark.data.task import following
+from cp_benchmark.data.tables.links import AMBIGUOUS
+from cp_benchmark.data.task import following, unjoined_error
 from cp_benchmark.report import findings
 from cp_benchmark.runs import outputs
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError
+from cp_plugins.findings import Finding
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
 
 _OF_ROWS = ("classes", "class_counts", "numeric_label", "unlabelled", "empty_cells")
 """The facts that hold for a database's labelled table, which has no edges of its own."""
+_NOTES = 5
 _SHIFTS = {
     "features": "gap between the means, over the spread",
     "degrees": "Kolmogorov-Smirnov statistic, 0 to 1",
@@ -37,17 +40,29 @@ def _cell(value: Any) -> str:
     return display.number(value, 0 if isinstance(value, int) else 4)
 
 
+def _show_notes(notes: list[str]) -> None:
+    """The doubts first, and no more than fit on a screen."""
+    doubts = [note for note in notes if Finding.of(note).code == AMBIGUOUS]
+    others = [note for note in notes if note not in doubts]
+    display.notices("doubt", doubts[:_NOTES])
+    display.notices("note", others[:_NOTES])
+    if more := len(doubts[_NOTES:] + others[_NOTES:]):
+        display.notices("note", [f"--json has {more:,} more"])
+
+
 def _show_tables(args: Namespace, dataset: Dataset) -> dict[str, Any]:
-    assert dataset.database is not None
-    found = dataset.database.described()
+    database = dataset.database
+    assert database is not None
+    found = database.described()
     for table in findings.tables({"database": found}):
         display.table(table.title, table.header, table.rows)
-    if dataset.database.main is None:
-        display.notices("note", dataset.notes)
+    _show_notes(dataset.notes)
     if args.write_schema:
         outputs.check_writable([args.write_schema], args.overwrite)
-        storage.write_text(args.write_schema, as_toml(dataset.database.layout))
+        storage.write_text(args.write_schema, as_toml(database.layout))
         display.say(f"Wrote {args.write_schema}. Correct it, and pass it with --schema")
+    elif database.unjoined:
+        raise unjoined_error(database.labelled.name, database.unjoined)
     return {"name": dataset.name, "database": found, "notes": dataset.notes}
 
 
@@ -70,7 +85,8 @@ def main(args: Namespace) -> dict[str, Any]:
         keys = [key for key in keys if key in _OF_ROWS]
     rows = [[key.replace("_", " "), *(_cell(fact.get(key)) for fact in facts)] for key in keys]
     display.table("What was read", ["", *(fact["name"] for fact in facts)], rows)
-    display.notices("note", (f"{fact['name']}: {note}" for fact in facts for note in fact["notes"]))
+    unsaid = facts[1:] if database else facts
+    display.notices("note", (f"{own['name']}: {note}" for own in unsaid for note in own["notes"]))
     if not args.other:
         return facts[0]
     gaps = shift(*datasets)

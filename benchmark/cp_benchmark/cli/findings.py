@@ -15,14 +15,17 @@ def likeliest(prediction: Prediction) -> list[Table]:
     if (positive := prediction.positive) is None:
         return []
     target = prediction.task
+    keys = dict(target.keys)
+    if target.options.tables and len(keys) > 1:  # a database's key is there by its own name too
+        keys.pop("id", None)
     rows = [
         [
-            *(str(ids[k]) for ids in target.keys.values()),
+            *(str(ids[k]) for ids in keys.values()),
             f"{prediction.probabilities[k, positive]:.0%}",
         ]
         for k in prediction.likeliest(_LISTED)
     ]
-    header = [*map(str.title, target.keys), "Probability"]
+    header = [*(name.title() if name == "id" else name for name in keys), "Probability"]
     title = f"The likeliest to be {target.classes[positive]!r}"
     return [Table("likeliest", title, header, rows)] if rows else []
 

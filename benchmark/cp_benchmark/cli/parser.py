@@ -8,7 +8,7 @@ from cp_plugins import __version__
 from cp_plugins.errors import printable, without_passwords
 
 COLUMN_ROLES = ("id", "label", "source", "target", "weight", "graph")
-_GRAPH = "a dataset's name, or the path of a folder, edge list, graph file, workbook or database"
+_GRAPH = "a dataset's name, a folder, table, graph file, workbook or database, or a URL"
 
 
 class _Parser(ArgumentParser):
@@ -63,6 +63,7 @@ def _add_reading(parser: ArgumentParser, keep: str = "--keep") -> None:
     group.add_argument("--text-model", metavar="NAME_OR_FOLDER", help=what)
     what = "for several tables: their keys and times, as cpgda data --write-schema gives them"
     group.add_argument("--schema", dest="layout", metavar="FILE.toml", help=what)
+    group.add_argument("--tables", help="for a database: the tables and views to read", **names)
     group.add_argument(
         "--as-of", metavar="DATE", help="for several tables: see no row from then on"
     )

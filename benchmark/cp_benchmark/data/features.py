@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from cp_benchmark.data import drift, edge_columns, leaks, maturity, splits
@@ -19,7 +20,7 @@ from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.schema import Schema, encode, fields_of, fit_schema, item_schema
 from cp_benchmark.data.splits import Order
 from cp_benchmark.data.tables import kinds, moments, planning
-from cp_plugins.errors import InputError, unknown
+from cp_plugins.errors import InputError, listed, unknown
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled, without
 
@@ -91,7 +92,10 @@ def planned(
         return datasets, plans
     dataset = with_labels(datasets[0], plans, labelling.training[0], labelling.classes)
     if tables := plans.get("tables"):
-        idle = {name for name in tables["features"] if not np.ptp((dataset.columns or {})[name])}
+        made = {name: (dataset.columns or {})[name] for name in tables["features"]}
+        idle = {
+            name for name, own in made.items() if isinstance(own, np.ndarray) and not np.ptp(own)
+        }
         dataset, plans["tables"] = dataset.without(idle), planning.without_features(tables, idle)
     return [dataset], plans
 
@@ -110,10 +114,12 @@ def without_leaks(
         for columns, own in zip(sides, (source, target), strict=True):
             columns[_DEGREE] = rankdata(np.diff(own.graph.links.indptr)) / own.graph.num_nodes
     found = leaks.find(sides[0], labels, sides[1], rows, origins)
+    earlier = source.view.earlier_tables if database else set()
     left_out = {
         origins.get(name) or prefix + name: reason
         for name, reason in found.items()
         if name not in (_DEGREE, *options.dividing)
+        and origins.get(name, "").partition(".")[0] not in earlier
     }
     left_out |= leaks.running_totals(database, labels) if database else {}
 
@@ -134,6 +140,14 @@ def without_leaks(
     return [dataset.without(dropped) for dataset in datasets], plans
 
 
+def _without_unlearnable(dataset: Dataset, trained: np.ndarray, notes: list[str]) -> Dataset:
+    columns = dataset.rows.columns or {}
+    empty = [k for k, own in columns.items() if pd.isna(own[trained]).all() and pd.notna(own).any()]
+    if empty:
+        notes.append(f"ignored columns that are empty in every labelled row: {listed(empty)}")
+    return dataset.without(empty)
+
+
 def fitted_schema(
     datasets: list[Dataset],
     labelling: Labelling,
@@ -145,6 +159,8 @@ def fitted_schema(
 
     ``shifting`` has the columns by which such a graph's target was chosen.
     """
+    if labelling.target is not None:
+        datasets = [_without_unlearnable(datasets[0], labelled(labelling.training[0]), notes)]
     target = datasets[-1]
     sources = datasets[:-1] or datasets
     table = joined(sources, notes)

@@ -217,7 +217,7 @@ def _strangers(dataset: Dataset, source: np.ndarray, target: np.ndarray) -> tupl
 
 
 def _delay(times: np.ndarray, source: np.ndarray, target: np.ndarray) -> float:
-    """A gap between the last label and the first row to label, if it is more than the usual step."""
+    """A gap between the last label and the first row to label, if it exceeds the usual step."""
     then = np.unique(times[source & ~np.isnan(times)])
     if len(then) < 2 or np.isnan(times[target]).all():
         return 0.0

@@ -47,15 +47,26 @@ def several_sources(source: Any, items: str) -> list[Any]:
     return [source] if one_set else list(source)
 
 
+def unjoined_error(table: str, lines: str) -> InputError:
+    return InputError(
+        f"no key joins {table} to another table. Say which does, in a file for --schema:\n{lines}\n"
+        f"To use that table alone, pass --tables {table}"
+    )
+
+
 def as_found(options: ReadOptions, source: Dataset) -> ReadOptions:
     """With the label type that the source turned out to have, and any database's layout."""
     if source.database is not None:
         if source.database.main is None:
             raise InputError(f"{source.name} has several tables: pass --label-column TABLE.COLUMN")
+        if lines := source.database.unjoined:
+            raise unjoined_error(source.database.labelled.name, lines)
         label = [source.label_name] if source.label_name else options.label_column
         options = replace(
             options, layout=source.database.layout, label_column=label, kind=source.kind
         )
+        if source.kind is None:
+            options = replace(options, tables=list(source.database.tables))
     if source.rows.numbers is not None:
         return replace(options, label_type="number")
     return replace(options, label_type="class") if options.label_type == "auto" else options

@@ -12,15 +12,16 @@ def _cell(value: float | None, form: str = ".1f") -> str:
 
 
 def shares(found: dict[str, Any]) -> list[Table]:
-    estimated = (found.get("estimate") or {}).get("shares", {})
+    estimate = found.get("estimate") or {}
+    header = ["Class", "Source", "Estimated here"]
     rows = [
-        [name, f"{found['source_shares'][name]:.0%}", f"{p:.0%}"] for name, p in estimated.items()
+        [name, f"{found['source_shares'][name]:.0%}", f"{share:.0%}"]
+        for name, share in estimate.get("shares", {}).items()
     ]
-    return (
-        [Table("shares", "Class shares", ["Class", "Source", "Estimated here"], rows)]
-        if rows
-        else []
-    )
+    if ranges := estimate.get("share_ranges"):
+        header.append("Likely")
+        rows = [[*row, "{:.0%} to {:.0%}".format(*ranges[row[0]])] for row in rows]
+    return [Table("shares", "Class shares", header, rows)] if rows else []
 
 
 def sources(found: dict[str, Any]) -> list[Table]:
@@ -65,6 +66,12 @@ def by_class(scores: dict[str, Any], name: str, what: str) -> list[Table]:
     return [Table(name, f"By class, on {scores['scored']:,} {what}", header, rows)] if rows else []
 
 
+def _references(table: dict[str, Any]) -> list[str]:
+    links = [f"{column} → {end}" for column, end in table["links"].items()]
+    entities = table.get("entities", {}).items()
+    return links + [f"{column} → each {name}" for column, name in entities]
+
+
 def tables(found: dict[str, Any]) -> list[Table]:
     rows = [
         [
@@ -72,7 +79,7 @@ def tables(found: dict[str, Any]) -> list[Table]:
             f"{own['rows']:,}",
             " + ".join(own["key"]),
             (own["time"] or "none") + " (its beginning)" * own.get("lasting", False),
-            ", ".join(f"{column} → {end}" for column, end in own["links"].items()),
+            ", ".join(_references(own)),
         ]
         for name, own in found.get("database", {}).get("tables", {}).items()
     ]

@@ -94,8 +94,9 @@ def _ids(predictions: Path, entries: list[list[Any]]) -> dict[int, str]:
     for row, cells in zip(sorted(rows), table.to_dict("records"), strict=False):
         label, p = rows[row]
         if abs(pd.to_numeric(cells.get(f"p_{label}", ""), errors="coerce") - p) < _ROUNDING:
-            keys = ["id"] if "id" in cells else ["source", "target"]
-            ids[row] = " -> ".join(from_text(cells.get(key, "")) for key in keys)
+            keys = ["id"] if "id" in cells else list(cells)[: list(cells).index("label")]
+            mark = " -> " if keys == ["source", "target"] else " "
+            ids[row] = mark.join(from_text(cells[key]) for key in keys)
     return ids
 
 

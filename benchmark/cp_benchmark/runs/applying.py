@@ -24,6 +24,7 @@ from cp_benchmark.data.schema import (
     whole_for_links,
 )
 from cp_benchmark.data.tables import kinds, planning
+from cp_benchmark.data.tables.layout import tables_in
 from cp_benchmark.data.task import Task
 from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
@@ -72,6 +73,7 @@ def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
     if options.kind is None:
         table = str(options.label_column[0]).partition(".")[0]
         own = [f"{table}.{name}" for name in own]
+        options = replace(options, tables=options.tables or sorted(tables_in(stored["layout"])))
     categorical = [*stored.get("categorical", ()), *own]
     return replace(
         options, categorical=categorical, features=options.features or ["id"], edge_columns=True
@@ -237,8 +239,8 @@ class Applied:
         ):
             raise InputError(
                 f"{database.main} lacks the earlier rows, with their labels, that each row is "
-                f"judged by: it has {earlier:,} of {tables['labelled']:,}. Give the whole table, or "
-                "pass --adapt if this is another database"
+                f"judged by: it has {earlier:,} of {tables['labelled']:,}. Give the whole table, "
+                "or pass --adapt if this is another database"
             )
 
     @property

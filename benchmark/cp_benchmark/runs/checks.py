@@ -51,7 +51,8 @@ def assess(model: GraphAdapter, graph: Graph, drift: Drift, rows: Any = None) ->
     estimate = found["estimate"]
     if "shares" not in estimate:
         return found
-    estimate["shares"] = dict(zip(class_names(model), estimate["shares"].values(), strict=False))
+    for key in estimate.keys() & {"shares", "share_ranges"}:
+        estimate[key] = dict(zip(class_names(model), estimate[key].values(), strict=False))
     for finding in _balance(model, estimate["shares"]):
         found[f"{finding.severity}s"].append(finding)
     return found

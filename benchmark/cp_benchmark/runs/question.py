@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cp_benchmark.data.readers import ReadOptions, folder, workbooks
+from cp_benchmark.data.tables.sources import is_database
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.runs.effort import NORMAL, with_effort
 from cp_benchmark.runs.suiting import suited
@@ -74,7 +75,9 @@ class Question:
 
     def _head(self) -> str:
         alone = (
-            not (self.head or self.known is not None) and _lone_edge_table(self.source) is not None
+            not (self.head or self.known is not None)
+            and _lone_edge_table(self.source) is not None
+            and not is_database(self.source, self.options)
         )
         return head_for("edge" if alone else self.head or DEFAULT_HEAD, self.label_type)
 

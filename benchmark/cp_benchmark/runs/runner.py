@@ -57,7 +57,7 @@ class Outcome:
 
     @cached_property
     def model(self) -> GraphAdapter:
-        """The first fit, to keep or to pass on. It reads its labels from the data that it is given."""
+        """The first fit, to keep or pass on. It reads its labels from the data that it is given."""
         task = self.prediction.task
         handed = np.isin(np.arange(len(task.target_ids)), task.handed)
         return self.first.model.without_training_labels(task.target, handed)

@@ -12,7 +12,7 @@ from typing import Any
 from cp_benchmark.data import named
 from cp_benchmark.data.catalogue import DATABASES
 from cp_benchmark.data.readers import ReadOptions
-from cp_benchmark.data.tables.reading import is_database
+from cp_benchmark.data.tables.sources import is_database
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs.presets import with_preset
 from cp_benchmark.runs.suiting import suited

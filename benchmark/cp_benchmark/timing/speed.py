@@ -31,7 +31,7 @@ def _ours(backbone: str, params: dict, device: str) -> Row:
 
 def _side_by_side(backbone: str, device: str) -> Row:
     """Ours and the baseline in turns, since a shared machine's speed drifts."""
-    params, task = {"epochs": COMPARED_EPOCHS}, load_task(*TASK)
+    params, task = {"epochs": COMPARED_EPOCHS, "defaults": "paper"}, load_task(*TASK)
     values = GraphAdapter(backbone=backbone, params=params).recipe().values
     source, target = (side.to_pyg().to(device) for side in shifted_pair(60, 16))
     ordinary.fit(backbone, source, target, {**values, "epochs": 1}, lambda: None)

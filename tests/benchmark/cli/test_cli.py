@@ -74,8 +74,8 @@ def test_the_oracle_is_marked_in_every_output(cli, task, tmp_path):
 
 def test_a_collapse_is_reported(cli, task, pair):
     np.savez(task[3], x=np.ones((30, 16)), edge_index=np.zeros((2, 0), int))
-    assert "collapsed" in cli.json("run", *task, *QUICK)["warnings"][0]
-    assert "collapsed" in cli.err
+    assert "collapse" in cli.json("run", *task, *QUICK)["warnings"][0]
+    assert "collapse" in cli.err
 
 
 def test_earlier_results_are_kept(cli, task, tmp_path):
@@ -119,7 +119,7 @@ def test_mistakes_get_one_message(cli, args, message):
 def test_list_and_run_with_a_plugin_file(cli, heat, task):
     listing = cli.json("list", "--plugin", heat)
     names = [backbone["name"] for backbone in listing["backbones"]]
-    assert names == ["appnp", "gprgnn", "elastic", "relational", "adaptive", "heat"]
+    assert names == ["appnp", "gprgnn", "elastic", "twirls", "relational", "adaptive", "heat"]
     result = cli.json(
         "run", *task, *QUICK, "--plugin", heat, "--backbone", "heat", "--set", "time=2"
     )

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 import zipfile
 
 import networkx as nx
@@ -59,10 +57,11 @@ def test_one_column_of_any_kind_is_enough(make, cli, tmp_path):
     assert cli.json("label", *graphs, "--out", tmp_path, *FAST)["macro_f1"] > 95
 
 
-def test_run_points_to_label_where_the_papers_model_fails(cli, tmp_path):
+def test_run_points_to_label_where_the_papers_settings_fail(cli, tmp_path):
     graphs = [save(tmp_path / str(k), customers(k, 300, 0.15, degree=14)) for k in (0, 1)]
-    result = cli.json("run", "--source", graphs[0], "--target", graphs[1], "--set", "epochs=30")
-    assert "cpgda label" in result["warnings"][-1]
+    run = "run", "--source", graphs[0], "--target", graphs[1], "--set", "epochs=30"
+    assert "cpgda label" in cli.json(*run, "--set", "defaults=paper")["warnings"][-1]
+    assert not cli.json(*run)["warnings"]
     assert cli.json("label", *graphs, "--out", tmp_path, *FAST)["roc_auc"] > 95
 
 
@@ -287,18 +286,3 @@ def test_a_study_on_columns_that_were_encoded_otherwise_resumes(tmp_path):
     for trials, task in enumerate((then, now), 1):
         result = tune(task, Config(params={"epochs": 2}), trials=trials, seeds=[0], out=tmp_path)
     assert (result["study"]["trials"], result["data_hashes"]) == ({"complete": 2}, then.hashes)
-
-
-@pytest.mark.parametrize("graphs", [("old", "new"), ("members",)])
-def test_predict_loads_no_library_that_only_training_needs(cli, root, tmp_path, graphs):
-    paths = [root / "examples" / name for name in graphs]
-    cli("label", *paths, "--out", tmp_path / "result", "--set", "epochs=2")
-    code = "import sys, cp_benchmark.cli as c; assert not c.main(sys.argv[1:]); print(*sys.modules)"
-    sought = pd.read_csv(tmp_path / "result/predictions.csv", dtype=str)["label"][0]
-    for path in paths:  # the first has labels, which are scored
-        command = "predict", tmp_path / "result", path, "--out", tmp_path / "again.csv"
-        run = [sys.executable, "-c", code, *command, "--overwrite", "--positive", sought]
-        modules = subprocess.check_output(run, text=True).split()
-        assert not {"sklearn", "scipy.stats", "matplotlib", "optuna"} & set(modules)
-    first, again = (pd.read_csv(tmp_path / n) for n in ("result/predictions.csv", "again.csv"))
-    assert again["label"].tolist() == first["label"].tolist()

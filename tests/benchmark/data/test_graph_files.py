@@ -118,3 +118,10 @@ def test_label_scores_the_pairs_that_it_is_given():
     target = Data(x, ring, edge_label_index=torch.tensor(asked).T)
     found = label(Data(x, ring), target, head="link", params={"epochs": 2}).predictions
     assert sorted(found[["source", "target"]].astype(int).to_numpy().tolist()) == asked
+
+
+def test_a_gml_exponent_without_a_point_is_a_number(tmp_path):
+    nodes = 'node [ id 0 p 1e-05 t "a 1e5 b" ] node [ id 1 p 2 t "c" ]'
+    (tmp_path / "g.gml").write_text(f"graph [ {nodes} edge [ source 0 target 1 ] ]")
+    columns = load(tmp_path / "g.gml").columns
+    assert (columns["p"].tolist(), list(columns["t"])) == ([1e-05, 2], ["a 1e5 b", "c"])

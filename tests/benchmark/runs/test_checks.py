@@ -120,6 +120,6 @@ def test_groups_of_other_sizes_are_no_reversed_column():
 
 def test_a_part_of_a_large_graph_shows_the_same_importance(result, monkeypatch):
     monkeypatch.setattr("cp_plugins.analysis.importance._NODES", 300)
-    found = result.model.importance(result.prediction.target.domain.graph)
+    found = result.model.importance(result.prediction.task.target)
     assert found == pytest.approx(result.result["importance"], abs=0.12)
     assert found != result.result["importance"]

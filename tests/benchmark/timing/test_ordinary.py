@@ -11,7 +11,8 @@ from cp_plugins.alignments.mmd import exact_mmd
 
 @pytest.mark.parametrize("backbone", ["appnp", "gprgnn", "elastic"])
 def test_the_same_weights_give_the_same_logits_and_gradients(backbone, pair):
-    params = {"epochs": 8, "hidden": 8} | ({"lambda_tv": 0.1} if backbone == "elastic" else {})
+    params = {"epochs": 8, "hidden": 8, "defaults": "paper"}
+    params |= {"lambda_tv": 0.1} if backbone == "elastic" else {}
     fitted = GraphAdapter(backbone=backbone, params=params, device="cpu").fit(*pair)
     ours, data = fitted.model_, pair[1].to_pyg()
     theirs = ordinary.Network(backbone, [data], 3, fitted.recipe().values)

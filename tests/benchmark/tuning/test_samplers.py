@@ -78,7 +78,8 @@ def test_a_study_keeps_the_defaults_and_ranges_that_it_began_with(task, tmp_path
 
 def test_a_range_is_moved_only_within_what_is_valid():
     rate = Param("rate", 0.9, low=0, high=1, search=Range(0.001, 0.1, log=True))
-    spec = replace(make_registry().get("method", "plain"), name="own", params=[rate])
+    plain = make_registry().get("method", "plain")
+    spec = replace(plain, name="own", params=[*plain.params, rate])
     moved = make_space(Recipe(Config("own"), make_registry([spec])), (), {}, grid=False)["rate"]
     assert (moved.low, moved.high) == (0.027, 1)
 

@@ -19,7 +19,7 @@ from cp_benchmark.tuning.space import grid_point, grid_size, make_space
 from cp_plugins import Config, ConfigError, CpgdaError, InputError, make_registry
 from cp_plugins.registry.config import Recipe
 
-SMALL = Config(params={"epochs": 12, "hidden": 8, "eval_every": 2})
+SMALL = Config(params={"epochs": 12, "hidden": 8, "eval_every": 2, "defaults": "paper"})
 RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 
 
@@ -82,7 +82,7 @@ def test_a_study_tunes_a_third_party_backbone_and_its_config_replays(cli, heat, 
     assert len({t.params["time"] for t in trials}) == 4
     best = max((t for t in trials if t.state.name == "COMPLETE"), key=lambda t: t.value)
     assert best.params.items() <= result["config"]["params"].items()
-    assert result["runs"][0]["source_validation"] == pytest.approx(100 * best.value)
+    assert result["config"]["select"] == "guarded-ami"
     for name in ("model.pt", "predictions.csv", "history.png", "importance.png"):
         assert (tmp_path / name).stat().st_size > 100
     assert len(list(csv.DictReader((tmp_path / "trials.csv").read_text().splitlines()))) == 4

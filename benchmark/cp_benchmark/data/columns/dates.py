@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
 from cp_benchmark.data.columns.numbers import (
@@ -16,7 +17,7 @@ from cp_benchmark.data.columns.numbers import (
     scaled,
     usual_range,
 )
-from cp_benchmark.data.readers.cells import DATE, DATE_NAME, SERIAL, ZONE
+from cp_benchmark.data.readers.cells import DATE, DATE_NAME, SERIAL, ZONE, matches
 
 _DAY_AND_MONTH = r"^(\d\d?)([./-]) ?(\d\d?)[./-]"
 _NEVER = r"^(?:\d\d?[./-]\d\d?[./-])?(?:9999|000[01])\b"  # years that databases write for no date
@@ -24,6 +25,7 @@ _FULL_YEAR = r"^([^:]*?)\b(\d{4})\b"  # before any time of day, whose offset has
 _CYCLE, _CYCLE_DAYS = 400, 146_097  # after these years, the calendar repeats
 _SHORT_YEAR = r"^(\d\d?[./]\d\d?[./]|\d\d?[ -][A-Za-z]{3,}\.?[ -])(\d\d)\b"
 _LATEST_START = 2035  # of two-digit years; a column that would begin later is a century older
+_MICROSECONDS_A_DAY = 86_400e6
 _EXCEL_1970 = 25_569
 _ZONE = rf"(:\d\d[\d.]*(?: ?[APap][Mm])?(?: ?[+-][\d:]+|Z)?) ?\[?({ZONE})\]?$"
 _HOURS = {
@@ -36,6 +38,8 @@ _CYCLE_SIZE = 0.5  # most dates matter as a point in time, and their cycles are 
 
 def _order(cells: Cells) -> str | None:
     """``dmy`` or ``mdy``, if the cells or the user show which. Points mean the day comes first."""
+    if _iso_days(cells) is not None:
+        return cells.dataset.date_order
     parts = cells.texts.str.extract(_DAY_AND_MONTH).dropna()
     first, second = (parts[k].astype(int) > 12 for k in (0, 2))
     if first.any() or second.any():
@@ -71,6 +75,9 @@ def _in_zone(texts: pd.Series, zone: str, day_first: bool) -> pd.Series:
 
 def _years(cells: Cells) -> tuple[pd.Series, pd.Series]:
     """Those that are written with two digits, and with four."""
+    if (iso := _iso_days(cells)) is not None:
+        years = np.unique(np.floor(iso).astype("datetime64[D]").astype("datetime64[Y]"))
+        return pd.Series([], dtype=int), pd.Series(years.astype(int) + 1970)
     short = cells.texts.str.extract(_SHORT_YEAR)[1].dropna().astype(int)
     return short, cells.texts.str.extract(r"\b([12]\d{3})\b")[0].dropna().astype(int)
 
@@ -88,8 +95,20 @@ def _first_year(*sides: Cells) -> int | None:
     return int(first - gaps.max() // 2)
 
 
+def _iso_days(cells: Cells) -> np.ndarray | None:
+    """For each distinct cell, if all are in ISO's form with no zone. Arrow reads those at once."""
+    try:
+        times = pa.array(cells.texts, pa.large_string()).cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    days = times.cast(pa.int64()).to_numpy(zero_copy_only=False) / _MICROSECONDS_A_DAY
+    return days if len(days) and np.abs(days).max() < _CYCLE_DAYS else None
+
+
 def _days(cells: Cells, usual_order: str | None, first_year: int | None = None) -> np.ndarray:
     """Days since 1970, for each node."""
+    if (iso := _iso_days(cells)) is not None:
+        return cells.spread(iso)
     texts, order = cells.texts[~cells.texts.str.contains(_NEVER)], _order(cells) or usual_order
     parts = texts.str.extract(_DAY_AND_MONTH)
     numeric, month = parts[0].notna(), parts[2 if order == "dmy" else 0].astype(float)
@@ -136,7 +155,9 @@ class Dates(Column):
 
     def recognises(self, source: Cells, target: Cells) -> bool:
         forms = f"{DATE}|{SERIAL}" if DATE_NAME.fullmatch(source.name) else DATE
-        return not source.numeric and source.share(source.texts.str.fullmatch(forms)) >= 0.5
+        if source.numeric:
+            return False
+        return source.share(matches(pa.array(source.texts, pa.large_string()), forms)) >= 0.5
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         if not self.recognises(source, target):

@@ -14,6 +14,7 @@ from cp_benchmark.data.readers import (
     matrices,
     objects,
     published,
+    sql,
     tu,
     workbooks,
 )
@@ -51,12 +52,11 @@ def load(
     if isinstance(graph, Dataset):
         return graph
     registry = registry or make_registry()
-    from cp_benchmark.data.tables import kinds, reading  # which use the readers in this folder
+    from cp_benchmark.data.tables import kinds, reading, sources  # which use this folder's readers
 
-    if not named.is_named(graph, registry) and reading.is_database(graph, options):
-        dataset = reading.read_database(
-            role if isinstance(graph, dict) else str(graph), graph, options
-        )
+    if not named.is_named(graph, registry) and sources.is_database(graph, options):
+        name = sql.public_name(graph) if isinstance(graph, str | os.PathLike) else role
+        dataset = reading.read_database(name, graph, options)
     else:
         dataset = _load(graph, options, registry, role)
         if dataset.quiet or dataset.columns is None:
@@ -72,6 +72,8 @@ def load(
             f"--as-of and --schema are for several tables or dated edges, and {dataset.name} is a "
             "graph without them"
         )
+    if options.tables and dataset.database is None:
+        raise InputError(f"--tables is for a database, and {dataset.name} is a graph")
     if dataset.items is None:
         dataset = as_asked(dataset, options)
     else:
@@ -154,7 +156,7 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
     if path.suffix.lower() not in readers:
         raise InputError(
             f"{path} is not a graph: give a folder with nodes.csv and edges.csv, an edge list, "
-            "or a .mat, .npz, .graphml, .gexf, .gml, .xlsx, SQLite or TU .zip file. Pickled "
-            "formats such as .pt are never opened"
+            "or a .mat, .npz, .graphml, .gexf, .gml, .xlsx, SQLite, DuckDB or TU .zip file. "
+            "Pickled formats such as .pt are never opened"
         )
     return readers[path.suffix.lower()](name, path, options.items)

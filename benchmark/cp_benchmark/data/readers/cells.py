@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from cp_benchmark.data.dataset import Values
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table
+from cp_benchmark.data.readers.workbooks import is_sheet
 from cp_plugins.errors import InputError
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"]
@@ -304,7 +305,8 @@ def read_columns(
         else:
             columns[name] = categories(cells)
     mark = decimal or _decimal_mark(table, doubtful, numeric + doubtful)
-    if mark == ",":  # then a point is not what the plain reading took it for
+    # Then a point is not what the plain reading took it for, except in a workbook's true numbers.
+    if mark == "," and (decimal or not is_sheet(table.path)):
         texts = (name for name in numeric if pa.types.is_large_string(table.columns[name].type))
         doubtful += [
             name for name in texts if pc.any(pc.match_substring(table.columns[name], ".")).as_py()

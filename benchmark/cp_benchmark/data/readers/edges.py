@@ -48,6 +48,11 @@ class Edges:
         return [self.table.columns[name] for name in self.ends]
 
 
+def names_ends(names: list[str], options: ReadOptions) -> bool:
+    """Whether a header is that of a table of edges."""
+    return all(candidates(role, names, options) for role in _ENDS) or cytoscape.has_edges(names)
+
+
 def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> Edges:
     def is_header(names: list[str]) -> bool:
         return all(candidates(role, names, options) for role in _ENDS)

@@ -22,6 +22,8 @@ _GEXF = "{http://www.gexf.net/1.2draft}"
 _GEXF_TYPES = ("integer", "long", "float", "double", "boolean")
 _REAL = "real "  # before the name of an attribute that networkx would overwrite
 _DRAWING = {"viz", "spells", "shape_type", "graphics", "LabelGraphics"}
+# networkx would read 1e-05 as 1. Quoted text is matched too, so that it is passed over.
+_EXPONENT = re.compile(r'("[^"]*")|(?<=\s)([+-]?\d+)([eE][+-]?\d+)\b')
 _GEPHI = {"r", "g", "b", "size", "x", "y", "z"}
 
 
@@ -99,6 +101,7 @@ def _graphml(path: Path, options: ReadOptions, notes: list[str]) -> Any:
 def _gml(path: Path, options: ReadOptions, notes: list[str]) -> Any:
     """A label that differs in every node is its name."""
     text = read_text(path, notes, options.encoding).encode("ascii", "xmlcharrefreplace").decode()
+    text = _EXPONENT.sub(lambda found: found[1] or f"{found[2]}.0{found[3]}", text)
     if not re.search(r"\bmultigraph\s", text):  # or a repeated edge would be refused
         text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1", text, count=1)
     graph = nx.parse_gml(text, label="id")

@@ -54,8 +54,8 @@ class ReadOptions:
     """``dmy`` or ``mdy``, for dates whose cells do not show their order."""
     merge: str | None = None
     """How the weights of a repeated or two-way edge combine; ``max`` unless given."""
-    schema: int = 2
-    """The version of the rules that encode columns. A stored config keeps the one it had."""
+    schema: int = 3
+    """The version of the rules that read and encode columns. What is stored keeps its own."""
     unlabelled: Sequence[str] = ()
     """Labels that mean that a node has none."""
     drop_unknown: bool = False
@@ -81,6 +81,8 @@ class ReadOptions:
     """A sentence encoder's name or folder, whose vectors then join the words of each text."""
     layout: Any = None
     """For a database: a schema file, or what one holds. A stored config has all that was found."""
+    tables: Sequence[str] = ()
+    """For a database: the only tables and views to read."""
     as_of: str | None = None
     """For a database: the date from which no row of it is seen."""
     kind: str | None = None
@@ -142,7 +144,8 @@ class ReadOptions:
     @property
     def for_files(self) -> FileOptions:
         keys = [*self.id_column, *self.label_column, *self.source_column, *self.target_column]
-        return FileOptions(self.encoding, frozenset(self.unread - {*map(tidy, keys)}), self.revised)
+        unread = frozenset(self.unread - {*map(tidy, keys)})
+        return FileOptions(self.encoding, unread, self.revised, self.decimal)
 
     @property
     def unread(self) -> set[str]:

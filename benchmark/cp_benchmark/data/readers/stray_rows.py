@@ -11,6 +11,7 @@ from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.table import Table
 
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|suma|σ):?")
+_BLANKS = [*cells.MISSING, "-", "–", "—", "--", "?", ".", "unknown"]
 _SAMPLE, _COLUMNS = 50, 200
 
 
@@ -23,7 +24,7 @@ def _has_units(table: Table, keys: Sequence[str]) -> bool:
     """Whether the first row has words or nothing wherever the others have numbers."""
     first, below = _texts(table, 0, 1), _texts(table, 1, _SAMPLE)
     over = [first[name] for name in first if name not in keys and cells.is_numeric(below[name])]
-    words = [cells.given(cell)[0] and not cells.among(cell, cells.MISSING)[0] for cell in over]
+    words = [cells.given(cell)[0] and not cells.among(cell, _BLANKS)[0] for cell in over]
     return any(words) and not any(cells.matches(cell, cells.NUMBER_LIKE)[0] for cell in over)
 
 
@@ -38,6 +39,15 @@ def _adds_up(table: Table, last: dict[str, str], keys: Sequence[str]) -> bool:
                 return False
             sums.append(name)
     return bool(sums)
+
+
+def is_shaped_like(column: pa.Array) -> Callable[[str], bool]:
+    """Tells whether a cell is an id as this column's others are: digits, with the same letters."""
+    shapes = {
+        re.sub(r"\d+", "0", cell or "")
+        for cell in cells.as_text(column[1:-1][:_SAMPLE]).to_pylist()
+    }
+    return lambda cell: cell.isdigit() or (re.sub(r"\d+", "0", cell) in shapes - {cell})
 
 
 def refuse_stray_rows(table: Table, keys: Sequence[str], is_node: Callable[[str], bool]) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cp_benchmark.data.readers import delimited, typed, workbooks
-from cp_benchmark.data.readers.text import parts, read_text
+from cp_benchmark.data.readers.text import parts, read_start, read_text
 from cp_plugins.errors import InputError
 
 MAX_COLUMNS = 50_000
@@ -47,6 +47,7 @@ class FileOptions:
     unread: frozenset[str] = frozenset()
     """The columns that are ignored, and so cannot be wrong."""
     revised: bool = True
+    decimal: str | None = None
 
     def skips(self, name: str) -> bool:
         """Also a part of such a column, as Parquet's records have."""
@@ -69,6 +70,8 @@ class Table:
     """For each row, its line in the file or, in Parquet, its number."""
     categorical: set[str] = field(default_factory=set)
     """The columns whose type says that they are categories, although they hold numbers."""
+    spelt: dict[str, str] = field(default_factory=dict)
+    """Each column's name as the file has it."""
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -132,9 +135,22 @@ def _numbered(text: str) -> tuple[str, tuple[str, int, list[str]]]:
     return text, (delimiter, above.count("\n"), [str(k + 1) for k in range(width)])
 
 
-def _text(table: Table, encoding: str | None) -> str:
+def header_of(table: Path | pd.DataFrame, encoding: str | None = None) -> list[str]:
+    """The tidy names in a table's widest early row, without reading the rest."""
+    if isinstance(table, pd.DataFrame):
+        return [tidy(str(name)) for name in (*table.index.names, *table) if name is not None]
+    path = table if workbooks.is_sheet(table) else parts(table)[0]
+    if path.suffix.lower() == ".parquet":
+        return list(map(tidy, typed.column_names(path)))
+    text = workbooks.as_csv(path) if workbooks.is_sheet(path) else read_start(path, encoding)
+    found = _find_header("\n".join(_head(text)), any)
+    return [tidy(_COMMENT.sub("", name)) for name in found[2]] if found else []
+
+
+def _text(table: Table, how: FileOptions) -> str:
+    encoding = how.encoding
     if workbooks.is_sheet(table.path):
-        return workbooks.as_csv(table.path)
+        return workbooks.as_csv(table.path, how.decimal)
     files = parts(table.path)
     if any(file.parent != table.path for file in files) and table.path.is_dir():
         raise InputError(f"{table.path} has folders in it: write one folder of parts, or Parquet")
@@ -147,9 +163,9 @@ def _text(table: Table, encoding: str | None) -> str:
 
 
 def _read_delimited(
-    table: Table, is_header: IsHeader | None, wanted: str, ragged: bool, encoding: str | None
+    table: Table, is_header: IsHeader | None, wanted: str, ragged: bool, how: FileOptions
 ) -> tuple[list[str], list]:
-    text = _text(table, encoding)
+    text = _text(table, how)
     if not text.strip():
         raise InputError(f"{table.path}: the file is empty")
     head = _head(text)
@@ -243,7 +259,7 @@ def read_table(
         del pairs
         table.kept = np.arange(len(columns[0])) + 1
     else:
-        names, columns = _read_delimited(table, is_header, wanted, ragged, how.encoding)
+        names, columns = _read_delimited(table, is_header, wanted, ragged, how)
     filled = np.zeros(len(columns[0]), bool)
     for number, spelt in enumerate(names):
         cells, name = _trimmed(columns[number]), tidy(spelt)
@@ -257,20 +273,28 @@ def read_table(
             name = ""
         if name in table.columns and not how.skips(name):
             raise table.error(None, f"two columns are named {spelt.strip()!r}, ignoring case")
-        table.columns[name] = cells
+        if workbooks.is_sheet(path) and not how.skips(name):
+            _refuse_uncalculated(table, spelt, cells)
+        table.columns[name], table.spelt[name] = cells, spelt.strip()
     table.keep(filled)
     if table.header_line and is_header is not None:
-        _drop_repeated_headers(table, {tidy(name): name.strip() for name in names})
+        _drop_repeated_headers(table)
     return table
 
 
-def _drop_repeated_headers(table: Table, spelt: dict[str, str]) -> None:
+def _refuse_uncalculated(table: Table, name: str, cells: pa.Array) -> None:
+    if (row := pc.index(cells, workbooks.UNCALCULATED).as_py()) >= 0:
+        cause = f"column {name!r} has a formula that was never calculated"
+        raise table.error(row, f"{cause}. Open the workbook in a spreadsheet, and save it again")
+
+
+def _drop_repeated_headers(table: Table) -> None:
     named = [name for name in table.columns if name]
     repeats = np.full(len(table), len(named) > 1)
     for name in named:
         if not repeats.any():
             return
-        same = pc.equal(table.columns[name], spelt[name]).fill_null(False)
+        same = pc.equal(table.columns[name], table.spelt[name]).fill_null(False)
         repeats &= same.to_numpy(zero_copy_only=False)
     if repeats.any():
         table.notes.append(f"{table.path.name}: skipped {repeats.sum()} repeats of the header")

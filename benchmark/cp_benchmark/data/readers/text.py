@@ -14,6 +14,7 @@ from cp_plugins.training.memory import free_memory
 
 GROWTH = 8
 """Reading a file may take this many times its size in memory."""
+_START = 2**16  # bytes
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _COMMON = (*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")
 
@@ -101,3 +102,12 @@ def read_text(path: Path, notes: list[str] | None = None, encoding: str | None =
             f"{path.name} is not UTF-8, and was read as {chosen}. If that is wrong, pass --encoding"
         )
     return text
+
+
+def read_start(path: Path, encoding: str | None = None) -> str:
+    """The first lines, to see what kind of table this is."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path, "text"), opener(path, "rb") as file:
+        raw = file.read(_START)
+    chosen = encoding or chardet.detect(raw, include_encodings=_COMMON)["encoding"]
+    return io.TextIOWrapper(io.BytesIO(raw), chosen or "utf-8", errors="ignore").read()

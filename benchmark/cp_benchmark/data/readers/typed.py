@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from cp_benchmark.data.readers.text import check_size, parts
+from cp_benchmark.data.readers.text import check_size, parts, reading
 from cp_plugins.errors import InputError
 from cp_plugins.graph.large import is_large
 
@@ -128,6 +128,11 @@ def _with_categories(table: pa.Table) -> pa.Table:
 def _metadata(file: Path) -> pyarrow.parquet.FileMetaData:
     with file.open("rb") as stream:  # Arrow cannot open a name that is not UTF-8
         return pyarrow.parquet.read_metadata(stream)
+
+
+def column_names(file: Path) -> list[str]:
+    with reading(file, "Parquet"):
+        return _metadata(file).schema.to_arrow_schema().names
 
 
 def _by_column(file: pyarrow.parquet.ParquetFile) -> pa.Table:

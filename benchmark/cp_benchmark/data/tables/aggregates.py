@@ -9,6 +9,7 @@ import numpy as np
 from cp_benchmark.data.tables import measures
 from cp_benchmark.data.tables.history import History
 from cp_benchmark.data.tables.measures import Measure
+from cp_benchmark.data.tables.times import BIRTH
 from cp_benchmark.data.tables.views import Anchor, Events, View, role
 
 _NEVER = 36_500.0  # days since an event that has not happened
@@ -24,6 +25,7 @@ class Feature(NamedTuple):
     compute: Callable[[], np.ndarray]
     origin: str = ""
     """The table, or TABLE.COLUMN, that it is made from."""
+    is_cheap: bool = False
 
 
 def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -46,15 +48,17 @@ def _facts(view: View, anchor: Anchor, chosen: list[Measure]) -> Iterator[Featur
                 f"{measures.as_fact(measure)} of {anchor.name}",
                 partial(fact, measure),
                 f"{sheet.name}.{measure['column']}",
+                is_cheap=True,
             )
+    beginnings = {name: days for name, days in sheet.dates.items() if BIRTH.fullmatch(name)}
     if sheet.times is not None and (anchor.depth or sheet.lasting):
-        times = sheet.times
-        name = f"days since the {sheet.time} of {anchor.name or 'itself'}"
+        beginnings[str(sheet.time)] = sheet.times
+    for column, days in beginnings.items():
         yield Feature(
             rank,
-            name,
-            lambda: _elapsed(view.times, _taken(times, anchor.rows)),
-            f"{sheet.name}.{sheet.time}",
+            f"days since the {column} of {anchor.name or 'itself'}",
+            partial(_elapsed, view.times, _taken(days, anchor.rows)),
+            f"{sheet.name}.{column}",
         )
 
 

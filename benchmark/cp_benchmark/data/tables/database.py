@@ -1,10 +1,13 @@
 """A database as it was understood: its tables, the links between them, and each row's time."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from cp_benchmark.data.tables import names
 
 Layout = dict[str, Any]
 """Plain JSON, with the form of a schema file."""
@@ -31,6 +34,22 @@ class Sheet:
     """Set if its rows are entities, whose time is only when they began."""
     delay: float = 0.0
     """The days from a row's time until its label is known."""
+    implicit: bool = False
+    """Set if it is no table of the user's, but the ids of an entity that has none."""
+    home: tuple[str, str] | None = None
+    """Then, any table that has several versions of each, and its column for them."""
+
+    def is_number(self, column: str) -> bool:
+        return isinstance(self.columns[column], np.ndarray)
+
+    @cached_property
+    def plain_names(self) -> dict[str, str]:
+        return names.without_prefix(self.columns)
+
+    @cached_property
+    def distinct_rows(self) -> float:
+        """The share of its rows that are no exact repeats."""
+        return float((~pd.DataFrame(self.columns).duplicated()).mean())
 
     @property
     def grain(self) -> float:
@@ -43,7 +62,7 @@ class Sheet:
         return self.time in self.columns
 
 
-@dataclass
+@dataclass(eq=False)
 class Link:
     child: str
     columns: list[str]
@@ -71,6 +90,13 @@ class Database:
     links: list[Link]
     main: str | None = None
     """The table whose rows are labelled."""
+    unjoined: str | None = None
+    """If nothing joins that to the other tables, the lines of a schema that might."""
+
+    @property
+    def tables(self) -> dict[str, Sheet]:
+        """The user's own."""
+        return {name: sheet for name, sheet in self.sheets.items() if not sheet.implicit}
 
     def up(self, table: str) -> list[Link]:
         return [link for link in self.links if link.child == table]
@@ -88,25 +114,26 @@ class Database:
         """Whether each labelled row is to see only what came before it."""
         return self.labelled.times is not None and not self.labelled.lasting
 
+    def _entry(self, sheet: Sheet) -> dict[str, Any]:
+        links, entities, versions = {}, {}, None
+        for link in self.up(sheet.name):
+            start, parent = "+".join(link.columns), self.sheets[link.parent]
+            if parent.home == (sheet.name, start):
+                versions = start
+            elif parent.implicit and not parent.home:
+                entities[start] = parent.name
+            else:
+                links[start] = ".".join(parent.home) if parent.home else link.end
+        entry: dict[str, Any] = {"key": sheet.key, "time": sheet.time or ""}
+        entry |= {"lasting": sheet.lasting} if sheet.time else {}
+        optional = {"delay": sheet.delay, "versions": versions, "entities": entities}
+        return entry | {"links": links} | {name: own for name, own in optional.items() if own}
+
     @property
     def layout(self) -> Layout:
         """With nothing left to infer."""
-        return {
-            "tables": {
-                name: {
-                    "key": sheet.key,
-                    "time": sheet.time or "",
-                    **({"lasting": sheet.lasting} if sheet.time else {}),
-                    **({"delay": sheet.delay} if sheet.delay else {}),
-                    "links": {"+".join(link.columns): link.end for link in self.up(name)},
-                }
-                for name, sheet in self.sheets.items()
-            }
-        }
+        return {"tables": {name: self._entry(sheet) for name, sheet in self.tables.items()}}
 
     def described(self) -> dict[str, Any]:
-        tables = self.layout["tables"]
-        return {
-            "labelled": self.main,
-            "tables": {name: {"rows": s.size, **tables[name]} for name, s in self.sheets.items()},
-        }
+        tables = {name: {"rows": s.size, **self._entry(s)} for name, s in self.tables.items()}
+        return {"labelled": self.main, "tables": tables}

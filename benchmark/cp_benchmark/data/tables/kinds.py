@@ -11,7 +11,8 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import tidy
 from cp_benchmark.data.tables import layout
 from cp_benchmark.data.tables.database import Sheet
-from cp_benchmark.data.tables.reading import as_dataset, with_dates
+from cp_benchmark.data.tables.dates import with_dates
+from cp_benchmark.data.tables.reading import as_dataset, understood, with_time
 from cp_plugins.errors import InputError
 
 _NAMES = ("kind", "type", "node_type", "nodetype", "edge_type", "relation", ":label", ":type")
@@ -62,6 +63,16 @@ def _sheet(
     return with_dates(Sheet(name, int(rows.sum()), texts | own, texts), order)
 
 
+def _as_dataset(
+    name: str, sheets: dict[str, Sheet], main: str, known: dict[str, Any], options: ReadOptions
+) -> Dataset:
+    """``known`` has what a schema need not say."""
+    given = layout.stated(options.layout, sheets)
+    stated = with_time({own: known[own] | entry for own, entry in given.items()}, main, options)
+    notes: list[str] = []
+    return as_dataset(name, understood(sheets, main, stated, options, notes), options, notes)
+
+
 def has_dated_edges(dataset: Dataset) -> bool:
     if dataset.edges is None or dataset.items is not None or dataset.database is not None:
         return False
@@ -88,10 +99,7 @@ def as_tables(dataset: Dataset, options: ReadOptions) -> Dataset:
         "nodes": {"key": ["id"], "links": {}},
         "edges": {"key": [], "links": dict.fromkeys(keys, "nodes.id")},
     }
-    stated = {
-        own: known[own] | entry for own, entry in layout.stated(options.layout, sheets).items()
-    }
-    tables = as_dataset(dataset.name, sheets, "nodes", stated, options)
+    tables = _as_dataset(dataset.name, sheets, "nodes", known, options)
     return replace(
         dataset,
         graph=tables.graph,
@@ -125,10 +133,7 @@ def by_kind(dataset: Dataset, main: str, options: ReadOptions) -> Dataset:
         sheets[own] = _sheet(own, columns, keys, rows, options.dates)
         known[own] = {"key": [], "links": {"source": f"{first}.id", "target": f"{second}.id"}}
 
-    stated = {
-        own: known[own] | entry for own, entry in layout.stated(options.layout, sheets).items()
-    }
-    result = as_dataset(dataset.name, sheets, main, stated, options)
+    result = _as_dataset(dataset.name, sheets, main, known, options)
     labels = dataset.numbers if dataset.labels is None else dataset.labels
     result.set_labels(None if labels is None else labels[kind_of == main])
     note = f"only the nodes whose {name!r} is {main!r} are labelled. The others are linked tables"

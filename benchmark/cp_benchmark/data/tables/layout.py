@@ -19,6 +19,8 @@ _FORMS: dict[str, tuple[Any, str]] = {
     "lasting": (bool, "true or false"),
     "delay": (int | float, "a number of days"),
     "links": (dict, 'a table such as { customer_id = "customers.id" }'),
+    "entities": (dict, 'a table such as { user_id = "user" }'),
+    "versions": (str, "a column"),
 }
 _HEAD = """\
 # What cpgda understood. Correct it, and pass it with --schema. What is left out is inferred.
@@ -27,6 +29,8 @@ _HEAD = """\
 #   lasting  true if that is only when a row began, as a customer's is; false for an event
 #   delay    the days from a row's time until its label is known
 #   links    column = "TABLE.COLUMN". Join the columns of a composite key with +
+#   entities column = "NAME", for ids that no table lists. Columns with one name are joined
+#   versions the column that names an entity, in a table that has several rows for each
 format_version = 1
 """
 
@@ -44,16 +48,19 @@ def _checked(name: str, entry: Any, where: str) -> dict[str, Any]:
         own["key"] = [
             tidy(str(c)) for c in ([own["key"]] if isinstance(own["key"], str) else own["key"])
         ]
-    if "time" in own:
-        own["time"] = tidy(own["time"])
-    if "links" in own:
-        own["links"] = {tidy(column): tidy(str(end)) for column, end in own["links"].items()}
+    for key in own.keys() & {"time", "versions"}:
+        own[key] = tidy(own[key])
+    for key in own.keys() & {"links", "entities"}:
+        own[key] = {tidy(column): tidy(str(end)) for column, end in own[key].items()}
     return own
 
 
-def stated(given: Any, tables: Collection[str]) -> dict[str, dict[str, Any]]:
-    """By table, from a file, a layout or nothing."""
-    where = str(given) if isinstance(given, str | os.PathLike) else "the schema"
+def _where(given: Any) -> str:
+    return str(given) if isinstance(given, str | os.PathLike) else "the schema"
+
+
+def _entries(given: Any) -> dict[str, dict[str, Any]]:
+    where = _where(given)
     if isinstance(given, str | os.PathLike):
         try:
             given = tomllib.loads(read_text(Path(given).expanduser()))
@@ -63,11 +70,18 @@ def stated(given: Any, tables: Collection[str]) -> dict[str, dict[str, Any]]:
     storage.check_stamp({**storage.stamp("schema"), **content}, "schema", where)
     if wrong := sorted(content.keys() - {"format", "format_version", "tables"}):
         raise InputError(f"{where} has {wrong[0]!r}: write each table as [tables.NAME]")
-    entries = {
-        tidy(name): _checked(name, e, where) for name, e in content.get("tables", {}).items()
-    }
+    return {tidy(name): _checked(name, e, where) for name, e in content.get("tables", {}).items()}
+
+
+def tables_in(given: Any) -> set[str]:
+    return set(_entries(given))
+
+
+def stated(given: Any, tables: Collection[str]) -> dict[str, dict[str, Any]]:
+    """By table, from a file, a layout or nothing."""
+    entries = _entries(given)
     if wrong := sorted(entries.keys() - {*tables}):
-        raise InputError(f"{where} has an {unknown('table', wrong[0], tables)}")
+        raise InputError(f"{_where(given)} has an {unknown('table', wrong[0], tables)}")
     return {name: entries.get(name, {}) for name in tables}
 
 

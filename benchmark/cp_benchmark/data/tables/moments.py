@@ -70,7 +70,7 @@ def ages(
 
 
 def of_entities(database: Database, plan: Plan, labelled: np.ndarray) -> np.ndarray:
-    """Each entity's moment. Among the labelled ones, the oldest is cut as the target's oldest is."""
+    """Each entity's moment. The oldest labelled one is cut as the target's oldest is."""
     cut = plan.get("ages")
     now = plan["as_of"]
     if now is None:

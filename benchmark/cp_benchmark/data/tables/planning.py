@@ -6,12 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.known import are_numbers
 from cp_benchmark.data.labelling import Labelling
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.tables import aggregates, measures, moments, relations, shares
+from cp_benchmark.data.tables import (
+    aggregates,
+    borrowing,
+    measures,
+    moments,
+    relations,
+    screening,
+    shares,
+)
 from cp_benchmark.data.tables.aggregates import Feature
 from cp_benchmark.data.tables.database import Database
 from cp_benchmark.data.tables.views import View
@@ -52,7 +61,9 @@ def frozen_at(plan: Plan, date: str | None, dataset: Dataset) -> Plan:
     return plan | {"as_of": None if date == "none" else _moment(date, dataset.database)}
 
 
-def _horizons(database: Database, as_of: float | None, source: Any, target: Any) -> Plan:
+def _horizons(
+    database: Database, as_of: float | None, source: Any, target: Any, delay: float
+) -> Plan:
     """How far the target's rows lie beyond the tables' end, and beyond the last label."""
     if not database.is_dated:
         return {}
@@ -63,13 +74,20 @@ def _horizons(database: Database, as_of: float | None, source: Any, target: Any)
     return {
         "horizon": 0.0 if as_of is None else float(np.clip(last - as_of, 0, longest)),
         "labels_end": float(np.nextafter(end, np.inf)),
-        "label_horizon": min(last - end, longest),
+        "label_horizon": float(np.clip(last - end - delay, 0, longest)),
     }
 
 
 def _members(labels: np.ndarray, classes: int) -> np.ndarray:
     """Rows × classes: whether a row has that label."""
     return labels > 0 if labels.ndim > 1 else labels[:, None] == np.arange(classes)
+
+
+def _as_numbers(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    if are_numbers(classes):
+        return rankdata(labels)[:, None]
+    members = _members(labels, len(classes))
+    return members[:, np.argsort(-members.sum(0), kind="stable")[:_CLASSES]].astype(float)
 
 
 def _targets(labels: np.ndarray, classes: Sequence[str], plan: Plan) -> dict[str, np.ndarray]:
@@ -99,13 +117,9 @@ def _own_columns(database: Database) -> tuple[list[str], list[str]]:
     """The labelled table's keys, which are no features; and its categories that act as keys."""
     main = database.labelled
     linked = {name for link in database.up(main.name) for name in link.columns}
-    keys = [
-        name
-        for name in main.columns
-        if name in (*linked, *main.key)
-        and name != main.time
-        and (len(main.keys[name].categories) > _FEW_LEVELS or name not in linked)
-    ]
+    many = {name for name in linked if len(main.keys[name].categories) > _FEW_LEVELS}
+    own_id = {*main.key} - linked if len(main.key) == 1 else set()
+    keys = [name for name in main.columns if name in many | own_id and name != main.time]
     categories = [
         name
         for name, cells in main.columns.items()
@@ -153,7 +167,7 @@ def plan_for(
     keys, categories = _own_columns(database)
     plan: Plan = {
         "as_of": as_of,
-        **_horizons(database, as_of, source, source if target is None else target),
+        **_horizons(database, as_of, source, source if target is None else target, delay),
         **moments.ages(database, source, other, wanted, as_of),
         "delay": delay,
         "grains": {name: sheet.grain for name, sheet in database.sheets.items()},
@@ -164,15 +178,25 @@ def plan_for(
         "related": options.edge_columns,
     }
     view = _view(datasets[0], plan, source)
+    if options.edge_columns:
+        view.borrowed = plan["borrowed"] = borrowing.choose(database, view.rows_of_anchors)
+        plan["categories"] += [
+            name
+            for name, entry in view.borrowed.items()
+            if len(entry.get("values", ())) >= _SHARED_CATEGORY
+        ]
     offered = []
     if target is not None:
         plan |= _of_known_labels(labels, labelling.classes)
         offered = _reaching(list(_of_labels(view, plan, labels, labelling.classes)), source, target)
     offered += aggregates.features(view, plan["measures"])
     most = _MOST_IF_LARGE if is_large(len(source)) else _MOST
-    origins = {own.name: own.origin for own in sorted(offered, key=lambda own: own.rank)}
-    names = list(origins)[:most] if options.edge_columns else []
-    return plan | {"features": names, "origins": {name: origins[name] for name in names}}
+    offered = list({own.name: own for own in offered}.values()) if options.edge_columns else []
+    rows = np.flatnonzero(source)
+    chosen = screening.kept(offered, most, rows, _as_numbers(labels[rows], labelling.classes))
+    origins = {name: f"{own['table']}.{own['column']}" for name, own in view.borrowed.items()}
+    origins |= {own.name: origins.get(own.origin, own.origin) for own in chosen}
+    return plan | {"features": list(origins), "origins": origins}
 
 
 def _computed(offered: Iterator[Feature], plan: Plan) -> dict[str, np.ndarray]:
@@ -192,6 +216,7 @@ def with_features(dataset: Dataset, plan: Plan, trained: np.ndarray) -> Dataset:
         for name, cells in (dataset.columns or {}).items()
         if name not in plan["keys"]
     }
+    own |= {name: view.column(name) for name in view.borrowed if name in plan["features"]}
     columns = own | _computed(aggregates.features(view, plan["measures"]), plan)
     graph = relations.graph_of(view) if plan["related"] else dataset.graph
     return replace(dataset, graph=graph, columns=columns, view=view)
@@ -200,7 +225,7 @@ def with_features(dataset: Dataset, plan: Plan, trained: np.ndarray) -> Dataset:
 def with_shares(
     dataset: Dataset, plan: Plan, labels: np.ndarray, classes: Sequence[str]
 ) -> Dataset:
-    """After ``with_features``: those that rest on these labels, in the place of any earlier ones."""
+    """After ``with_features``: those that rest on these labels, replacing any earlier ones."""
     found = _computed(_of_labels(dataset.view, plan, labels, classes), plan)
     return replace(dataset, columns={**(dataset.columns or {}), **found})
 

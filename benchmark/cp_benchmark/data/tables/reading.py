@@ -1,11 +1,7 @@
 """Reads a database, and gives the table that is to be labelled as a graph's nodes."""
 
-import os
-import sqlite3
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,137 +9,36 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cp_benchmark.data.columns.base import Cells
 from cp_benchmark.data.dataset import Dataset, table_of
-from cp_benchmark.data.edge_columns import TIME_NAME
-from cp_benchmark.data.readers import cells, folder, workbooks
+from cp_benchmark.data.readers import cells
 from cp_benchmark.data.readers.label_sets import from_lists
 from cp_benchmark.data.readers.nodes import read_label_column
 from cp_benchmark.data.readers.options import ReadOptions
-from cp_benchmark.data.readers.published import pygda_files
-from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
-from cp_benchmark.data.readers.table import Table, read_table, tidy
-from cp_benchmark.data.splits import as_days
-from cp_benchmark.data.tables import layout, times
+from cp_benchmark.data.readers.sql import Declared
+from cp_benchmark.data.readers.table import Table, tidy
+from cp_benchmark.data.tables import entities, keys, layout, links, names, times
 from cp_benchmark.data.tables.database import Database, Sheet
-from cp_benchmark.data.tables.keys import find_links
+from cp_benchmark.data.tables.dates import with_dates
+from cp_benchmark.data.tables.evidence import Evidence
+from cp_benchmark.data.tables.sources import Source, columns_meant, find_sources, read_sources
 from cp_plugins.errors import InputError, listed, unknown
+from cp_plugins.findings import Finding
 from cp_plugins.registry.items import ITEM_KINDS
 
-SQLITE = (".sqlite", ".sqlite3", ".db")
-_ENDINGS = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz", ".xlsx")
-_NULLS = ["\\n", "null", "nan", "<na>"]  # what a database's export has in an empty cell
-Sources = dict[str, tuple[Path, pd.DataFrame | None]]
-
-
-def _ending(path: Path) -> str | None:
-    return next((ending for ending in _ENDINGS if path.name.lower().endswith(ending)), None)
-
-
-def _files(path: Path) -> list[Path]:
-    return sorted(file for file in path.iterdir() if _ending(file) and file.name[0] not in "._~")
-
-
-def is_database(graph: Any, options: ReadOptions) -> bool:
-    if isinstance(graph, Mapping) or not isinstance(graph, str | os.PathLike):
-        return isinstance(graph, dict)
-    path = Path(graph).expanduser()
-    if workbooks.is_workbook(path):
-        return folder.sheets_of(path) == (None, None)
-    if not path.is_dir():
-        return path.is_file() and path.suffix.lower() in SQLITE
-    stems = {tidy(file.name.partition(".")[0]) for file in _files(path)}
-    if folder.find(path, "nodes") or folder.find(path, "edges"):
-        named = {tidy(name).partition(".")[0] for name in options.label_column if "." in name}
-        return bool(named & stems - {"nodes", "edges"})
-    if any("." in name for name in options.label_column):
-        return bool(stems)
-    return len(stems) > 1 and not pygda_files(path)
-
-
-def _from_sqlite(path: Path) -> tuple[Sources, dict[str, dict[str, Any]]]:
-    """With the links that it declares."""
-
-    def quoted(name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
-
-    listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
-    keys = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
-    primary = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
-    sources: Sources = {}
-    declared: dict[str, dict[str, Any]] = {}
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as file:
-            for (name,) in file.execute(listing).fetchall():
-                frame = pd.read_sql(
-                    f"SELECT * FROM {quoted(name)}", file, dtype_backend="numpy_nullable"
-                )
-                sources[name] = Path(f"{path}, table {name}"), frame
-                links = {}
-                for _, parts in pd.read_sql(keys, file, params=[name]).groupby("id"):
-                    parent = parts["table"].iloc[0]
-                    ends = parts["to"].dropna().tolist() or [
-                        k for (k,) in file.execute(primary, [parent])
-                    ]
-                    links[tidy("+".join(parts["from"]))] = tidy(f"{parent}.{'+'.join(ends)}")
-                declared[tidy(name)] = {"links": links} if links else {}
-    except (sqlite3.Error, pd.errors.DatabaseError) as error:
-        raise InputError(f"{path} cannot be read as a SQLite database: {error}") from None
-    return sources, declared
-
-
-def _sources(name: str, given: Any) -> tuple[Sources, dict[str, dict[str, Any]]]:
-    declared: dict[str, dict[str, Any]] = {}
-    if isinstance(given, Mapping):
-        if not all(isinstance(part, pd.DataFrame | str | os.PathLike) for part in given.values()):
-            raise InputError(f"the {name} must map each table's name to a data frame or a path")
-        pairs = [
-            (str(k), (Path(str(k)), v) if isinstance(v, pd.DataFrame) else (Path(v), None))
-            for k, v in given.items()
-        ]
-    elif (path := Path(given).expanduser()).is_dir():
-        pairs = [(f.name[: -len(_ending(f) or "")], (f, None)) for f in _files(path)]
-    elif workbooks.is_workbook(path):
-        pairs = [(sheet.name, (sheet, None)) for sheet in workbooks.sheets(path)]
-    else:
-        sources, declared = _from_sqlite(path)
-        pairs = list(sources.items())
-    names = [tidy(own) for own, _ in pairs]
-    if repeated := [own for own in names if names.count(own) > 1]:
-        raise InputError(f"{name} has two tables that are named {repeated[0]}: keep one")
-    if not pairs:
-        raise InputError(f"{name} has no tables")
-    return dict(sorted((tidy(own), source) for own, source in pairs)), declared
-
-
-def _meant(names: Any, table: str) -> set[str]:
-    """The columns of this table among names that may start with a table's."""
-    return {tidy(name).removeprefix(f"{table}.") for name in names}
-
-
-def _read(name: str, path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> Table:
-    if frame is not None and any(frame.index.names):
-        frame = frame.reset_index(drop=bool({*frame.index.names} & {*frame}))
-    how = replace(options.for_files, unread=frozenset(_meant(options.unread, name)))
-    table = read_table(path, any, "column names", frame, ragged=True, how=how)
-    table.columns.pop("", None)  # the index that pandas and R write
-    for own, column in table.columns.items():
-        if pa.types.is_large_string(column.type):
-            table.columns[own] = pc.if_else(cells.among(column, _NULLS), None, column)
-    if frame is None and _ending(path) != ".parquet":
-        refuse_stray_rows(table, list(table.columns)[:1], str.isdigit)
-    return table
+Stated = dict[str, dict[str, Any]]
+_KEPT_TYPES = ("integer", "floating", "datetime", "datetime64", "date", "boolean", "decimal")
 
 
 def _values(
-    table: Table, names: list[str], categorical: set[str], options: ReadOptions
+    table: Table, columns: list[str], categorical: set[str], options: ReadOptions
 ) -> dict[str, Any]:
     """A column with words among its numbers is read as categories, and that is said."""
     while True:
         try:
-            return cells.read_columns(table, names, categorical, options.decimal, options)
+            return cells.read_columns(table, columns, categorical, options.decimal, options)
         except cells.MixedError as error:
-            table.notes.append(f"{error.cause}, so that column is read as categories")
+            if not (names.is_attribute(error.column) or names.is_id(error.column)):
+                table.notes.append(f"{error.cause}, so that column is read as categories")
             categorical = categorical | {error.column}
 
 
@@ -155,24 +50,20 @@ def _key_text(column: pa.Array, values: Any) -> pd.Categorical | None:
     return pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), categories)
 
 
-def with_dates(sheet: Sheet, order: str | None) -> Sheet:
-    table = table_of(sheet.name, max(sheet.size, 1), columns=sheet.columns)
-    table.date_order = order
-    for name, values in sheet.columns.items():
-        if sheet.size and (not isinstance(values, np.ndarray) or TIME_NAME.fullmatch(name)):
-            days = as_days(Cells(table, name, []))
-            sheet.dates |= {} if days is None else {name: days}
-    return sheet
-
-
-def _sheet(name: str, table: Table, label: str | None, options: ReadOptions) -> Sheet:
-    ignored = _meant(options.unread, name) | {label}
-    names = [column for column in table.columns if column not in ignored]
+def _sheet(
+    name: str, table: Table, label: str | None, dates: Collection[str], options: ReadOptions
+) -> Sheet:
+    """``dates`` has the columns that are said to be times."""
+    ignored = columns_meant(options.unread, name) | {label}
+    kept = [column for column in table.columns if column not in ignored]
     raw = dict(table.columns)
-    columns = _values(table, names, _meant(options.categorical, name), options)
-    keys = {column: _key_text(raw[column], columns[column]) for column in names}
-    sheet = Sheet(name, len(table), columns, {k: v for k, v in keys.items() if v is not None})
-    return with_dates(sheet, options.dates)
+    columns = _values(table, kept, columns_meant(options.categorical, name), options)
+    texts = {column: _key_text(raw[column], columns[column]) for column in kept}
+    sheet = Sheet(name, len(table), columns, {k: v for k, v in texts.items() if v is not None})
+    with_dates(sheet, options.dates, dates, options.schema)
+    for column in sheet.dates.keys() - sheet.keys.keys():  # a fraction of a day may be a key's part
+        sheet.keys[column] = cells.categories(raw[column])
+    return sheet
 
 
 def _label(tables: Mapping[str, Table], options: ReadOptions) -> tuple[str | None, str | None]:
@@ -182,7 +73,7 @@ def _label(tables: Mapping[str, Table], options: ReadOptions) -> tuple[str | Non
             (name, column)
             for name, table in tables.items()
             for column in table.columns
-            if wanted in (column, f"{name}.{column}")
+            if wanted == column or f".{wanted}".endswith(f".{name}.{column}")
         ]
         if found[1:]:
             both = " and ".join(map(".".join, found))
@@ -198,69 +89,153 @@ def _label(tables: Mapping[str, Table], options: ReadOptions) -> tuple[str | Non
     return None, None
 
 
-def _row_names(database: Database) -> tuple[np.ndarray | None, dict[str, np.ndarray] | None]:
-    """The labelled rows' ids and, unless one column has them, the columns that name a row."""
+def _naming_columns(database: Database) -> list[str]:
+    """Those that tell the labelled rows apart, as far as any do."""
     main = database.labelled
-    names = main.key or [c for link in database.up(main.name) for c in link.columns]
-    names = [*names, *([main.time] if len(main.key) != 1 and main.time in main.keys else [])]
-    texts = {name: np.asarray(main.keys[name].astype(object), object) for name in names}
-    columns = {name: np.where(pd.isna(own), "", own) for name, own in texts.items()}
+    found = main.key or [column for link in database.up(main.name) for column in link.columns]
+    if len(main.key) != 1 and main.time in main.keys:
+        found = [*found, main.time]
+    return list(dict.fromkeys(found))
+
+
+def _texts(sheet: Sheet, column: str) -> np.ndarray:
+    own = sheet.keys[column]
+    return np.append(np.asarray(own.categories, object), "")[own.codes]
+
+
+def row_ids(sheet: Sheet, columns: list[str]) -> np.ndarray | None:
+    """Those columns' cells as one text, which is numbered where it repeats."""
     if not columns:
-        return None, None
-    parts = [pa.array(own, pa.large_string()) for own in columns.values()]
+        return None
+    parts = [pa.array(_texts(sheet, name), pa.large_string()) for name in columns]
     ids = pc.binary_join_element_wise(*parts, pa.scalar(" ", pa.large_string())).to_pandas()
     alike = ids.groupby(ids, sort=False).cumcount()
-    ids = ids.where(alike == 0, ids + " #" + (alike + 1).astype(str)).to_numpy(object)
-    return ids, None if len(main.key) == 1 else columns
+    return ids.where(alike == 0, ids + " #" + (alike + 1).astype(str)).to_numpy(object)
 
 
-def as_dataset(
-    name: str, sheets: dict[str, Sheet], main: str | None, stated: Any, options: ReadOptions
-) -> Dataset:
-    """Without ``main``, it has only the description."""
-    notes: list[str] = []
-    if options.time and main:
-        column = tidy(options.time).removeprefix(f"{main}.")
-        stated[main] = stated[main] | {"time": column}
-    database = Database(sheets, find_links(sheets, stated, notes), main)
-    times.find_times(database, stated, notes)
-    joined = {table for link in database.links for table in (link.child, link.parent)}
-    if sheets.keys() - joined and len(sheets) > 1:
-        notes.append(f"no key joins {listed(sorted(sheets.keys() - joined))} to another table")
-    sheet = sheets[main] if main else Sheet(name, 1, {}, {})
+def as_given(sheet: Sheet, column: str, table: Table, source: Source) -> np.ndarray:
+    """A key's cells with the user's own type, so that an output joins back."""
+    if source.frame is not None:
+        own = source.frame.rename(columns=lambda name: tidy(str(name)))[column].iloc[table.kept - 1]
+        if pd.api.types.infer_dtype(own) in _KEPT_TYPES:
+            return own.astype(object).where(own.notna(), None).to_numpy()
+    elif source.is_typed and pa.types.is_integer(table.columns[column].type):
+        return np.array(table.columns[column].to_pylist(), object)
+    return _texts(sheet, column)
+
+
+def _key_columns(database: Database, table: Table, source: Source) -> dict[str, np.ndarray] | None:
+    """Under the user's own names. A key of one column is also ``id``."""
+    main, naming = database.labelled, _naming_columns(database)
+    found = {table.spelt[name]: as_given(main, name, table, source) for name in naming}
+    if len(main.key) == 1:
+        return {"id": found[table.spelt[main.key[0]]], **found}
+    return found or None
+
+
+def _is_joined(database: Database, table: str) -> bool:
+    """To another of the user's tables, or to an entity that one of them has too."""
+    near = {link.parent for link in database.up(table)} | {table}
+    near |= {link.child for link in database.links if link.parent in near}
+    return len(near & database.tables.keys()) > 1
+
+
+def understood(
+    sheets: dict[str, Sheet],
+    main: str | None,
+    stated: Stated,
+    options: ReadOptions,
+    notes: list[str],
+    declared: Mapping[str, Declared] | None = None,
+) -> Database:
+    """With its links, its entities, its times and its keys."""
+    known_keys = {
+        name: links.declared_key(sheets[name], own) for name, own in (declared or {}).items()
+    }
+    for name, entry in stated.items():
+        if "key" in entry:
+            known_keys[name] = links.columns_named(sheets[name], entry["key"])
+    evidence = Evidence(sheets, known_keys)
+    doubts: list[str] = []
+    found = links.find_links(evidence, stated, declared or {}, known_keys, doubts)
+    database = Database(dict(sheets), found, main)
+    if options.schema > 2:
+        entities.find_entities(database, stated)
+    times.find_times(database, stated, doubts, options.schema)
+    for name, sheet in sheets.items():
+        sheet.key = known_keys.get(name, [])
+        if not sheet.key and "key" not in stated[name]:
+            sheet.key = keys.inferred_key(sheet, database, evidence.unique[name])
+
+    alone = [name for name in sheets if len(sheets) > 1 and not _is_joined(database, name)]
+    if main in alone and "links" not in stated[main]:
+        database.unjoined = links.mending_line(database, evidence)
+    followed = {link.start for link in database.links} if not database.unjoined else set()
+    notes += [own for own in doubts if Finding.of(own).values.get("column") not in followed]
+    notes += [f"no key joins {listed(alone)} to another table"] if alone else []
+    notes += links.remarks(database) + times.remarks(database)
+    return database
+
+
+def as_dataset(name: str, database: Database, options: ReadOptions, notes: list[str]) -> Dataset:
+    """Without a labelled table, it has only the description."""
+    sheet = database.labelled if database.main else Sheet(name, 1, {}, {})
     if not sheet.size:
-        raise InputError(f"{name}: the table {main} has no rows")
+        raise InputError(f"{name}: the table {sheet.name} has no rows")
     dataset = table_of(name, sheet.size, columns=dict(sheet.columns))
-    if main:
-        dataset.ids, dataset.key_columns = _row_names(database)
-    return replace(
-        dataset, notes=notes + times.remarks(database), database=database, date_order=options.dates
-    )
+    if database.main:
+        dataset.ids = row_ids(sheet, _naming_columns(database))
+    return replace(dataset, notes=notes, database=database, date_order=options.dates)
+
+
+def with_time(stated: Stated, main: str | None, options: ReadOptions) -> Stated:
+    """``--time`` is the labelled table's."""
+    if not (options.time and main):
+        return stated
+    return stated | {main: stated[main] | {"time": tidy(options.time).removeprefix(f"{main}.")}}
+
+
+def read_sheets(
+    name: str,
+    sources: Mapping[str, Source],
+    tables: Mapping[str, Table],
+    stated: Stated,
+    options: ReadOptions,
+    label: tuple[str | None, str | None] = (None, None),
+) -> dict[str, Sheet]:
+    """``label`` is the table and the column that has it, which no sheet keeps."""
+    every = [n for own, table in tables.items() for c in table.columns for n in (c, f"{own}.{c}")]
+    if wrong := [n for n in map(tidy, options.ignore) if n not in every and not options.features]:
+        raise InputError(f"--ignore: {name} has an {unknown('column', wrong[0], every)}")
+    sheets = {}
+    for own, table in tables.items():
+        dates = [*map(tidy, sources[own].declared.dates), stated[own].get("time", "")]
+        sheets[own] = _sheet(own, table, label[1] if own == label[0] else None, dates, options)
+    return sheets
 
 
 def read_database(name: str, given: Any, options: ReadOptions) -> Dataset:
     if not ITEM_KINDS[options.items].on_nodes:
         raise InputError(f"{name} is a database: to label what joins two tables, label its rows")
-    sources, declared = _sources(name, given)
-    tables = {own: _read(own, *source, options) for own, source in sources.items()}
-    every = [n for own, table in tables.items() for c in table.columns for n in (c, f"{own}.{c}")]
-    if wrong := [n for n in map(tidy, options.ignore) if n not in every and not options.features]:
-        raise InputError(f"--ignore: {name} has an {unknown('column', wrong[0], every)}")
+    notes: list[str] = []
+    sources = find_sources(name, given, options, notes)
+    tables = read_sources(sources, options, notes)
     main, label = _label(tables, options)
     labels = sets = None
     if main and label and options.items == "labels":
         sets = from_lists(tables[main], cells.categories(tables[main].columns[label]), options)
     elif main and label:
         labels = read_label_column(tables[main], label, options)
-    sheets = {
-        own: _sheet(own, table, label if own == main else None, options)
-        for own, table in tables.items()
-    }
-    stated = layout.stated(options.layout, sheets)
-    stated = {own: declared.get(own, {}) | entry for own, entry in stated.items()}
-    dataset = as_dataset(name, sheets, main, stated, options)
+
+    stated = with_time(layout.stated(options.layout, tables), main, options)
+    sheets = read_sheets(name, sources, tables, stated, options, (main, label))
+    notes += [note for table in tables.values() for note in table.notes]
+    declared = {own: sources[own].declared for own in tables}
+    database = understood(sheets, main, stated, options, notes, declared)
+    dataset = as_dataset(name, database, options, notes)
     dataset.set_labels(labels)
     dataset.label_sets = sets
     dataset.label_name = label and f"{main}.{label}"
-    dataset.notes[:0] = [note for table in tables.values() for note in table.notes]
+    if main:
+        dataset.key_columns = _key_columns(database, tables[main], sources[main])
     return dataset

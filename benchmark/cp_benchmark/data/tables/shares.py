@@ -97,8 +97,11 @@ def ways(view: View, categories: list[str]) -> Iterator[Way]:
         name = f"{main.name} that share {anchor.name}"
         yield Way(2 if anchor.depth > 1 else 0, name, totals, name, view.dated)
     for name in categories:
-        totals = _shared(view, main.columns[name].codes.astype(int), every, -np.inf)
-        yield Way(1, f"{main.name} that share its {name}", totals, f"{main.name}.{name}")
+        totals = _shared(view, view.column(name).codes.astype(int), every, -np.inf)
+        if name in main.columns:
+            yield Way(1, f"{main.name} that share its {name}", totals, f"{main.name}.{name}")
+        else:
+            yield Way(2, f"{main.name} that share the {name}", totals, name)
     for events, link, seen in view.bridges():
         other = role(link, view.database)
         name = f"each {other}" if link.parent == main.name else f"{main.name} that share a {other}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.tables import moments
+from cp_benchmark.data.tables import borrowing, moments
 from cp_benchmark.data.tables.database import Database, Link, Sheet
 from cp_benchmark.data.tables.history import History, Span
 
@@ -45,7 +45,7 @@ class Events:
 
     @property
     def is_dated(self) -> bool:
-        return not np.isneginf(self.times).all()
+        return not np.isneginf(self.times).all() if self.sheet.size else bool(self.sheet.time)
 
     @cached_property
     def history(self) -> History:
@@ -84,6 +84,7 @@ class View:
         as_of = np.inf if plan["as_of"] is None else plan["as_of"]
         self.dated = database.is_dated
         self.delay = main.delay or plan.get("delay", 0.0)
+        self.borrowed = plan.get("borrowed", {})
         self._grains = plan.get("grains", {})
         if self.dated:
             assert main.times is not None
@@ -104,6 +105,16 @@ class View:
             rows = np.where(np.append(times, np.nan)[rows] > self.cutoffs, -1, rows)
         return Anchor(link.parent, rows, name, depth)
 
+    @property
+    def rows_of_anchors(self) -> dict[str, tuple[str, np.ndarray]]:
+        return {anchor.name: (anchor.table, anchor.rows) for anchor in self.anchors[1:]}
+
+    def column(self, name: str) -> pd.Categorical:
+        """One of the labelled table's categories, or one that it borrows."""
+        if name in self.main.columns:
+            return self.main.columns[name]
+        return borrowing.column(self.database, self.rows_of_anchors, self.borrowed[name])
+
     @cached_property
     def anchors(self) -> list[Anchor]:
         """The row itself, those that it refers to within two steps, and its last events' own."""
@@ -116,12 +127,21 @@ class View:
                     found.append(
                         self._parent(anchor, link, f"{start} {role(link, database)}", depth)
                     )
+        found += [own for anchor in found[1:] for own in self._version(anchor)]
         reached = {anchor.table for anchor in found}
         for anchor in [own for own in found if own.depth < 2]:
             for events in self.events(anchor):
                 if events.is_dated and len(events.path) == 1:
                     found += self._of_last(events, reached)
         return found
+
+    def _version(self, anchor: Anchor) -> Iterator[Anchor]:
+        """Of an entity whose table has several rows for it, the latest that the row can see."""
+        home = self.database.sheets[anchor.table].home
+        for events in self.events(anchor) if home else ():
+            if events.is_dated and (events.sheet.name, events.path[0].columns[0]) == home:
+                rows = events.history.row(events.span)
+                yield Anchor(events.sheet.name, rows, f"{anchor.name} as it was then", 2)
 
     def _of_last(self, events: Events, reached: set[str]) -> Iterator[Anchor]:
         last = Anchor(events.sheet.name, events.history.row(events.span), "", 2)
@@ -177,6 +197,15 @@ class View:
                         self.cutoffs,
                         f"{name}' {sheet.name}",
                     )
+
+    @property
+    def earlier_tables(self) -> set[str]:
+        """Those of which a row sees only what came before it, which cannot tell its label."""
+        if not self.dated:
+            return set()
+        whole = {anchor.table for anchor in self.anchors}
+        whole |= {own.sheet.name for own in self.events(self.anchors[0]) if not own.is_dated}
+        return {name for name, own in self.database.tables.items() if own.time} - whole
 
     def bridges(self) -> Iterator[tuple[Events, Link, np.ndarray]]:
         """The labelled rows' own events, each other key that they have, and which are seen."""
