@@ -10,12 +10,14 @@ _HOMES = {
     "Column": "data.columns.base",
     "Labels": "labelling",
     "Prediction": "runs.prediction",
+    "forecast": "forecasting",
     "label": "labelling",
 }
 
 if TYPE_CHECKING:
     from cp_benchmark.data.columns.base import Cells as Cells
     from cp_benchmark.data.columns.base import Column as Column
+    from cp_benchmark.forecasting import forecast as forecast
     from cp_benchmark.labelling import Labels as Labels
     from cp_benchmark.labelling import label as label
     from cp_benchmark.runs.prediction import Prediction as Prediction

@@ -55,7 +55,7 @@ def _options(given: dict[str, Any]) -> ReadOptions:
 
 def _labelled_table(graph: Any, task: Task) -> Any:
     """A database's, in the place of a graph's table of nodes."""
-    if task.database is None or task.options.kind is not None:
+    if task.database is None or task.options.kind is not None or task.options.forecast:
         return graph
     tables = graph if isinstance(graph, dict) else {task.database["labelled"]: graph}
     return {tidy(str(name)): own for name, own in tables.items()}.get(

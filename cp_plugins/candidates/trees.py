@@ -47,8 +47,10 @@ RECIPES = {
     "residual-trees": _ON_RESIDUALS,
     "median-trees": replace(_ON_RESIDUALS, rate=0.1, loss="absolute_error", line=0.0),
     "table-trees": _ON_TABLE,
+    "quick-trees": replace(_ON_TABLE, rounds=75, rate=0.08, leaves=(6, 16), most_rows=40_000),
     "table-mean": replace(_ON_TABLE, loss="squared_error"),
     "table-median": replace(_ON_TABLE, rate=0.08, loss="absolute_error"),
+    "table-trend": replace(_ON_TABLE, rate=0.08, loss="absolute_error", line=1.0),
 }
 
 
@@ -154,7 +156,9 @@ class Trees(Candidate):
         if not self.recipe.alone:
             slopes = slopes + averaging(graph).T @ found[:, width:]
         picks = np.arange(graph.num_features)[:, None] == state.columns
-        return slopes, np.hstack([picks, state.axes])
+        parts = [(slopes, np.hstack([picks, state.axes]))]
+        parts += [self.ridge.slopes(graph, state.base * seed)] if state.base else []
+        return np.hstack([own for own, _ in parts]), np.hstack([axes for _, axes in parts])
 
 
 def named(recipe: str, seed: int = 0) -> Trees:

@@ -85,7 +85,7 @@ def choose(
     kind = head.kind
     usual = kind.on_one_graph if one_graph else kind.candidates
     stages: tuple[str, ...] = (_ONE_GRAPH_STAGES if one_graph else STAGES) if head.exclusive else ()
-    stages = ("earlier-labels",) if head.numeric else stages
+    stages = ("earlier-labels", "weighting", "smoothing") if head.numeric else stages
     others = kind.on_one_graph if one_graph is None else ()
     removable = tuple(dict.fromkeys((NETWORK, *usual, *others, *stages)))
     if both := sorted({*added} & {*without}):

@@ -23,7 +23,7 @@ from cp_plugins.registry import make_registry
 from cp_plugins.registry.files import edited
 from cp_plugins.training.devices import resolve_device
 
-TIMINGS = ("speed", "peer", "tuning", "reading")
+TIMINGS = ("speed", "peer", "tuning", "reading", "forecasts")
 
 
 def _also_measuring(run: Run, metrics: Iterable[str]) -> Run:

@@ -26,6 +26,8 @@ def _show(node: dict[str, Any]) -> None:
         display.say(f"The last row also has what cannot be explained: {', '.join(names)}.")
     rows = [[f["name"], f"{f['own']:+.2f}", f"{f['neighbours']:+.2f}"] for f in node["features"]]
     display.table("Columns and words", ["Feature", "Its own", "Its neighbours'"], rows)
+    if not node["neighbours"] and not node["other_nodes"]:
+        return
     rows = [["itself", node["label"], "", f"{node['itself']:+.2f}"]]
     rows += [
         [n["id"], n["label"], "yes" if n["linked"] else "no", f"{n['share']:+.2f}"]

@@ -4,14 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from cp_benchmark.cli import display
-from cp_benchmark.report import findings
+from cp_benchmark.report import findings, forecast
 from cp_benchmark.report.blocks import Table
+from cp_benchmark.runs.forecasts import Forecasted
 from cp_benchmark.runs.prediction import Prediction
 
 _LISTED = 10
 
 
 def likeliest(prediction: Prediction) -> list[Table]:
+    if isinstance(prediction, Forecasted):
+        rows = prediction.order[:_LISTED]
+        keys = prediction.names_of([[place] for place in range(len(rows))]).values()
+        found = prediction.to_json()["forecast"]
+        return [forecast.top(found, list(keys), prediction.expected[rows].tolist(), [])]
+    return _of_labels(prediction)
+
+
+def _of_labels(prediction: Prediction) -> list[Table]:
     if (positive := prediction.positive) is None:
         return []
     target = prediction.task
@@ -31,12 +41,12 @@ def likeliest(prediction: Prediction) -> list[Table]:
 
 
 def show(found: dict[str, Any], first: Sequence[Table] = ()) -> None:
-    for table in (
-        *findings.sources(found),
-        *first,
-        *findings.by_class(found, "classes", "labels"),
-        *findings.shares(found),
-    ):
+    if "forecast" in found:
+        tables = [*first, *forecast.back_test(found["forecast"])]
+    else:
+        tables = [*findings.sources(found), *first, *findings.by_class(found, "classes", "labels")]
+        tables += findings.shares(found)
+    for table in tables:
         display.table(table.title, table.header, table.rows)
     for line in findings.verdict(found):
         display.say(line)

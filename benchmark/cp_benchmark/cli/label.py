@@ -15,12 +15,10 @@ def main(args: Namespace) -> dict[str, Any]:
         outcome = run.train(args)
         write_labels(args.out, outcome)
     result, page = outcome.result, args.out / REPORT
-    tables = (
-        database(result)
-        + candidates(result)
-        + importance(result)
-        + findings.likeliest(outcome.prediction)
-    )
+    tables = database(result)
+    if "forecast" not in result:
+        tables += candidates(result) + importance(result)
+    tables += findings.likeliest(outcome.prediction)
     findings.show(result, tables)
     display.say(f"Wrote {args.out / 'predictions.csv'}, the model and {page}")
     return result

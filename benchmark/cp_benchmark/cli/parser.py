@@ -131,6 +131,8 @@ def _add_saved(parser: ArgumentParser) -> None:
     parser.add_argument("graph", help=_GRAPH)
     what = "estimate scales and class shares on this graph, instead of keeping the target's"
     parser.add_argument("--adapt", action="store_true", help=what)
+    what = "for a forecast: ask at this date, and not at the tables' end"
+    parser.add_argument("--at", metavar="DATE", help=what)
     _add_known(parser)
     _add_split(parser, training=False)
     _add_device(parser)
@@ -211,6 +213,29 @@ def make_parser() -> ArgumentParser:
     add("--backbone", metavar="NAME", help="of the network; default: adaptive")
     label.set_defaults(method="auto", config=None, preset=False)
 
+    forecast = command("forecast", "Ask a database what each entity's events will come to")
+    add = forecast.add_argument
+    add(
+        "source",
+        metavar="database",
+        help="a log, a folder of tables, a workbook, a SQL file or URL",
+    )
+    add("--each", required=True, metavar="TABLE[.COLUMN]", help="the entities, or the events' key")
+    what = "count(TABLE), or sum, mean, min or max of (TABLE.COLUMN); with > 0 or the like, a yes"
+    add("--what", required=True, metavar="QUESTION", help=what)
+    add("--horizon", required=True, metavar="90d", help="how far ahead: h, d, w, mo or y")
+    add("--where", action="append", metavar="'COLUMN>0'", help="which events count")
+    add("--active", metavar="90d", help="only entities with such an event in this span before")
+    add("--at", metavar="DATE", help="when the window starts; default: after the last event")
+    add("--coverage", type=_share, metavar="P", help="of the intervals of numbers; default: 0.9")
+    add("--out", type=Path, default=Path("result"), metavar="DIR", help="default: %(default)s")
+    add("--overwrite", action="store_true", help="replace earlier results in --out")
+    add("--seeds", type=_positive, metavar="N", help="run seeds 0 to N-1, and keep the first")
+    add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a parameter")
+    for extend in (_add_device, _add_reading, _add_pooling):
+        extend(forecast)
+    forecast.set_defaults(method="auto", config=None, preset=False, target=None, head=None)
+
     run = command("run", "Adapt from a source graph to a target graph")
     for extend in (_add_model, _add_known, _add_shares, _add_sets, _add_callback):
         extend(run)
@@ -275,7 +300,7 @@ def make_parser() -> ArgumentParser:
 
     bench = command("bench", "Run a suite of experiments, or a timing benchmark")
     add = bench.add_argument
-    add("suite", help="a suite file, paper, rules, ...; scoreboard; speed, peer, tuning or reading")
+    add("suite", help="a suite file, paper, rules, ...; scoreboard, forecasts; speed, peer, ...")
     add("--out", type=Path, metavar="DIR", help="a suite resumes from what is there")
     add("--only", type=_listed, metavar="NAME[,NAME]", help="only these experiments or parts")
     add("--tasks", type=_listed, metavar="S:T[,S:T]", help="only these tasks")

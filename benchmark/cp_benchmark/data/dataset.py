@@ -73,6 +73,8 @@ class Dataset:
     """Then, once its features are made, what each row can see of them."""
     key_columns: dict[str, np.ndarray] | None = None
     """Then, the columns that name a row, if no one column does."""
+    asked: np.ndarray | None = None
+    """For a forecast, True for the rows that are asked about. Their labels only score."""
     label_name: str | None = None
     """Then, ``TABLE.COLUMN``."""
     kind: str | None = None

@@ -26,6 +26,10 @@ ADDRESSES = {
     "counties": f"{_GITHUB}/000Justin000/gnn-residual-correlation"
     "/03608b39b0da2c64293ba685213585de4ff8291f/datasets/election",
     "f1": f"{_GITHUB}/TracingInsights/RaceData/7688b1dc932d89374f8693a78fc9687c813e3e55/data",
+    "retail": f"{_GITHUB}/allanvc/onlineretail/3a77afe42f2650c54221573f9537e45cde646834/data",
+    "cdnow": f"{_GITHUB}/CamDavidsonPilon/lifetimes/4f2833f4518621343bb6983eb3e540c11f66ec6a"
+    "/lifetimes/datasets",
+    "football": f"{_GITHUB}/martj42/international_results/65d212aac5deec5157071dcf6e9b05fce0223c84",
     "graphs": f"{_GITHUB}/bknyaz/graph_nn/72eaa1c6bd70a90fde772ad4a21049ccd6bc97a2/data",
 }
 CHECKSUMS: dict[str, str] = json.loads((files(__package__) / "checksums.json").read_bytes())

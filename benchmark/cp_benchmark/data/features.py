@@ -113,6 +113,8 @@ def without_leaks(
     if not database and datasets[0].items is None:  # it is only a witness
         for columns, own in zip(sides, (source, target), strict=True):
             columns[_DEGREE] = rankdata(np.diff(own.graph.links.indptr)) / own.graph.num_nodes
+    if database and database.is_forecast:  # whose own columns come from earlier events
+        sides = [{name: own[name] for name in origins if name in own} for own in sides]
     found = leaks.find(sides[0], labels, sides[1], rows, origins)
     earlier = source.view.earlier_tables if database else set()
     left_out = {
@@ -121,7 +123,8 @@ def without_leaks(
         if name not in (_DEGREE, *options.dividing)
         and origins.get(name, "").partition(".")[0] not in earlier
     }
-    left_out |= leaks.running_totals(database, labels) if database else {}
+    if database:
+        left_out |= leaks.running_totals(database, labels) | leaks.snapshots(database)
 
     kept = set(map(tidy, options.keep))
     names = {*sides[0], *origins.values(), *(prefix + name for name in sides[0])}

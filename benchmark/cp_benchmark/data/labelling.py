@@ -119,7 +119,9 @@ def of_one_graph(
     arrangement = ARRANGEMENTS[options.items]
     own = arrangement.class_names(dataset)
     answers, drawn = _handed(dataset, tables, own, options, notes)
-    hidden = np.zeros(dataset.rows.graph.num_nodes, bool)
+    hidden = (
+        np.zeros(dataset.rows.graph.num_nodes, bool) if dataset.asked is None else dataset.asked
+    )
     if options.split:
         hidden = splits.matching_rows(dataset, options.split, notes)
 

@@ -24,6 +24,7 @@ _LEVELS = 20
 _CLASSES = 8
 _TELLING = 0.15  # of the label's variance
 _DECISIVE = 0.5
+_WIDE = 100  # columns
 _FAINT = 0.02
 _VANISHED = 0.3  # of a class's share
 _GONE = 0.1
@@ -31,6 +32,7 @@ _STILL_THERE = 0.5
 _ALIKE = 0.15  # the share of the target's rows that would have to move to look like the others
 _WITNESSES = 20
 _EMPTY, _FILLED = 0.99, 0.05
+_SNAPSHOT = 0.7  # of a column's variance, which the events' last state explains
 _TOTAL = 0.9  # the correlation of a parent's column with the labels below it
 
 
@@ -84,6 +86,8 @@ def _leaking(
     origins: Mapping[str, str],
 ) -> set[str]:
     size = _LEVELS + 2
+    # Among hundreds of columns, such as words, any shift makes a few telling ones vanish.
+    least = _DECISIVE if len(bins.keys() - origins.keys()) > _WIDE else _TELLING
     scores, readings, suspects = {}, {}, set()
     for name, (then, now) in bins.items():
         counts = np.bincount(then, minlength=size)
@@ -93,7 +97,7 @@ def _leaking(
         others = np.bincount(then[~members], minlength=size) / (~members).sum()
         gap = np.abs(np.bincount(now, minlength=size) / len(now) - others).sum() / 2
         chance = np.sqrt(others / len(now)).sum() / 2
-        telling = reading.skill > _TELLING + (counts > 0).sum() / len(then)
+        telling = reading.skill > least + (counts > 0).sum() / len(then)
         if telling and reading.share + reading.error < _VANISHED and gap < _ALIKE + chance:
             suspects.add(name)
     if not suspects:
@@ -183,3 +187,40 @@ def _follows(cells: np.ndarray, sums: pd.DataFrame) -> float:
     if left["cells"].std() < 1e-6 * table["cells"].std():
         return 0.0
     return float(left[["sum", "mean"]].corrwith(left["cells"]).abs().max())
+
+
+def snapshots(database: Database) -> dict[str, str]:
+    """For a forecast: the entities' columns that sum up their events as of the export.
+
+    At a past date, such a total or status knows the future. The events tell the same anyway.
+    """
+    found = {}
+    for link in database.up(database.labelled.name) if database.is_forecast else ():
+        entity = database.sheets[link.parent]
+        skipped = {*entity.key, entity.time, *entity.dates}
+        for below in database.down(entity.name):
+            child = database.sheets[below.child]
+            if child.implicit or child.times is None or entity.size < _FEWEST:
+                continue
+            numbers = {k: own for k, own in child.columns.items() if child.is_number(k)}
+            events = pd.DataFrame({**numbers, " count": 1}).drop(
+                columns=below.columns, errors="ignore"
+            )
+            state = events.groupby(below.rows).sum().reindex(range(entity.size), fill_value=0)
+            state[" last"] = pd.Series(child.times).groupby(below.rows).max()
+            ranks = state.rank(na_option="top")
+            for name in entity.columns.keys() - skipped:
+                if _explained(entity.columns[name], ranks) > _SNAPSHOT:
+                    found[f"{entity.name}.{name}"] = f"it sums up {child.name} as of the export"
+    return dict(sorted(found.items()))
+
+
+def _explained(cells: Values, ranks: pd.DataFrame) -> float:
+    """The most of the cells' variance that one of these columns' bins explains."""
+    if isinstance(cells, np.ndarray):
+        own = pd.Series(cells).rank(na_option="top")
+    else:
+        own = pd.Series(cells == pd.Series(cells).mode().get(0), dtype=float)
+    bins = (ranks * _BINS / (len(ranks) + 1)).astype(int)
+    between = (own.groupby(bins[name]).transform("mean").var() for name in bins)
+    return float(max(between) / (own.var() or np.inf) - _BINS / len(own))

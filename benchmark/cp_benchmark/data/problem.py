@@ -75,6 +75,8 @@ class Task:
     """On one graph, the rows whose labels were handed over, and are in no table of it."""
     unripe: np.ndarray | None = None
     """On one graph, all its labels, if the latest are not trained on."""
+    as_before: np.ndarray | None = None
+    """For a forecast, what each row's quantity came to in the window before."""
     database: dict[str, Any] | None = None
     """If the rows are a table's, what was understood of the source's tables."""
 

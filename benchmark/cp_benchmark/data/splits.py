@@ -16,6 +16,7 @@ from cp_benchmark.data.readers.cells import folded
 from cp_benchmark.data.readers.nodes import MASKS
 from cp_benchmark.data.readers.options import Condition, ReadOptions
 from cp_benchmark.data.readers.table import tidy, untyped
+from cp_benchmark.data.tables.database import Database
 from cp_plugins.errors import InputError, listed, unknown
 from cp_plugins.graph.surroundings import surroundings
 
@@ -88,7 +89,7 @@ def _day_of(text: str, cells: Cells) -> float | None:
     return None if days is None else float(days[0])
 
 
-def _matching(cells: Cells, condition: Condition) -> np.ndarray:
+def _matching(cells: Cells, condition: Condition, flag: str, strict: bool) -> np.ndarray:
     _, sign, text = condition
     compare = _SIGNS[sign]
     number = _FLAGS.get(text.lower(), pd.to_numeric(text, errors="coerce"))
@@ -98,19 +99,24 @@ def _matching(cells: Cells, condition: Condition) -> np.ndarray:
         return compare(days, day)
     if cells.numeric or days is not None:
         kind = "numbers" if cells.numeric else "dates"
-        raise InputError(f"--split: column {cells.name!r} has {kind}, and {text!r} is not one")
+        raise InputError(f"{flag}: column {cells.name!r} has {kind}, and {text!r} is not one")
     values = cells.categories.categories
     if sign not in ("=", "!="):
         numbers = np.append(pd.to_numeric(values, errors="coerce"), np.nan)
         if np.isnan(number) or np.isnan(numbers[:-1]).any():
-            raise InputError(f"--split: column {cells.name!r} has text, which only = can divide")
+            raise InputError(f"{flag}: column {cells.name!r} has text, which only = can divide")
         return compare(numbers[cells.categories.codes], number)
     same = values == text if text in values else values.map(folded) == folded(text)
-    if not same.any():
+    if strict and not same.any():
         raise InputError(
-            f"--split: no row has {text!r} in {cells.name!r}. It has {listed(list(values))}"
+            f"{flag}: no row has {text!r} in {cells.name!r}. It has {listed(list(values))}"
         )
     return compare(np.append(same, False)[cells.categories.codes], True)
+
+
+def matching(cells: Cells, condition: Condition, flag: str, strict: bool = True) -> np.ndarray:
+    """True where a filled cell meets it. If ``strict``, a text that no cell has is refused."""
+    return _matching(cells, condition, flag, strict) & ~cells.blank
 
 
 def matching_rows(
@@ -119,7 +125,7 @@ def matching_rows(
     """A ``proper`` split must leave rows on both sides."""
     condition = Condition.parse(split)
     cells = column(dataset, condition.column, "--split")
-    rows = _matching(cells, condition) & ~cells.blank
+    rows = matching(cells, condition, "--split")
     if proper and (not rows.any() or rows.all()):
         raise InputError(f"--split: {'every' if rows.any() else 'no'} row has {split}")
     if blank := int(cells.blank.sum()):
@@ -171,6 +177,12 @@ class Order:
     """From a row's time until its label is known."""
 
 
+def calendar_of(database: Database) -> Calendar | None:
+    if (main := database.labelled).times is None:
+        return None
+    return Calendar(str(main.time), main.times, any(s.dates for s in database.sheets.values()))
+
+
 def _calendar(
     dataset: Dataset,
     options: ReadOptions,
@@ -178,10 +190,8 @@ def _calendar(
     target: np.ndarray | None,
     notes: list[str],
 ) -> Calendar | None:
-    if (database := dataset.database) and (main := database.labelled).times is not None:
-        return Calendar(
-            str(main.time), main.times, are_days=any(s.dates for s in database.sheets.values())
-        )
+    if dataset.database and (calendar := calendar_of(dataset.database)):
+        return calendar
     name = options.time
     if (
         name is None
@@ -241,12 +251,13 @@ def order_of(
     calendar = _calendar(dataset, options, source, target, notes)
     group: str | None = options.group
     groups = np.asarray(column(dataset, group, "--group").column) if group else None
-    if group is None and target is not None:
+    if group is None and target is not None and dataset.asked is None:
         group, groups = _strangers(dataset, source, target) or (None, None)
     times = None
     delay = dataset.database.labelled.delay if dataset.database else 0.0
     if calendar and (
         options.time
+        or dataset.asked is not None
         or (target is not None and _later(calendar.values, source, target) > _MOSTLY_LATER)
     ):
         times = calendar.values

@@ -13,6 +13,7 @@ import pyarrow as pa
 from cp_benchmark.data import drift, features, known, labelling, maturity, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.forecasts.rows import LAST_WINDOW
 from cp_benchmark.data.freezing import frozen
 from cp_benchmark.data.items import DERIVED, arranged
 from cp_benchmark.data.problem import Task as Task
@@ -67,6 +68,9 @@ def as_found(options: ReadOptions, source: Dataset) -> ReadOptions:
         )
         if source.kind is None:
             options = replace(options, tables=list(source.database.tables))
+        if source.asked is not None:
+            since = float(source.database.labelled.times[-1])  # type: ignore[index]
+            options = replace(options, forecast=options.forecast | {"since": since})
     if source.rows.numbers is not None:
         return replace(options, label_type="number")
     return replace(options, label_type="class") if options.label_type == "auto" else options
@@ -239,6 +243,7 @@ def _assembled(read: list[Dataset], options: ReadOptions, handed: Sequence[Any])
         calendar=order.calendar,
         group=order.group,
         handed=labels.handed,
+        as_before=(target.columns or {}).get(LAST_WINDOW),
         unripe=given if waiting else None,
         database=datasets[0].database.described() if datasets[0].database else None,
     )

@@ -57,3 +57,36 @@ def over_time(timeline: dict[str, Any] | None, classes: list[str]) -> list[Plot]
     lower.set_xticks(places, [period["start"] for period in periods], rotation=45, ha="right")
     title = f"By {timeline['column']!r}. In a shaded period, most labels are predicted"
     return [Plot(title, figure)]
+
+
+def lift_and_calibration(
+    bins: list[list[float]], outcome: str, are_shares: bool = True
+) -> list[Plot]:
+    """``bins`` has, from the lowest up, the predictions' mean, the outcomes', and their number."""
+    if len(bins) < 2:
+        return []
+    predicted, actual, counts = np.array(bins)[::-1].T
+    plots = []
+    if (actual >= 0).all() and actual.any():
+        figure = Figure(figsize=(6, 3.4), layout="constrained")
+        axes = figure.add_subplot(
+            xlabel="The top of the list, % of it", xlim=(0, 100), ylim=(0, 101)
+        )
+        axes.set_ylabel(literal(f"% of all {outcome}"[:60]))
+        reached = (
+            100 * np.append(0, own.cumsum()) / own.sum() for own in (counts, counts * actual)
+        )
+        axes.plot(*reached, "o-", label="This list")
+        axes.plot([0, 100], [0, 100], color="grey", linestyle=":", label="In any order")
+        axes.legend()
+        plots.append(Plot("Lift: how much the top of the list holds", figure))
+    scale, unit = (100, ", %") if are_shares else (1, "")
+    figure = Figure(figsize=(6, 3.4), layout="constrained")
+    axes = figure.add_subplot(xlabel=f"Predicted{unit}", ylabel=f"What happened, on average{unit}")
+    ends = [scale * own([*predicted, *actual]) for own in (min, max)]
+    axes.plot(ends, ends, color="grey", linestyle=":")
+    axes.plot(scale * predicted, scale * actual, "o-")
+    return [
+        *plots,
+        Plot("Calibration: on the dotted line, a prediction means what it says", figure),
+    ]

@@ -14,7 +14,7 @@ def _parent(end: str, tables: dict[str, Any]) -> str:
 
 def diagram(database: dict[str, Any] | None) -> list[Plot]:
     """The tables stand in a circle, and each arrow leads to the table that a key refers to."""
-    if not database:
+    if not database or len(database["tables"]) < 2:
         return []
     tables = database["tables"]
     figure = Figure(figsize=(9, min(3 + 0.4 * len(tables), 9)), layout="constrained")
@@ -41,5 +41,5 @@ def diagram(database: dict[str, Any] | None) -> list[Plot]:
                 }
                 axes.annotate("", places[parent], places[name], arrowprops=arrow)
     return [
-        Plot("An arrow leads to the table that a key refers to. The labelled one is orange", figure)
+        Plot("An arrow leads to the table that a key refers to. Any labelled one is orange", figure)
     ]

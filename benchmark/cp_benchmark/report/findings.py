@@ -11,9 +11,19 @@ def _cell(value: float | None, form: str = ".1f") -> str:
     return "–" if value is None else format(value, form)
 
 
+def sides(found: dict[str, Any]) -> tuple[str, str]:
+    """What the source and the target are called. A table's user knows neither word."""
+    is_table = found.get("items") == "rows"
+    return ("Labelled rows", "Rows to label") if is_table else ("Source", "Target")
+
+
+def held_out_name(found: dict[str, Any]) -> str:
+    return "held-out labels" if found.get("items") == "rows" else "held-out source labels"
+
+
 def shares(found: dict[str, Any]) -> list[Table]:
     estimate = found.get("estimate") or {}
-    header = ["Class", "Source", "Estimated here"]
+    header = ["Class", sides(found)[0], "Estimated here"]
     rows = [
         [name, f"{found['source_shares'][name]:.0%}", f"{share:.0%}"]
         for name, share in estimate.get("shares", {}).items()
@@ -48,7 +58,7 @@ def candidates(found: dict[str, Any]) -> list[Table]:
     ]
     header = ["Model", *titles.values(), *["Share of the vote"] * weighted]
     count = f"{held['scored']:,} " if held.get("scored") else ""
-    return [Table("held-out", f"On {count}held-out source labels", header, rows)] if rows else []
+    return [Table("held-out", f"On {count}{held_out_name(found)}", header, rows)] if rows else []
 
 
 def importance(found: dict[str, Any]) -> list[Table]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from cp_benchmark.names import has_numbers, score_names
-from cp_benchmark.report import curves, findings, numbers
+from cp_benchmark.report import curves, findings, forecast, numbers
 from cp_benchmark.report.blocks import Bars, Plot, Section, Table, literal
 from cp_benchmark.report.diagram import diagram
 from cp_benchmark.report.verdict import what_was_checked
@@ -36,10 +37,10 @@ def _losses(losses: dict[str, list[float]], best_epoch: int) -> Plot:
     return Plot("Loss terms", figure)
 
 
-def _embeddings(projection: dict[str, Any], classes: list[str]) -> Plot:
+def _embeddings(projection: dict[str, Any], classes: list[str], sides: tuple[str, str]) -> Plot:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    titles = ("Source, by label", "Target, by predicted class")
+    titles = (f"{sides[0]}, by label", f"{sides[1]}, by predicted class")
     for axes, side, title in zip(panels, projection.values(), titles, strict=True):
         points, members = np.array(side["points"]), np.array(side["classes"])
         axes.scatter(*points[members < 0].T, s=5, color="lightgrey")
@@ -53,15 +54,17 @@ def _embeddings(projection: dict[str, Any], classes: list[str]) -> Plot:
 
 
 def _shares(result: dict[str, Any]) -> Bars:
+    source, target = (side.lower() for side in findings.sides(result))
+    predicted = result["runs"][0]["class_balance"]
     series = {
-        "In the source": list(result.get("source_shares", {}).values()),
-        "Estimated in the target": list(result.get("estimate", {}).get("shares", {}).values()),
-        "Predicted in the target": result["runs"][0]["class_balance"],
+        f"In the {source}": list(result.get("source_shares", {}).values()),
+        f"Estimated in the {target}": list(result.get("estimate", {}).get("shares", {}).values()),
+        f"Predicted in the {target}": predicted,
     }
     series = {name: values for name, values in series.items() if values}
-    largest = np.sort(np.argsort(series["Predicted in the target"])[::-1][:_CLASSES])
+    largest = np.sort(np.argsort(predicted)[::-1][:_CLASSES])
     return Bars(
-        "Each class's share of the nodes"
+        "Each class's share"
         if len(largest) == len(result["classes"])
         else f"The {len(largest)} largest classes",
         list(series),
@@ -69,11 +72,11 @@ def _shares(result: dict[str, Any]) -> Bars:
     )
 
 
-def _moved(column: dict[str, Any]) -> Bars:
+def _moved(column: dict[str, Any], sides: tuple[str, str]) -> Bars:
     rows = zip(column["bins"], column["source"], column["target"], strict=True)
     return Bars(
         f"{printable(column['column'])}: {column['size']:.0%} moved",
-        ["Source", "Target"],
+        list(sides),
         [(printable(name), shares) for name, *shares in rows if any(shares)],
     )
 
@@ -93,7 +96,10 @@ def _ids(predictions: Path, entries: list[list[Any]]) -> dict[int, str]:
     ids = {}
     for row, cells in zip(sorted(rows), table.to_dict("records"), strict=False):
         label, p = rows[row]
-        if abs(pd.to_numeric(cells.get(f"p_{label}", ""), errors="coerce") - p) < _ROUNDING:
+        if (
+            abs(pd.to_numeric(cells.get(f"p_{label}", cells.get(label, "")), errors="coerce") - p)
+            < _ROUNDING
+        ):
             keys = ["id"] if "id" in cells else list(cells)[: list(cells).index("label")]
             mark = " -> " if keys == ["source", "target"] else " "
             ids[row] = mark.join(from_text(cells[key]) for key in keys)
@@ -118,11 +124,15 @@ def _least_sure(entries: list[list[Any]], names: Names) -> list[Table]:
     return [Table("least-sure", title, header, rows)] if rows else []
 
 
-def _likeliest(entries: list[list[Any]], names: Names) -> list[Table]:
+def _likeliest(entries: list[list[Any]], reasons: list[str], names: Names) -> list[Table]:
     ids = names(entries)
     rows = [[ids.get(row, f"row {row + 1}"), f"{p:.0%}"] for row, _, p in entries]
     title = f"The likeliest to be {entries[0][1]!r}" if entries else ""
-    return [Table("likeliest", title, ["Id", "Probability"], rows)] if rows else []
+    header = ["Id", "Probability"]
+    if reasons:
+        header.append("Why")
+        rows = [[*row, why] for row, why in zip_longest(rows, reasons, fillvalue="")]
+    return [Table("likeliest", title, header, rows)] if rows else []
 
 
 def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
@@ -159,11 +169,13 @@ def _overview(result: dict[str, Any], details: dict[str, Any], names: Names) -> 
             ),
             Section("Over time", plots=numbers.over_time(drawn)),
         ]
+    sought, bins = details.get("gains") or ("", [])
+    gains = curves.lift_and_calibration(bins, f"held-out {sought!r}")
     return [
         Section(
             "The ranking",
-            tables=_likeliest(details.get("likeliest", []), names),
-            plots=curves.precision_recall(result.get("ranking")),
+            tables=_likeliest(details.get("likeliest", []), details.get("reasons", []), names),
+            plots=curves.precision_recall(result.get("ranking")) + gains,
         ),
         Section("Over time", plots=curves.over_time(details.get("timeline"), result["classes"])),
         Section("Class shares", bars=[_shares(result)]),
@@ -177,39 +189,69 @@ def stored_sections(folder: Path) -> list[Section]:
     return run_sections(result, details, partial(_ids, folder / "predictions.csv"))
 
 
-def run_sections(result: dict[str, Any], details: dict[str, Any], names: Names) -> list[Section]:
-    """From what the person who wants labels needs first, to what a researcher may look up."""
+def _forecast_sections(
+    result: dict[str, Any], details: dict[str, Any], names: Names
+) -> list[Section]:
+    found, entries = result["forecast"], details["likeliest"]
+    ids = names(entries)
+    keys = [ids.get(row, f"row {row + 1}") for row, *_ in entries]
+    top = forecast.top(found, keys, [value for *_, value in entries], details["reasons"])
+    question, *verdict = findings.verdict(result)
+    is_yes_or_no = not has_numbers(result)
+    plots = curves.lift_and_calibration(
+        found["bins"], "with a yes" if is_yes_or_no else "of it", is_yes_or_no
+    )
+    return [
+        Section(question, verdict=verdict, warnings=result["warnings"]),
+        Section("The list", tables=[top]),
+        Section("The back-test", tables=forecast.back_test(found), plots=plots),
+        Section("The columns that matter", tables=findings.importance(result)),
+    ]
+
+
+def _label_sections(result: dict[str, Any], details: dict[str, Any], names: Names) -> list[Section]:
     mark = " (ORACLE)" if result["oracle"] else ""
-    config = dict(result["config"])
-    params = config.pop("params")
-    settings = [[key, str(value)] for key, value in (config | params | result["versions"]).items()]
-    held, moved = result.get("held_out", {}), details.get("moved")
+    held, moved, sides = result.get("held_out", {}), details.get("moved"), findings.sides(result)
     checks = (
         findings.sources(result)
         + findings.candidates(result)
-        + findings.by_class(held, "held-out-classes", "held-out source labels")
+        + findings.by_class(held, "held-out-classes", findings.held_out_name(result))
     )
-    training = (
-        [_embeddings(details["projection"], result["classes"])] if details.get("projection") else []
-    )
-    training += (
-        [_losses(details["losses"], result["runs"][0]["best_epoch"])] if details["losses"] else []
-    )
-    sections = [
+    title = f"{result['source']} → {result['target']}"
+    if result.get("items") == "rows":
+        title = f"{result['read_options']['label_column'][0]}, in {result['source']}"
+    return [
         Section(
-            f"{result['source']} → {result['target']}{mark}",
+            title + mark,
             verdict=findings.verdict(result) or ["Accuracy was not estimated."],
             warnings=result["warnings"],
             notes=what_was_checked(result),
         ),
         *_overview(result, details, names),
         Section("The columns that matter", tables=findings.importance(result)),
-        Section("The columns that moved most", bars=list(map(_moved, moved or []))),
+        Section("The columns that moved most", bars=[_moved(own, sides) for own in moved or []]),
         Section(
             f"The least sure {result.get('items', 'nodes')}",
             tables=_least_sure(details.get("least_sure", []), names),
         ),
         Section("How the model did", tables=checks + _scores(result, details, mark)),
+    ]
+
+
+def run_sections(result: dict[str, Any], details: dict[str, Any], names: Names) -> list[Section]:
+    """From what the person who wants labels needs first, to what a researcher may look up."""
+    config = dict(result["config"])
+    params = config.pop("params")
+    settings = [[key, str(value)] for key, value in (config | params | result["versions"]).items()]
+    training = []
+    if details.get("projection"):
+        training.append(
+            _embeddings(details["projection"], result["classes"], findings.sides(result))
+        )
+    if details["losses"]:
+        training.append(_losses(details["losses"], result["runs"][0]["best_epoch"]))
+    sections = [
+        *(_forecast_sections if "forecast" in result else _label_sections)(result, details, names),
         Section(
             "The tables", tables=findings.tables(result), plots=diagram(result.get("database"))
         ),

@@ -5,6 +5,7 @@ from typing import Any
 from scipy.special import betaincinv
 
 from cp_benchmark.names import has_numbers, has_several_labels, quantity
+from cp_benchmark.report import forecast
 from cp_benchmark.runs.ranking import RARE
 from cp_plugins.graph.labels import SHIFTED, share_gap
 
@@ -16,7 +17,7 @@ CHECKED = (
 )
 UNCHECKED = (
     "Without labels, no check can tell whether rows that look the same now belong to other "
-    "classes, or whether the source's own labels were right."
+    "classes, or whether the labels that were given are right."
 )
 UNCHECKED_NUMBERS = (
     "Without labels, no check can tell whether rows that look the same now have larger or smaller "
@@ -32,10 +33,14 @@ def interval(accuracy: float, count: int) -> tuple[float, float]:
     return 100 * float(low), 100 * float(high)
 
 
+def _whose(found: dict[str, Any]) -> str:
+    return "table" if found.get("items") == "rows" else "graph"
+
+
 def _measured(found: dict[str, Any]) -> list[str]:
     if not (count := found.get("scored")):
         return []
-    own = "pairs" if found.get("items") == "pairs" else "of the graph's own labels"
+    own = "pairs" if found.get("items") == "pairs" else f"of the {_whose(found)}'s own labels"
     macro, micro = found["macro_f1"], found["micro_f1"]
     if has_several_labels(found):
         return [f"Scored on {count:,} {own}: Macro-F1 {macro:.2f}, Micro-F1 {micro:.2f}."]
@@ -89,7 +94,10 @@ def _ranked(found: dict[str, Any]) -> list[str]:
     if not (ranking := found.get("ranking")):
         return []
     lines = []
-    for key, what in (("target", "of the graph's own labels"), ("held_out", "held-out labels")):
+    for key, what in (
+        ("target", f"of the {_whose(found)}'s own labels"),
+        ("held_out", "held-out labels"),
+    ):
         if own := ranking[key]:
             lines.append(
                 f"Ranking by {ranking['positive']!r}, on {own['rows']:,} {what}: average precision "
@@ -121,8 +129,9 @@ def _errors(found: dict[str, Any]) -> list[str]:
     lines = []
     if found["scored"]:
         lines.append(
-            f"Measured on {found['scored']:,} of the graph's own labels: mean absolute error "
-            f"{quantity(found['mae'])}, where a constant has {quantity(found['majority']['mae'])}. "
+            f"Measured on {found['scored']:,} of the {_whose(found)}'s own labels: mean absolute "
+            f"error {quantity(found['mae'])}, where a constant has "
+            f"{quantity(found['majority']['mae'])}. "
             f"The intervals hold {found['intervals']['covered']:.0f}% of them."
         )
     estimate = found["estimate"]
@@ -160,6 +169,8 @@ def _known(found: dict[str, Any]) -> list[str]:
 
 
 def verdict(found: dict[str, Any]) -> list[str]:
+    if "forecast" in found:
+        return forecast.verdict(found["forecast"]) + _seen(found)
     if has_numbers(found):
         return _errors(found) + _validated(found) + _seen(found) + _known(found)
     lines = _ranked(found) + _measured(found)
@@ -177,7 +188,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
     lines += _estimated(found) + _validated(found) + _seen(found)
     then, now = found.get("source_shares", {}), (found.get("estimate") or {}).get("shares", {})
     if share_gap([then[name] for name in now], list(now.values())) > SHIFTED:
-        lines.append("The class balance seems to have shifted from the source's.")
+        lines.append("The class balance seems to have shifted from that of the labels.")
     lines += _known(found)
     if sets := found.get("sets"):
         lines.append(f"With {sets['mean_size']:.2f} classes on average, {sets['note']}.")
@@ -190,4 +201,6 @@ def what_was_checked(found: dict[str, Any]) -> list[str]:
         return [UNCHECKED_NUMBERS]
     if found["warnings"]:
         return [UNCHECKED]
+    if "database" in found:
+        return ["No check of the columns and of the classes' shares gave a warning.", UNCHECKED]
     return [CHECKED if "importance" in found else "No check gave a warning.", UNCHECKED]

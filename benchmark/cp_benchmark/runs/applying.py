@@ -12,6 +12,7 @@ import numpy as np
 from cp_benchmark.data import drift, features, known, splits
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
+from cp_benchmark.data.forecasts.rows import LAST_WINDOW
 from cp_benchmark.data.freezing import frozen, revealed
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
@@ -28,7 +29,7 @@ from cp_benchmark.data.tables.layout import tables_in
 from cp_benchmark.data.task import Task
 from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
-from cp_benchmark.runs.numbers import prediction_of
+from cp_benchmark.runs.predicting import prediction_of
 from cp_benchmark.runs.prediction import Prediction
 from cp_plugins import adapter
 from cp_plugins.adapter import GraphAdapter
@@ -40,6 +41,7 @@ from cp_plugins.graph.split import Split
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
+_NOT_KEPT = ("decimal", "encoding", "at")
 _HISTORY = 0.1  # of the labelled rows that a model was fitted on
 _PARTS = 8  # features, and neighbours, that an explanation lists
 
@@ -70,7 +72,7 @@ def _with_text_model(schema: dict[str, Any], name: str) -> dict[str, Any]:
 def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
     """The fields are those of the labelled table, and other tables may have their names too."""
     own = [*options.categorical]
-    if options.kind is None:
+    if options.kind is None and not options.forecast:
         table = str(options.label_column[0]).partition(".")[0]
         own = [f"{table}.{name}" for name in own]
         options = replace(options, tables=options.tables or sorted(tables_in(stored["layout"])))
@@ -84,13 +86,13 @@ def _own_labels(
     dataset: Dataset, classes: list[str], options: ReadOptions, stored: bool, notes: list[str]
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The rows of any split's target, whose labels still only score; and the other rows' labels."""
-    hidden = None
+    hidden = dataset.asked
     if split := options.split:
         hidden = splits.matching_rows(dataset, split, notes, proper=not stored)
     if (labels := ARRANGEMENTS[options.items].labels(dataset, classes)) is None:
         return hidden, None
     if hidden is not None:
-        if stored and (count := (labelled(labels) & hidden).sum()):
+        if stored and split and (count := (labelled(labels) & hidden).sum()):
             notes.append(
                 f"the {count:,} labels with {split} only score, as in training. To use them, pass "
                 "--split none"
@@ -151,12 +153,12 @@ class Applied:
     def reading(
         cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
     ) -> "Applied":
-        """Options that are not ``given`` are those of training, apart from decimals and encoding.
+        """Options that are not ``given`` are those of training, apart from a few.
 
         With ``measure``, the schema is frozen on this graph instead of the target.
         """
         schema = metadata.schema_of(model)
-        stored = model.metadata_.get("read_options", {}) | {"decimal": None, "encoding": None}
+        stored = model.metadata_.get("read_options", {}) | dict.fromkeys(_NOT_KEPT)
         stored |= {
             f.name: value
             for f in fields(given)
@@ -266,7 +268,11 @@ class Applied:
         drawn = self.read(calibration, "calibration")
         truth = ARRANGEMENTS[items].labels(dataset, self.classes)
         truth = known.unscored(truth, [*known_rows, *drawn])
-        hint = [] if known_rows else known.hint(dataset.name, truth, items)
+        hint = (
+            []
+            if known_rows or dataset.asked is not None
+            else known.hint(dataset.name, truth, items)
+        )
         rows = np.ones(dataset.rows.graph.num_nodes, bool)
         split, checked = None, dataset
         if self.model.one_graph_ and handed is None:
@@ -274,7 +280,7 @@ class Applied:
             split = Split(rows if self.hidden is None else rows & self.hidden)
             checked = dataset.part(split.rows) if split.rows.any() else dataset
         found = drift.check(checked, schema)
-        if split and not known_rows and self.model.model_.reads_labels:
+        if split and not known_rows and self.model.model_.reads_labels and dataset.asked is None:
             text = "no row has a label, and the model was validated with labels around its rows"
             found.warnings.append(Finding(text, "no-labels"))
         return Task(
@@ -293,6 +299,8 @@ class Applied:
             calibration=drawn,
             whole=whole_for_links(self.whole, schema) if self.whole else None,
             split=split,
+            calendar=dataset.database and splits.calendar_of(dataset.database),
+            as_before=(dataset.columns or {}).get(LAST_WINDOW),
         )
 
     def prediction(

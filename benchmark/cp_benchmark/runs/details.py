@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from cp_benchmark.data.forecasts.wording import YES
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import numbers, scoring
+from cp_benchmark.runs import backtest, numbers, scoring
+from cp_benchmark.runs.forecasts import Forecasted
 from cp_benchmark.runs.prediction import Prediction
+from cp_benchmark.runs.reasons import reasons
 from cp_benchmark.runs.runner import Fit, Outcome
 from cp_benchmark.runs.timeline import timeline
 from cp_plugins import storage
@@ -17,6 +20,8 @@ from cp_plugins.graph.sampling import has_many_nodes, neighbourhood
 
 _POINTS = 1000  # of each graph, in the plot of the embeddings
 _LEAST_SURE = 20  # rows that the report lists
+_EXPLAINED = 5
+_FEWEST_HELD = 120  # labels, which make three bins
 
 
 def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
@@ -39,6 +44,33 @@ def _likeliest(prediction: Prediction) -> list[list[Any]]:
     name = prediction.task.classes[positive]
     p = prediction.probabilities[:, positive]
     return [[int(k), name, float(p[k])] for k in prediction.likeliest(_LEAST_SURE)]
+
+
+def _gains(prediction: Prediction) -> list[Any]:
+    """Held-out rows by their probability of the class that is sought, or of the rarer of two."""
+    reference, positive = prediction.model.reference(), prediction.positive
+    if reference is None or not prediction.model.recipe().head.exclusive:
+        return []
+    held = reference.state
+    if positive is None and len(held.shares) == 2:
+        positive = int(held.shares.argmin())
+    if positive is None or len(held.labels) < _FEWEST_HELD:
+        return []
+    return [
+        prediction.task.classes[positive],
+        backtest.bins(held.held[:, positive], held.labels == positive),
+    ]
+
+
+def _of_forecast(prediction: Forecasted) -> dict[str, Any]:
+    """Its entries start with a place in the table of predictions, which is sorted."""
+    rows, column = (
+        prediction.order[:_LEAST_SURE],
+        "mean" if prediction.task.options.numeric else YES,
+    )
+    values = prediction.table()["mean" if column == "mean" else f"p_{column}"]
+    top = [[place, column, float(values[place])] for place in range(len(rows))]
+    return {"likeliest": top, "reasons": reasons(prediction, rows)}
 
 
 def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
@@ -83,6 +115,8 @@ def _of_classes(task: Task, outcome: Outcome) -> dict[str, Any]:
         "projection": _projection(task, first),
         "least_sure": _least_sure(task, first) if can_be_asked else [],
         "likeliest": _likeliest(outcome.prediction),
+        "reasons": reasons(outcome.prediction, outcome.prediction.likeliest(_EXPLAINED)),
+        "gains": _gains(outcome.prediction),
         "timeline": timeline(task, first.model, first.probabilities),
     }
 
@@ -96,7 +130,9 @@ def details_of(outcome: Outcome) -> dict[str, Any]:
         "known": len(first.known(task)),
         "moved": task.drift.moved,
     }
-    if task.options.numeric:
+    if isinstance(outcome.prediction, Forecasted):
+        details |= _of_forecast(outcome.prediction)
+    elif task.options.numeric:
         details["numbers"] = numbers.details(task, outcome.prediction)
     else:
         details |= _of_classes(task, outcome)

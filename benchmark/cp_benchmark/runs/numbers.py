@@ -8,11 +8,9 @@ import numpy as np
 from cp_benchmark.data.known import unscored
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import scoring
-from cp_benchmark.runs.prediction import Prediction, findings_json, sets_of
+from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_benchmark.runs.timeline import periods
-from cp_plugins.adapter import GraphAdapter
-from cp_plugins.analysis.numbers import COVERAGE, Intervals
-from cp_plugins.errors import ConfigError
+from cp_plugins.analysis.numbers import Intervals
 from cp_plugins.graph.labels import labelled
 
 _DIGITS = 7  # of a prediction, which single precision has
@@ -126,24 +124,3 @@ def details(task: Task, prediction: Prediction) -> dict[str, Any]:
         },
         "timeline": _by_period(task, predicted, rows),
     }
-
-
-def prediction_of(
-    model: GraphAdapter,
-    task: Task,
-    coverage: float | None = None,
-    probabilities: np.ndarray | None = None,
-    per_class: bool = False,
-) -> Prediction:
-    """``probabilities`` may be given, if the model has computed them already."""
-    graph, drawn = task.target, task.calibration
-    if probabilities is None:
-        probabilities = model.predict_proba(graph)
-    if not model.recipe().head.numeric:
-        return Prediction(
-            model, task, probabilities, sets_of(model, graph, coverage, drawn, per_class)
-        )
-    if per_class:
-        raise ConfigError("--per-class needs classes, and the labels are numbers")
-    intervals = model.predict_interval(graph, coverage or COVERAGE, drawn or None)
-    return NumberPrediction(model, task, probabilities, intervals)

@@ -169,7 +169,7 @@ class Prediction:
         return {
             "nodes": len(self.task.target_ids),
             **({} if self.task.whole else {"rows": len(self.probabilities)}),
-            "items": model.head_.noun,
+            "items": "rows" if self.task.options.tables else model.head_.noun,
             **({"one_graph": True, "predicted": len(self.open_rows)} if model.one_graph_ else {}),
             "oracle": model.oracle_,
             "several_labels": not model.recipe().head.kind.takes_one,

@@ -1,13 +1,14 @@
 """What a user asks. The command line, Python and suites all build this one object."""
 
 import os
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cp_benchmark.data.forecasts.wording import Forecast
 from cp_benchmark.data.readers import ReadOptions, folder, workbooks
 from cp_benchmark.data.tables.sources import is_database
 from cp_benchmark.data.task import Task, load_task
@@ -30,6 +31,16 @@ def head_for(head: str, label_type: str | None) -> str:
     if wanted is None or head not in (wanted, unit["class"]):
         raise ConfigError(f"the head {head} does not take --label-type {label_type}")
     return wanted
+
+
+def forecast_options(
+    each: str, what: str, horizon: Any, where: str | Sequence[str], active: Any
+) -> dict[str, Any]:
+    """The options that make a ``Question`` one about the future."""
+    conditions = [where] if isinstance(where, str) else list(where or ())
+    forecast = Forecast(each, what, horizon, conditions, active)
+    label_type = "number" if forecast.outcome.sign is None else "class"
+    return {"forecast": asdict(forecast), "label_type": label_type}
 
 
 def _lone_edge_table(graph: Any) -> Any:
@@ -75,7 +86,7 @@ class Question:
 
     def _head(self) -> str:
         alone = (
-            not (self.head or self.known is not None)
+            not (self.head or self.known is not None or self.options.forecast)
             and _lone_edge_table(self.source) is not None
             and not is_database(self.source, self.options)
         )
@@ -115,6 +126,9 @@ class Question:
             sets: Whether prediction sets were asked for.
             effort: For ``auto``.
         """
+
+        if self.options.forecast and (self.options.as_of or self.options.label_column):
+            raise ConfigError("a forecast makes its own labels, at the date that --at names")
 
         def checked(head: str) -> Config:
             config = configure(head)

@@ -12,9 +12,9 @@ import numpy as np
 
 from cp_benchmark.data.schema import fields_of
 from cp_benchmark.data.task import Task
-from cp_benchmark.runs import checks, metadata, ranking, scoring
+from cp_benchmark.runs import backtest, checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.numbers import prediction_of
+from cp_benchmark.runs.predicting import prediction_of
 from cp_benchmark.runs.prediction import Prediction, findings_json
 from cp_benchmark.runs.suiting import suited
 from cp_plugins import storage
@@ -211,6 +211,12 @@ def run(
             runs.append(_with_ranking(task, fitted))
     if first is None:
         raise failures[seeds[0]]
+    if task.options.forecast:
+        # Held-out labels set nothing in a forecast but its intervals, which a test lacks.
+        quick = replace(config, params={**config.params, "validation": 0})
+        first.model.metadata_["backtest"] = backtest.run(
+            task, lambda then: fit(then, quick, first.model.seed_, device, plugins).probabilities
+        )
     outcome = conclude(task, first, runs, coverage, per_class)
     if failures:
         lost = [

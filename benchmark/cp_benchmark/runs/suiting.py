@@ -18,6 +18,9 @@ _FOR_TABLES = {
     True: ["ridge", "table-mean", "table-median"],
 }
 """By whether the labels are numbers."""
+_FOR_FORECASTS = {False: ["no-edges", "quick-trees"], True: ["table-mean", "table-trend"]}
+_SET_BY_ONE_DATE = ("weighting", "smoothing")
+"""Stages that a forecast leaves out: the next date differs too much from the one held out."""
 _MOST_FOR_NETWORK = 50_000  # rows; beyond that it takes longer than all the rest
 
 
@@ -57,8 +60,11 @@ def suited(config: Config, task: Task, registry: Registry) -> Config:
         return config
     usual = head.kind.on_one_graph if task.one_graph else head.kind.candidates
     if config.backbone == AUTO:
-        slow = task.target.num_nodes > _MOST_FOR_NETWORK
+        slow = task.target.num_nodes > _MOST_FOR_NETWORK or task.options.forecast
         usual = (*usual, NETWORK) if slow else usual
         params = {"features": "tamed", **config.params}
         config = replace(config, backbone="relational", params=params)
+    if task.options.forecast:
+        stages = _SET_BY_ONE_DATE if head.numeric else (*_SET_BY_ONE_DATE, "offsets")
+        return with_candidates(config, _FOR_FORECASTS[head.numeric], (*usual, *stages))
     return with_candidates(config, _FOR_TABLES[head.numeric], usual)

@@ -13,7 +13,7 @@ _PERIODS = 12
 _FEWEST = 10  # rows that a period's figure needs
 
 
-def _name(value: float, calendar: Calendar) -> str:
+def date_name(value: float, calendar: Calendar) -> str:
     return str(np.datetime64(int(np.floor(value)), "D")) if calendar.are_days else f"{value:g}"
 
 
@@ -21,7 +21,9 @@ def periods(calendar: Calendar) -> tuple[list[str], np.ndarray]:
     """The starts of periods with about equally many rows, and each row's period."""
     times = np.nan_to_num(calendar.values, nan=np.nanmin(calendar.values))
     starts = np.unique(np.quantile(times, np.arange(_PERIODS) / _PERIODS, method="lower"))
-    return [_name(start, calendar) for start in starts], np.searchsorted(starts, times, "right") - 1
+    return [date_name(start, calendar) for start in starts], np.searchsorted(
+        starts, times, "right"
+    ) - 1
 
 
 def _percent(values: np.ndarray) -> float | None:

@@ -46,7 +46,9 @@ def _logarithm(values: np.ndarray) -> list[float] | None:
         return None
     if values.min() > 0:  # then it is a logarithm throughout
         return [origin, float(values.min()) / _HEAVY]
-    return [origin, float(np.quantile(sizes, 0.05 if values.min() >= 0 else 0.5))]
+    if values.min() == 0:  # as counts are, whose error lies in the large ones
+        return [origin, float(values.mean())]
+    return [origin, float(np.median(sizes))]
 
 
 def tame_range(values: np.ndarray) -> list[float]:

@@ -31,22 +31,15 @@ def members(count=300, seed=0):
     return nodes, edges, np.arange(count) < 0.75 * count
 
 
-def dated_graph(seed, lasting=False):
-    """Unless its nodes are ``lasting``, each has edges only around the time when it came."""
+def dated_graph(seed):
     nodes, edges, old = members(seed=seed)
     nodes["joined"] = members()[0]["joined"]
-    if not lasting:
-        edges["target"] = edges["source"].map(lambda name: f"M{max(int(name[1:]) - 3, 0)}")
     began = np.maximum(*(edges[end].map(nodes.set_index("id")["joined"]) for end in edges))
     rng = np.random.default_rng(seed)
     edges["date"] = began + pd.to_timedelta(rng.integers(-20, 10, len(edges)), "D")
     edges["amount"] = rng.normal(size=len(edges)).round(2)
     nodes["label"] = np.where(old, np.where(nodes["x"] > 0, "yes", "no"), None)
     return {"nodes": nodes.rename(columns={"joined": "date"}), "edges": edges}
-
-
-def lasting_graph(seed):
-    return dated_graph(seed, lasting=True)
 
 
 def database(seed):
@@ -67,7 +60,7 @@ def fitted(make, name):
     return label(as_given(make(0), name), **options, **QUICK)
 
 
-@pytest.mark.parametrize("make", [database, dated_graph, lasting_graph])
+@pytest.mark.parametrize("make", [database, dated_graph])
 @settings(max_examples=6)
 @given(st.sampled_from(NAMES), st.integers(1, 10**6), st.floats(0.8, 0.97))
 def test_what_comes_after_a_rows_moment_changes_nothing_for_it(make, name, seed, place):
@@ -82,10 +75,10 @@ def test_what_comes_after_a_rows_moment_changes_nothing_for_it(make, name, seed,
     changed = "customer_id" if make is database else "x"
     tables[main].loc[later, changed] = other[main][changed]
     # An entity's moment is the end of the tables, which --as-of moves.
-    frozen = {"as_of": moment} if make is lasting_graph else {}
+    frozen = {"as_of": moment} if make is dated_graph else {}
     before, after = (result.predict(as_given(own, name), **frozen) for own in (make(0), tables))
     pd.testing.assert_frame_equal(after[: row + 1], before[: row + 1], atol=1e-5)
-    assert not after.equals(before) or make is lasting_graph
+    assert not after.equals(before) or make is dated_graph
 
 
 def left_out(tables, **options):

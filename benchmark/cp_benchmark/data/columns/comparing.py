@@ -1,7 +1,6 @@
 """Summaries of a source's column, and comparisons with them, that several kinds share."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ BARS = 8
 """The bins that the report draws for a column."""
 _COMMON = 0.05  # of the cells, for a value's absence to be no chance
 _COVERED = 0.9  # by as many values as there are bars
+_MINUTES_A_YEAR = 365.2425 * 24 * 60
 
 
 class Comparison(NamedTuple):
@@ -40,6 +40,21 @@ def about(field: Mapping[str, Any], text: str, code: str, **values: Any) -> Find
 
 def _plain(number: float) -> str:
     return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
+def _distinctly(edges: list[float]) -> list[str]:
+    """With as many digits as tell them apart."""
+    names = list(map(_plain, edges))
+    for digits in range(5, 17):
+        if len(set(names)) < len(names):
+            names = [f"{edge:.{digits}g}" for edge in edges]
+    return names
+
+
+def _as_dates(years: list[float]) -> list[str]:
+    moments = ((np.array(years) - 1970) * _MINUTES_A_YEAR).astype("datetime64[m]")
+    days = moments.astype("datetime64[D]")
+    return [str(own).replace("T", " ") for own in (days if len({*days}) == len(days) else moments)]
 
 
 def _binned(values: np.ndarray, edges: list[float]) -> list[float]:
@@ -71,7 +86,8 @@ def numbers(field: Mapping[str, Any], gauge: np.ndarray, advice: str | None) -> 
         )
         warning = about(field, text, "column-range", low=low, high=high)
     edges = summary["edges"]
-    bins = [f"≤ {_plain(edges[0])}", *(f"to {_plain(b)}" for _, b in pairwise(edges)), "above"]
+    first, *others = _as_dates(edges) if field.get("kind") == "date" else _distinctly(edges)
+    bins = [f"≤ {first}", *(f"to {name}" for name in others), "above"]
     return Comparison(warning, bins, summary["shares"], _binned(values, edges))
 
 

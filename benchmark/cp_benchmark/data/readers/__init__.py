@@ -52,10 +52,15 @@ def load(
     if isinstance(graph, Dataset):
         return graph
     registry = registry or make_registry()
-    from cp_benchmark.data.tables import kinds, reading, sources  # which use this folder's readers
+    from cp_benchmark.data.forecasts.reading import read_forecast  # these use this folder's readers
+    from cp_benchmark.data.tables import kinds, reading, sources
 
-    if not named.is_named(graph, registry) and sources.is_database(graph, options):
-        name = sql.public_name(graph) if isinstance(graph, str | os.PathLike) else role
+    name = sql.public_name(graph) if isinstance(graph, str | os.PathLike) else role
+    if options.forecast:
+        dataset = read_forecast(name, graph, options)
+    elif options.at:
+        raise InputError("--at is for a model of cpgda forecast. To freeze tables, pass --as-of")
+    elif not named.is_named(graph, registry) and sources.is_database(graph, options):
         dataset = reading.read_database(name, graph, options)
     else:
         dataset = _load(graph, options, registry, role)

@@ -47,6 +47,7 @@ _DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
 _SERIES = rf"{_PLAIN}([\s,;|]+{_PLAIN})+"
 NUMBER_LIST = rf"[\[({{]*\s*{_SERIES}\s*[\])}}]*"
+_SAMPLE = 2000
 _GAP = r"[\p{Zs}'’]"
 _SPACED = rf"[+−-]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d+)?"
 
@@ -112,6 +113,8 @@ def keys(cells: pa.Array) -> pa.Array:
     if pa.types.is_integer(cells.type):
         return as_text(cells)
     cells = as_text(cells)
+    if not pc.any(pc.or_(*(pc.match_substring(cells, mark) for mark in ".,"))).as_py():
+        return cells
     fractions = matches(cells, r"-?\d+[.,]\d+")
     if not fractions.any() or (fractions & ~matches(cells, r"-?\d+[.,]0{1,2}")).any():
         return cells
@@ -131,9 +134,16 @@ def has(cells: pa.Array, key: str) -> bool:
     )
 
 
+def distinct_keys(cells: pa.Array) -> pa.DictionaryArray:
+    """``keys``, with each distinct cell looked at once."""
+    encoded = cells.dictionary_encode()
+    merged = keys(encoded.dictionary).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(merged.indices.take(encoded.indices), merged.dictionary)
+
+
 def categories(cells: pa.Array) -> pd.Categorical:
     """Values that differ only in the form of their accents are one."""
-    encoded = keys(cells).dictionary_encode()
+    encoded = distinct_keys(cells)
     if not pc.all(pc.string_is_ascii(encoded.dictionary), min_count=0).as_py():
         composed = [normalize("NFC", name) for name in encoded.dictionary.to_pylist()]
         encoded = pa.array(composed, pa.large_string()).take(encoded.indices).dictionary_encode()
@@ -149,10 +159,38 @@ def _compact(values: np.ndarray) -> np.ndarray:
     return small if np.array_equal(small, values, equal_nan=True) else values
 
 
+def _sample(cells: pa.Array) -> pa.Array:
+    return (
+        cells
+        if len(cells) <= _SAMPLE
+        else cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE))
+    )
+
+
+def are_mixed(cells: pa.Array) -> bool:
+    """Whether a sample has codes with letters, such as C536379, among any plain numbers."""
+    if not pa.types.is_large_string(cells.type):
+        return False
+    some = _sample(cells)
+    return bool((matches(some, r"\d*[A-Za-z]+\d+|\d+[A-DF-Za-df-z]+")).any())
+
+
+def _is_plainly_text(cells: pa.Array) -> bool:
+    """Whether a long column's sample leaves no doubt, which saves a dozen passes over it."""
+    if len(cells) < 10 * _SAMPLE or not pa.types.is_large_string(cells.type):
+        return False
+    some = _sample(cells).drop_null()
+    some = some.filter(pa.array(~among(some, MISSING)))
+    words = [*_TRUE, *_FALSE, *"ynft"]
+    others = matches(_narrow(some), f"{NUMBER_LIKE}|{_DURATION}|{_CLOCK}") | among(some, words)
+    return len(some) > _SAMPLE / 10 and others.mean() < 1 / 4
+
+
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
     if pa.types.is_float32(cells.type):
         return cells.to_numpy(zero_copy_only=False)
     try:
+        _sample(cells).cast(pa.float64(), safe=False)  # a cast that fails is slow
         return _compact(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
@@ -271,7 +309,7 @@ def _is_no_quantity(table: Table, name: str, options: ReadOptions) -> bool:
     cells = table.columns[name]
     if not DATE_NAME.fullmatch(name) or cells.null_count == len(cells):
         return False
-    if (matches(as_text(cells), SERIAL) != given(cells)).any():
+    if any((matches(as_text(own), SERIAL) != given(own)).any() for own in (_sample(cells), cells)):
         return False
     table.notes.append(f"{table.path.name}: column {name!r} is read as Excel's dates")
     return True
@@ -289,7 +327,8 @@ def read_columns(
     doubtful, numeric = [], []
     for name in names:
         cells = table.columns[name]
-        if name in categorical or _is_no_quantity(table, name, options or ReadOptions()):
+        is_text = name in categorical or _is_plainly_text(cells)
+        if is_text or _is_no_quantity(table, name, options or ReadOptions()):
             columns[name] = categories(cells)
         elif (values := _plain_numbers(cells)) is not None:
             columns[name] = values

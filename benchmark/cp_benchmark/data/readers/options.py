@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from pandas.api.types import is_list_like
+
 from cp_benchmark.data.readers.table import FileOptions, tidy, untyped
 from cp_plugins.errors import ConfigError, unknown
 from cp_plugins.registry.specs import ITEMS, Param
@@ -23,11 +25,11 @@ class Condition(NamedTuple):
     value: str
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str, what: str = "a split") -> "Condition":
         found = _CONDITION.fullmatch(str(text).strip())
         if not found:
             raise ConfigError(
-                f"a split is COLUMN=VALUE, COLUMN<VALUE or COLUMN>=VALUE, not {text!r}. In a "
+                f"{what} is COLUMN=VALUE, COLUMN<VALUE or COLUMN>=VALUE, not {text!r}. In a "
                 "shell, put it in quotes"
             )
         column, sign, value = (part.strip() for part in found.groups())
@@ -85,6 +87,10 @@ class ReadOptions:
     """For a database: the only tables and views to read."""
     as_of: str | None = None
     """For a database: the date from which no row of it is seen."""
+    forecast: Any = None
+    """For a database: a question about the future, as the fields of ``Forecast``."""
+    at: Any = None
+    """The date of a forecast. A fitted model also takes a list of them."""
     kind: str | None = None
     """Where the nodes have a column for their kind, the kind that is labelled."""
     encoding: str | None = None
@@ -111,6 +117,9 @@ class ReadOptions:
                 raise ConfigError(f"unknown encoding {self.encoding!r}: try cp1252") from None
         if self.as_of is not None:
             object.__setattr__(self, "as_of", str(self.as_of))
+        if self.at is not None:
+            dates = list(map(str, self.at)) if is_list_like(self.at) else str(self.at)
+            object.__setattr__(self, "at", dates)
         if self.label_type not in LABEL_TYPES:
             raise ConfigError(unknown("label type", self.label_type, LABEL_TYPES))
         if self.budget is not None:

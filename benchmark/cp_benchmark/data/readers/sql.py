@@ -199,7 +199,7 @@ def _plain(cells: pd.Series, is_date: bool) -> pd.Series | None:
 
 def _rows(connection: sa.Connection, schema: str | None, name: str) -> pd.DataFrame:
     table = sa.table(name, schema=schema)
-    result = connection.execute(sa.select(sa.literal_column("*")).select_from(table))
+    result: Any = connection.execute(sa.select(sa.literal_column("*")).select_from(table))
     return pd.DataFrame(list(map(tuple, result)), columns=list(result.keys()), dtype=object)
 
 

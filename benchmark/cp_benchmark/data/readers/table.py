@@ -124,6 +124,12 @@ def _mark(found: re.Match[str]) -> str:
     return found[0].strip()
 
 
+def _is_spaced(names: list[str], head: list[str]) -> bool:
+    """Whether what seems to be one column is several, which spaces separate in every row."""
+    widths = {len(line.split()) for line in head if line.strip()}
+    return len(names) == 1 and len(widths) == 1 and min(widths) > 2
+
+
 def _numbered(text: str) -> tuple[str, tuple[str, int, list[str]]]:
     """For a table without a header: its columns are named 1, 2, ..."""
     above = re.match(r"(?:[#%].*\n|\s*\n)*", text)[0]  # type: ignore[index]
@@ -171,7 +177,7 @@ def _read_delimited(
     head = _head(text)
     if is_header is None:
         text, header = _numbered(text)
-    elif found := _find_header("\n".join(head), is_header):
+    elif (found := _find_header("\n".join(head), is_header)) and not _is_spaced(found[2], head):
         header = found
     elif found := _find_header(_with_tabs("\n".join(head)), is_header):
         text, header = _with_tabs(text), found

@@ -35,7 +35,7 @@ class Sheet:
     delay: float = 0.0
     """The days from a row's time until its label is known."""
     implicit: bool = False
-    """Set if it is no table of the user's, but the ids of an entity that has none."""
+    """Set if it is no table of the user's: the ids of an entity that has none, or a forecast."""
     home: tuple[str, str] | None = None
     """Then, any table that has several versions of each, and its column for them."""
 
@@ -108,6 +108,10 @@ class Database:
     def labelled(self) -> Sheet:
         assert self.main is not None
         return self.sheets[self.main]
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.main is not None and self.labelled.implicit
 
     @property
     def is_dated(self) -> bool:

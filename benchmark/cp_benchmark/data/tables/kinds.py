@@ -96,7 +96,7 @@ def as_tables(dataset: Dataset, options: ReadOptions) -> Dataset:
         "edges": _sheet("edges", columns, keys, np.ones(ends.shape[1], bool), options.dates),
     }
     known: dict[str, dict[str, Any]] = {
-        "nodes": {"key": ["id"], "links": {}},
+        "nodes": {"key": ["id"], "links": {}, "lasting": True},
         "edges": {"key": [], "links": dict.fromkeys(keys, "nodes.id")},
     }
     tables = _as_dataset(dataset.name, sheets, "nodes", known, options)

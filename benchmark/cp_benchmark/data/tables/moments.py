@@ -85,6 +85,8 @@ def of_entities(database: Database, plan: Plan, labelled: np.ndarray) -> np.ndar
 def in_words(database: Database, plan: Plan) -> str:
     """One line on when a row is predicted, and what it may see."""
     main = database.labelled
+    if database.is_forecast:
+        return "Each entity is judged by its own rows, from strictly before the date."
     frozen = "" if plan["as_of"] is None else ", up to --as-of"
     if database.is_dated:
         delay = main.delay or plan.get("delay")

@@ -18,11 +18,13 @@ from cp_benchmark.data.tables import (
     measures,
     moments,
     relations,
+    rhythms,
     screening,
     shares,
 )
 from cp_benchmark.data.tables.aggregates import Feature
 from cp_benchmark.data.tables.database import Database
+from cp_benchmark.data.tables.times import moment
 from cp_benchmark.data.tables.views import View
 from cp_plugins.errors import InputError, listed
 from cp_plugins.graph.labels import labelled
@@ -39,26 +41,11 @@ _FEW_LEVELS = 20  # a key with no more values is a category too
 _SHARED_CATEGORY = 5  # values, from which a category's rows share their labels as a key's do
 
 
-def _moment(text: str, database: Database) -> float:
-    times = [s.times for s in database.sheets.values() if s.times is not None]
-    if not times:
-        raise InputError("--as-of needs a table with a time, and none has one: see cpgda data")
-    are_dates = any(s.time in s.dates for s in database.sheets.values())
-    number = pd.to_numeric(str(text), errors="coerce")
-    if not are_dates and not np.isnan(number) and len(str(text)) != len("2000"):
-        return float(number)
-    try:
-        moment = pd.to_datetime(str(text), format="ISO8601", utc=True)
-    except ValueError:
-        raise InputError(f"--as-of needs a date such as 2024-01-31, not {text!r}") from None
-    return (moment - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-
-
 def frozen_at(plan: Plan, date: str | None, dataset: Dataset) -> Plan:
     """The plan with the tables frozen at another date, if one is given, or at ``none``."""
     if date is None or dataset.database is None:
         return plan
-    return plan | {"as_of": None if date == "none" else _moment(date, dataset.database)}
+    return plan | {"as_of": None if date == "none" else moment(date, dataset.database, "--as-of")}
 
 
 def _horizons(
@@ -105,6 +92,11 @@ def _view(dataset: Dataset, plan: Plan, trained: np.ndarray) -> View:
     if missing := sorted(plan["measures"].keys() - dataset.database.sheets.keys()):
         raise InputError(f"{dataset.name} lacks the tables {listed(missing)}")
     return View(dataset.database, plan, dataset.node_ids, trained)
+
+
+def _of_tables(view: View, plan: Plan) -> Iterator[Feature]:
+    yield from aggregates.features(view, plan["measures"])
+    yield from rhythms.features(view, plan["measures"])
 
 
 def _of_labels(view: View, plan: Plan, labels: Any, classes: Sequence[str]) -> Iterator[Feature]:
@@ -162,7 +154,7 @@ def plan_for(
     assert database is not None and other is not None
     labels, target = labelling.training[0], labelling.target
     source = labelled(labels)
-    as_of = None if options.as_of is None else _moment(options.as_of, database)
+    as_of = None if options.as_of is None else moment(options.as_of, database, "--as-of")
     wanted = np.ones(other.labelled.size, bool) if target is None else target
     keys, categories = _own_columns(database)
     plan: Plan = {
@@ -175,7 +167,7 @@ def plan_for(
         "keys": keys,
         "categories": categories,
         "usual": {},
-        "related": options.edge_columns,
+        "related": options.edge_columns and not database.is_forecast,
     }
     view = _view(datasets[0], plan, source)
     if options.edge_columns:
@@ -186,11 +178,11 @@ def plan_for(
             if len(entry.get("values", ())) >= _SHARED_CATEGORY
         ]
     offered = []
-    if target is not None:
+    if target is not None and not database.is_forecast:
         plan |= _of_known_labels(labels, labelling.classes)
         offered = _reaching(list(_of_labels(view, plan, labels, labelling.classes)), source, target)
-    offered += aggregates.features(view, plan["measures"])
-    most = _MOST_IF_LARGE if is_large(len(source)) else _MOST
+    offered += _of_tables(view, plan)
+    most = _MOST_IF_LARGE if is_large(len(source)) or database.is_forecast else _MOST
     offered = list({own.name: own for own in offered}.values()) if options.edge_columns else []
     rows = np.flatnonzero(source)
     chosen = screening.kept(offered, most, rows, _as_numbers(labels[rows], labelling.classes))
@@ -217,7 +209,7 @@ def with_features(dataset: Dataset, plan: Plan, trained: np.ndarray) -> Dataset:
         if name not in plan["keys"]
     }
     own |= {name: view.column(name) for name in view.borrowed if name in plan["features"]}
-    columns = own | _computed(aggregates.features(view, plan["measures"]), plan)
+    columns = own | _computed(_of_tables(view, plan), plan)
     graph = relations.graph_of(view) if plan["related"] else dataset.graph
     return replace(dataset, graph=graph, columns=columns, view=view)
 

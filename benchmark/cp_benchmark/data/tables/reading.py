@@ -33,6 +33,8 @@ def _values(
     table: Table, columns: list[str], categorical: set[str], options: ReadOptions
 ) -> dict[str, Any]:
     """A column with words among its numbers is read as categories, and that is said."""
+    codes = {name for name in columns if names.is_id(name) and cells.are_mixed(table.columns[name])}
+    categorical = categorical | codes
     while True:
         try:
             return cells.read_columns(table, columns, categorical, options.decimal, options)
@@ -45,7 +47,7 @@ def _values(
 def _key_text(column: pa.Array, values: Any) -> pd.Categorical | None:
     if isinstance(values, np.ndarray) and (np.nan_to_num(values) % 1).any():
         return None
-    encoded = cells.keys(column).dictionary_encode()
+    encoded = cells.distinct_keys(column)
     categories = pd.Index(encoded.dictionary.to_pandas())
     return pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), categories)
 
@@ -56,7 +58,8 @@ def _sheet(
     """``dates`` has the columns that are said to be times."""
     ignored = columns_meant(options.unread, name) | {label}
     kept = [column for column in table.columns if column not in ignored]
-    raw = dict(table.columns)
+    raw = table.columns
+    table = replace(table, columns=dict(raw))  # reading tidies its cells
     columns = _values(table, kept, columns_meant(options.categorical, name), options)
     texts = {column: _key_text(raw[column], columns[column]) for column in kept}
     sheet = Sheet(name, len(table), columns, {k: v for k, v in texts.items() if v is not None})

@@ -112,11 +112,10 @@ def _in_file(path: Path) -> Iterator[tuple[str, Source]]:
 
 
 def _listed_sources(
-    name: str, given: Any, options: ReadOptions, notes: list[str]
+    name: str, given: Any, options: ReadOptions, notes: list[str], named: set[str]
 ) -> list[tuple[str, Source]]:
     if isinstance(given, pd.DataFrame):
-        owners = [own.rpartition(".")[0] for own in options.label_column if "." in own]
-        given = {[*options.tables, *owners, "rows"][0]: given}
+        given = {[*options.tables, *sorted(named - {""}, key=len), "rows"][0]: given}
     if isinstance(given, Mapping):
         if not all(isinstance(part, pd.DataFrame | str | os.PathLike) for part in given.values()):
             raise InputError(f"the {name} must map each table's name to a data frame or a path")
@@ -125,7 +124,7 @@ def _listed_sources(
             for k, v in given.items()
         ]
     if sql.is_url(given) or sql.kind_of_file(Path(given).expanduser()):
-        return _from_sql(name, given, options, notes)
+        return _from_sql(name, given, options, notes, named)
     if not (path := Path(given).expanduser()).exists():
         raise InputError(f"no such file or folder: {given}")
     if not path.is_dir():
@@ -146,15 +145,13 @@ def _listed_sources(
 
 
 def _from_sql(
-    name: str, given: Any, options: ReadOptions, notes: list[str]
+    name: str, given: Any, options: ReadOptions, notes: list[str], named: set[str]
 ) -> list[tuple[str, Source]]:
     chosen = set(map(tidy, options.tables))
-    mentioned = chosen | layout.tables_in(options.layout)
-    mentioned |= {tidy(own).rpartition(".")[0] for own in options.label_column}
     unread: list[str] = []
 
     def wanted(table: str, is_view: bool) -> bool:
-        is_read = tidy(table) in chosen if chosen else not is_view or tidy(table) in mentioned
+        is_read = tidy(table) in chosen if chosen else not is_view or tidy(table) in named
         unread.extend([] if is_read else [table])
         return is_read
 
@@ -174,10 +171,13 @@ def _short_names(found: Collection[str]) -> dict[str, str]:
 
 
 def find_sources(
-    name: str, given: Any, options: ReadOptions, notes: list[str]
+    name: str, given: Any, options: ReadOptions, notes: list[str], named: Collection[str] = ()
 ) -> dict[str, Source]:
-    """By each table's tidy name."""
-    pairs = [(tidy(own), source) for own, source in _listed_sources(name, given, options, notes)]
+    """By each table's tidy name. A view is read only if an option names it, or it is ``named``."""
+    named = {*named, *layout.tables_in(options.layout)}
+    named |= {tidy(own).rpartition(".")[0] for own in options.label_column}
+    listing = _listed_sources(name, given, options, notes, named)
+    pairs = [(tidy(own), source) for own, source in listing]
     found = dict(pairs)
     if repeated := [own for own, source in pairs if found[own] is not source]:
         raise InputError(f"{name} has two tables that are named {repeated[0]}: keep one")

@@ -106,7 +106,7 @@ def _inferred(
         return bool(_STAMP.fullmatch(plain)), not is_usual, bool(_ENDING.fullmatch(plain))
 
     def earlier_ones(column: str) -> float:
-        return sum(np.mean(days < options[column]) for days in options.values())
+        return float(np.mean([days < options[column] for days in options.values()]))
 
     ranked = sorted(options, key=lambda column: (by_name(column), earlier_ones(column)))
     if ranked[1:] and by_name(ranked[0]) == by_name(ranked[1]):
@@ -210,3 +210,28 @@ def remarks(database: Database) -> list[str]:
     if timeless and len(timeless) < len(sheets) - (database.main is not None):
         found.append(f"{listed(timeless)}: no time, so every row sees these tables whole")
     return found
+
+
+def _are_dates(database: Database) -> bool:
+    return any(sheet.time in sheet.dates for sheet in database.sheets.values())
+
+
+def moment(text: str, database: Database, flag: str) -> float:
+    """A date that the user typed, on the scale of the tables' times."""
+    if all(sheet.times is None for sheet in database.sheets.values()):
+        raise InputError(f"{flag} needs a table with a time, and none has one: see cpgda data")
+    number = pd.to_numeric(str(text), errors="coerce")
+    if not _are_dates(database) and not np.isnan(number) and len(str(text)) != len("2000"):
+        return float(number)
+    try:
+        found = pd.to_datetime(str(text), format="ISO8601", utc=True)
+    except ValueError:
+        raise InputError(f"{flag} needs a date such as 2024-01-31, not {text!r}") from None
+    return (found - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+
+
+def in_words(days: float, database: Database) -> str:
+    """The reverse of ``moment``."""
+    if not _are_dates(database):
+        return f"{days:g}"
+    return str(np.datetime64(round(days * 86_400), "s")).replace("T", " ").removesuffix(" 00:00:00")

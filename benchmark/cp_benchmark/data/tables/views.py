@@ -83,6 +83,8 @@ class View:
         """A number from 0 to 1 for each row, which only its id decides."""
         as_of = np.inf if plan["as_of"] is None else plan["as_of"]
         self.dated = database.is_dated
+        self.horizon = plan.get("delay", 0.0)
+        """How far ahead a label looks, if that is known."""
         self.delay = main.delay or plan.get("delay", 0.0)
         self.borrowed = plan.get("borrowed", {})
         self._grains = plan.get("grains", {})
@@ -173,8 +175,11 @@ class View:
 
     def _below(self, anchor: Anchor) -> Iterator[Events]:
         database = self.database
+        if database.is_forecast and anchor.depth != 1:  # it rests on an entity's own history
+            return
         for link in database.down(anchor.table):
-            child = database.sheets[link.child]
+            if (child := database.sheets[link.child]).implicit:
+                continue
             times = self._times_of(anchor, child)
             twice = sum(other.parent == link.parent for other in database.up(child.name)) > 1
             name = child.name + f" as {role(link, database)}" * twice
