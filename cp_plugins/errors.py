@@ -25,6 +25,10 @@ class DivergedError(CpgdaError, ArithmeticError):
     """Training produced a loss that is not finite."""
 
 
+class DeviceFaultError(CpgdaError):
+    """The GPU has failed in a way that spoils this process for good."""
+
+
 class TooLargeError(CpgdaError, MemoryError):
     """The job would not fit in memory."""
 

@@ -97,7 +97,8 @@ def _check_propagation(make: Callable[[], Backbone], unfolded: bool) -> None:
     )
     _require(
         torch.autograd.gradcheck(lambda x: backbone(x, first), [x], raise_exception=False),
-        "its gradient disagrees with finite differences",
+        "its gradient disagrees with finite differences. If it reweights edges, do not detach the "
+        "weights: an unfolded model is trained through them",
     )
     backbone(x, first).square().sum().backward()
     for name, parameter in backbone.named_parameters():

@@ -305,7 +305,7 @@ def label(
     read = _options(options)
     named = None if head == DEFAULT_HEAD else head
     question = Question(
-        source, target, read, named, label_type, known=known, calibration=calibration
+        source, target, read, named, label_type, known=known, calibration=calibration, device=device
     )
     task, config = question.posed(
         lambda own: Config("auto", backbone, params=params, head=own),

@@ -2,15 +2,20 @@
 
 import inspect
 import warnings
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from cp_plugins.backbones.listed import ListedGraph
+from cp_plugins.backbones.listed import FusedGraph, graph_of, is_listed
 from cp_plugins.errors import InputWarning
 from cp_plugins.graph import Graph
 from cp_plugins.kernels.runtime import reference
+
+
+def _reset_children(module: nn.Module) -> None:
+    for child in module.children():
+        getattr(child, "reset_parameters", partial(_reset_children, child))()
 
 
 class Backbone(nn.Module):
@@ -22,13 +27,19 @@ class Backbone(nn.Module):
     def __call__(
         self, x: Tensor, graph: Any = None, edge_weight: Any = None, edge_index: Any = None
     ) -> Tensor:
-        """It takes a ``Graph`` or, as PyG's layers do, ``edge_index`` and any ``edge_weight``."""
+        """It takes a ``Graph`` or, as PyG's layers do, ``adj_t`` or ``edge_index``."""
         graph = edge_index if graph is None else graph
-        if not isinstance(graph, Tensor):
+        if not is_listed(graph):
             return super().__call__(x, graph)
-        dtype = torch.promote_types(x.dtype, torch.float32)
+        graph = graph_of(x, graph, edge_weight)
+        if isinstance(graph, FusedGraph):
+            return super().__call__(x, graph)
         with reference():
-            return super().__call__(x, ListedGraph(graph, edge_weight, len(x), dtype))
+            return super().__call__(x, graph)
+
+    def reset_parameters(self) -> None:
+        """As in PyG. One that has parameters of its own overrides this."""
+        _reset_children(self)
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         raise NotImplementedError
@@ -53,6 +64,10 @@ class FromPyG(Backbone):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer
+        for module in layer.modules():  # or the target would get the source's edges
+            if getattr(module, "cached", None) is True:
+                vars(module).update({k: None for k in vars(module) if k.startswith("_cached")})
+                vars(module)["cached"] = False
         self.weighted = "edge_weight" in inspect.signature(layer.forward).parameters
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from cp_plugins.backbones.base import Backbone, smoothness
+from cp_plugins.backbones.listed import FusedGraph
 from cp_plugins.graph import Graph
 from cp_plugins.kernels.elastic import ElasticPass
 from cp_plugins.kernels.runtime import fused
@@ -30,10 +31,12 @@ class Elastic(Backbone):
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         training = torch.is_grad_enabled() and x.requires_grad
         large = self.steps * graph.num_edges * x.shape[1] > RECOMPUTE_ABOVE
-        if fused(x) and self.lambda_tv > 0:
+        is_lopsided = isinstance(graph, FusedGraph) and not graph.adjacency.symmetric
+        if fused(x) and self.lambda_tv > 0 and not is_lopsided:
             graph.adjacency.check(x)
             untaped = large or not training
-            return ElasticPass.apply(x, graph, self.steps, self.gamma, self.lambda_tv, untaped)
+            settings = self.steps, self.gamma, self.lambda_tv, untaped
+            return ElasticPass.apply(x, graph, *settings, self._steps)
         if training and large:
             return checkpoint(self._steps, x, graph, use_reentrant=False)
         return self._steps(x, graph)

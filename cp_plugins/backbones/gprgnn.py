@@ -26,6 +26,10 @@ class GPRGNN(APPNP):
         self.gamma = nn.Parameter(start, requires_grad=gamma_rate > 0)
         self.lr_scale = gamma_rate
 
+    def reset_parameters(self) -> None:
+        with torch.no_grad():
+            self.gamma.copy_(torch.tensor(pagerank_weights(self.alpha, self.steps)))
+
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         if not in_reference():
             return polynomial(graph.adjacency, x, self.gamma)

@@ -37,6 +37,11 @@ class Forest:
     """A split's threshold, or a leaf's value."""
     children: np.ndarray
 
+    @classmethod
+    def constant(cls, classes: int) -> "Forest":
+        none = np.zeros(0, np.int32)
+        return cls(np.zeros(classes), none, none, none, np.zeros(0), none.reshape(0, 2))
+
     def logits(self, table: np.ndarray) -> np.ndarray:
         logits = np.tile(self.start, (len(table), 1))
         nodes = self.features, self.values, self.children

@@ -39,6 +39,10 @@ class TreeRecipe:
     """Other ``rounds`` and ``rate`` for a large graph, where scoring takes most of the time."""
 
 
+_MOST_TREES = 1000
+_FEWEST_ROUNDS = 8  # with so many classes that fewer are left, the trees abstain
+_STEEPEST = 0.25
+_NO_INPUTS = Inputs(np.zeros(0, int), np.zeros((0, 0), np.float32), False)
 _ON_RESIDUALS = TreeRecipe(150, 0.06, (6, 31), 100, "squared_error", labels=True, line=1.0)
 _ON_TABLE = TreeRecipe(150, 0.05, (6, 31), 800, alone=True, most_rows=60_000)
 RECIPES = {
@@ -94,6 +98,12 @@ class Trees(Candidate):
         rounds, rate = recipe.rounds, recipe.rate
         if recipe.if_large and is_large(len(domains[0].labelled)):
             rounds, rate = recipe.if_large
+        if rounds * classes > _MOST_TREES:  # each class has its own in every round
+            fewer = _MOST_TREES // classes
+            rounds, rate = fewer, min(rate * rounds / max(fewer, 1), _STEEPEST)
+        if rounds < _FEWEST_ROUNDS:
+            self.state = TreeState(**vars(_NO_INPUTS), **vars(Forest.constant(classes)))
+            return
         base = 0.0
         if self.ridge is not None:
             self.ridge.fit(domains, classes)
@@ -130,6 +140,8 @@ class Trees(Candidate):
 
     def score(self, domain: Domain) -> np.ndarray:
         state, count = self.state, len(domain.labelled)
+        if not len(state.roots):
+            return np.zeros((count, len(state.start)))
         table = self._table(domain.graph, state, state.prior is not None)
         if state.prior is None:
             logits = in_chunks(count, lambda rows: state.logits(table(rows)))
@@ -145,7 +157,7 @@ class Trees(Candidate):
     def slopes(self, graph: Graph, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Where the trees read labels, only the regression's part."""
         state = self.state
-        if self.recipe.labels:
+        if self.recipe.labels or not len(state.roots):
             return self.ridge.slopes(graph, state.base * seed) if state.base else None
         width = len(state.columns) + state.axes.shape[1]
         count = width if self.recipe.alone else 2 * width

@@ -16,13 +16,13 @@ J, the projection's Jacobian, is the identity inside the ball. So the tape holds
 that were clipped, packed at the start of their block, and the rest of it is never touched.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from cp_plugins.kernels.buffers import scratch
 from cp_plugins.kernels.operands import Edges
@@ -162,24 +162,37 @@ def _solve(
 
 
 class ElasticPass(torch.autograd.Function):
-    """K steps from Z = 0. With ``recompute``, the tape exists only during the backward pass."""
+    """K steps from Z = 0. With ``recompute``, the tape exists only during the backward pass.
+
+    ``plain`` is the same in torch, which gives second derivatives.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, graph: Edges, steps: int, gamma: float, radius: float, recompute: bool
+        ctx: Any,
+        x: Tensor,
+        graph: Edges,
+        steps: int,
+        gamma: float,
+        radius: float,
+        recompute: bool,
+        plain: Callable[[Tensor, Any], Tensor],
     ) -> Tensor:
-        ctx.problem, ctx.recompute = (graph, steps, gamma, radius), recompute
+        ctx.problem, ctx.recompute, ctx.plain = (graph, steps, gamma, radius), recompute, plain
         h, scales, tape = _solve(x, graph, steps, gamma, radius, taped=not recompute)
-        ctx.save_for_backward(*((x,) if recompute else (scales, tape)))
+        ctx.save_for_backward(x, *(() if recompute else (scales, tape)))
         return h
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph, steps, gamma, radius = ctx.problem
-        saved = ctx.saved_tensors
+        x, *saved = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return *torch.autograd.grad(ctx.plain(x, graph), x, grad, create_graph=True), *[
+                None
+            ] * 6
         if ctx.recompute:
-            saved = _solve(saved[0], graph, steps, gamma, radius, taped=True)[1:]
+            _, *saved = _solve(x, graph, steps, gamma, radius, taped=True)
         scales, tape = saved
         order, place, graph = graph.clustered
         delta, beta = graph.incidence, 0.5 / gamma
@@ -192,4 +205,4 @@ class ElasticPass(torch.autograd.Function):
             # The first step starts from H = X and a constant Z, so nothing flows on through Q.
             _predict(*graph.adjacency.arrays, w, gamma, grad_x, q, beta if k else 0.0, True, spare)
             w, spare = spare, w
-        return _take(grad_x.add_(w), place), None, None, None, None, None
+        return _take(grad_x.add_(w), place), *[None] * 6

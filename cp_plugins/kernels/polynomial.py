@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from cp_plugins.kernels import sparse, tiles
 from cp_plugins.kernels.buffers import scratch
@@ -68,18 +67,32 @@ def _series(operator: Matrix, grad: Tensor, x: Tensor, weights: Tensor) -> tuple
 class _Polynomial(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, coefficients: Any, operator: Matrix) -> Tensor:
-        x = x.contiguous()
         ctx.operator = operator
         if ctx.needs_input_grad[1]:
             ctx.save_for_backward(x, coefficients)
         else:
             ctx.coefficients = coefficients
-        return _horner(operator, x, coefficients)
+        return _horner(operator, x.contiguous(), coefficients)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         grad = grad.contiguous()
+        if torch.is_grad_enabled():  # for a second derivative
+            return _Polynomial.recorded(ctx, grad)
         if ctx.needs_input_grad[1]:
-            return *_series(ctx.operator.T, grad, *ctx.saved_tensors), None
+            x, coefficients = ctx.saved_tensors
+            return *_series(ctx.operator.T, grad, x.contiguous(), coefficients), None
         return _horner(ctx.operator.T, grad, ctx.coefficients), None, None
+
+    @staticmethod
+    def recorded(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        """The same as ``backward``, in steps that autograd can follow."""
+        if not ctx.needs_input_grad[1]:
+            return polynomial(ctx.operator.T, grad, ctx.coefficients), None, None
+        x, coefficients = ctx.saved_tensors
+        powers = [grad]
+        for _ in coefficients[1:]:
+            powers.append(ctx.operator.T @ powers[-1])
+        stacked = torch.stack(powers)
+        series = torch.tensordot(coefficients.to(grad.dtype), stacked, 1)
+        return series, (stacked * x).sum((1, 2)), None

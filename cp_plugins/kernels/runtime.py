@@ -4,7 +4,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,13 @@ if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
     numba.config.THREADING_LAYER = "workqueue"
 
 
+def reference() -> AbstractContextManager[None]:
+    """Run the plain torch forms, with autograd's own gradients, as compiled code always does."""
+    return nullcontext() if torch.compiler.is_compiling() else _reference()
+
+
 @contextmanager
-def reference() -> Iterator[None]:
-    """Run the plain torch forms, with autograd's own gradients, on the CPU too."""
+def _reference() -> Iterator[None]:
     token = _REFERENCE.set(True)
     try:
         yield
@@ -39,7 +43,7 @@ def reference() -> Iterator[None]:
 
 
 def in_reference() -> bool:
-    return _REFERENCE.get()
+    return torch.compiler.is_compiling() or _REFERENCE.get()
 
 
 def fused(x: Tensor) -> bool:

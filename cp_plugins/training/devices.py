@@ -13,6 +13,7 @@ import torch
 from cp_plugins.errors import ConfigError, InputWarning, TooLargeError
 
 _NO_MEMORY = re.compile("allocate memory|out of memory|not enough memory|ALLOC(ATION)?_FAILED")
+_FAULT = re.compile("CUDA (driver )?error|AcceleratorError|CU(BLAS|DNN|SPARSE)_STATUS|device-side")
 _TURN = threading.RLock()  # torch's generators belong to the whole process
 _CALLERS: ContextVar[dict[torch.Generator, torch.Tensor]] = ContextVar("callers")
 
@@ -47,6 +48,11 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
     if (device.index or 0) >= count:
         raise ConfigError(f"device {name} is not available: torch sees {count} CUDA devices")
     return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def is_device_fault(message: str) -> bool:
+    """After such an error every CUDA call fails, whereas a lack of memory passes."""
+    return bool(_FAULT.search(message)) and not _NO_MEMORY.search(message)
 
 
 def _exchange(states: dict[torch.Generator, torch.Tensor]) -> None:

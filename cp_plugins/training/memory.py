@@ -7,7 +7,7 @@ import torch
 
 from cp_plugins.errors import TooLargeError
 from cp_plugins.graph import Graph
-from cp_plugins.graph.limits import free_host_memory
+from cp_plugins.graph.limits import free_host_memory, workers
 from cp_plugins.methods.base import Parts
 
 _BYTES = 4
@@ -17,8 +17,10 @@ _WEIGHT_COPIES = 5  # the weight, its gradient, Adam's two moments, and the best
 def free_memory(device: torch.device) -> int:
     """Bytes that this process can still take, within its container's limit if it has one."""
     if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
+        free, total = torch.cuda.mem_get_info(device)
+        used = torch.cuda.memory_allocated(device)
+        on_this_card = math.ceil(workers() / max(torch.cuda.device_count(), 1))
+        return min(free + torch.cuda.memory_reserved(device), total // on_this_card) - used
     return free_host_memory()
 
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cp_benchmark.cli import display
+from cp_benchmark.data import text_model
 from cp_benchmark.runs import outputs
 from cp_benchmark.runs.environment import environment
 from cp_benchmark.suites import execute, scoreboard
@@ -198,6 +199,7 @@ def _run_timings(args: Namespace) -> dict[str, Any]:
 def main(args: Namespace) -> dict[str, Any]:
     if not args.dask:  # then the device is the workers'
         resolve_device(args.device)
-    if args.suite == scoreboard.NAME:
-        return _run_scoreboard(args)
-    return _run_timings(args) if args.suite in TIMINGS else _run_suite(args)
+    with text_model.on("auto" if args.dask else args.device):  # a plan reads its tasks
+        if args.suite == scoreboard.NAME:
+            return _run_scoreboard(args)
+        return _run_timings(args) if args.suite in TIMINGS else _run_suite(args)

@@ -142,6 +142,7 @@ def choose(args: Namespace, tuning: bool = False) -> Choices:
         infers_type=not stored,
         known=known or None,
         calibration=getattr(args, "calibrate", None),
+        device=args.device,
     )
     sets = any(getattr(args, key, None) for key in ("coverage", "calibrate", "per_class"))
     effort = getattr(args, "effort", NORMAL)

@@ -1,10 +1,12 @@
 """A sentence encoder from the Hugging Face hub or a folder, and a cache of its vectors."""
 
 import hashlib
+import re
 import sqlite3
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -16,10 +18,21 @@ from rich.console import Console
 from rich.progress import track
 
 from cp_benchmark.data.download import UnavailableError, cache_folder
+from cp_plugins import storage
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.training.devices import resolve_device
 
 _PUBLISHER = "sentence-transformers"
+_DEVICE = ContextVar("device", default="auto")
+_VOCABULARIES = (
+    "tokenizer.json",
+    "vocab.txt",
+    "vocab.json",
+    "sentencepiece.bpe.model",
+    "spiece.model",
+)
+_PURPOSES = ("classification", "Classification", "query")
+_E5 = re.compile(r"(?i)\be5-(small|base|large)(?!.*instruct)")
 _BATCH = 64
 _KEPT_EVERY = 1024  # texts, so that an interrupted run loses little
 _KEY_BYTES = 16
@@ -31,12 +44,21 @@ def _check_extra() -> None:
         raise ConfigError("a text model needs its extra: pip install 'cpgda[text]'")
 
 
+@contextmanager
+def on(device: object) -> Iterator[None]:
+    """Texts that are read within this block are encoded there, unless it is None."""
+    token = _DEVICE.set(str(device or _DEVICE.get()))
+    try:
+        yield
+    finally:
+        _DEVICE.reset(token)
+
+
 @cache
-def _encoder(place: str, revision: str | None = None) -> Any:
+def _encoder(place: str, device: str = "cpu", revision: str | None = None) -> Any:
     """A model's own code is never run."""
     from sentence_transformers import SentenceTransformer
 
-    device = str(resolve_device("auto"))
     return SentenceTransformer(place, device=device, revision=revision, trust_remote_code=False)
 
 
@@ -50,11 +72,38 @@ def _files_digest(folder: Path) -> str:
 
 
 def _snapshot(name: str, revision: str | None) -> Path | None:
-    """The folder of the copy that this machine has. Its name is the commit."""
+    """The folder of a complete copy on this machine. Its name is the commit.
+
+    Where a download broke off, the library would build another encoder from what is there.
+    """
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(name, "config.json", revision=revision)
-    return Path(found).parent if isinstance(found, str) else None
+    try:
+        found = try_to_load_from_cache(name, "config.json", revision=revision)
+    except ValueError as error:
+        raise InputError(
+            f"the text model {name!r} is no folder, and no name on the hub ({_cause(error)})"
+        ) from None
+    if not isinstance(found, str):
+        return None
+    folder = Path(found).parent
+    settings = ["modules.json", "tokenizer_config.json"]
+    modules = _read_json(folder / "modules.json") or []
+    settings += (
+        ["sentence_bert_config.json", "config_sentence_transformers.json"] if modules else []
+    )
+    # The cache also knows which files a model does not have.
+    if any(try_to_load_from_cache(name, file, revision=folder.name) is None for file in settings):
+        return None
+    parts = [folder / own["path"] for own in modules if not own["type"].endswith("Normalize")]
+    has_weights = any(folder.glob("*.safetensors")) or any(folder.glob("*.bin"))
+    has_words = any((folder / file).is_file() for file in _VOCABULARIES)
+    is_whole = has_weights and has_words and all((part / "config.json").is_file() for part in parts)
+    return folder if is_whole else None
+
+
+def _read_json(path: Path) -> Any:
+    return storage.read_json(path) if path.is_file() else None
 
 
 def _cause(error: Exception) -> str:
@@ -63,7 +112,7 @@ def _cause(error: Exception) -> str:
 
 def _download(name: str, revision: str | None) -> Path:
     try:
-        _encoder(name, revision)
+        _encoder(name, "cpu", revision)
     except Exception as error:  # the hub's clients raise many types
         raise UnavailableError(
             f"cannot download the text model {name} ({_cause(error)}). Check its name and the "
@@ -71,7 +120,7 @@ def _download(name: str, revision: str | None) -> Path:
         ) from None
     if (folder := _snapshot(name, revision)) is None:
         raise InputError(
-            f"{name} is not a sentence encoder that can be used: it has no config.json"
+            f"{name} is not a sentence encoder that can be used: some of its files are missing"
         )
     return folder
 
@@ -110,21 +159,34 @@ class TextModel:
             )
         return found
 
-    def _encoded(self, texts: list[str]) -> np.ndarray:
+    @property
+    def prompt(self) -> str:
+        """What this model wants before each text."""
+        settings = _read_json(self.folder / "config_sentence_transformers.json") or {}
+        prompts = settings.get("prompts") or {}
+        for purpose in (settings.get("default_prompt_name"), *_PURPOSES):
+            if prompts.get(purpose):
+                return prompts[purpose]
+        return "query: " if _E5.search(self.name) else ""  # which only its description says
+
+    def _encoded(self, texts: list[str], prompt: str) -> np.ndarray:
         try:
-            encoder = _encoder(str(self.folder))
+            encoder = _encoder(str(self.folder), str(resolve_device(_DEVICE.get())))
         except Exception as error:
             raise InputError(f"cannot load the text model {self.name} ({_cause(error)})") from None
-        return encoder.encode(texts, batch_size=_BATCH, normalize_embeddings=True)
+        return encoder.encode(
+            texts, prompt=prompt or None, batch_size=_BATCH, normalize_embeddings=True
+        )
 
-    def vectors(self, texts: Sequence[str]) -> np.ndarray:
+    def vectors(self, texts: Sequence[str], prompt: str = "") -> np.ndarray:
         """Of length 1. Each distinct text is encoded once, and then found by its hash."""
-        keys = [hashlib.sha256(t.encode(errors="replace")).digest()[:_KEY_BYTES] for t in texts]
+        whole = ((prompt + text).encode(errors="replace") for text in texts)
+        keys = [hashlib.sha256(own).digest()[:_KEY_BYTES] for own in whole]
         path = cache_folder() / "text" / f"{self.revision}.sqlite"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(path, timeout=60)) as store:
-                found = self._cached(store, dict(zip(keys, texts, strict=True)))
+                found = self._cached(store, dict(zip(keys, texts, strict=True)), prompt)
         except sqlite3.Error as error:
             raise InputError(
                 f"cannot use the cache {path} ({error}). Delete it, or set CPGDA_CACHE"
@@ -132,9 +194,11 @@ class TextModel:
         rows = np.frombuffer(b"".join(found[key] for key in keys), "<f2")
         return rows.reshape(len(keys), -1).astype(np.float32)
 
-    def _cached(self, store: sqlite3.Connection, texts: dict[bytes, str]) -> dict[bytes, bytes]:
-        store.execute("CREATE TABLE IF NOT EXISTS vectors_1 (key BLOB PRIMARY KEY, vector BLOB)")
-        query = "SELECT key, vector FROM vectors_1 WHERE key = ?"
+    def _cached(
+        self, store: sqlite3.Connection, texts: dict[bytes, str], prompt: str
+    ) -> dict[bytes, bytes]:
+        store.execute("CREATE TABLE IF NOT EXISTS vectors_2 (key BLOB PRIMARY KEY, vector BLOB)")
+        query = "SELECT key, vector FROM vectors_2 WHERE key = ?"
         found = dict(row for key in texts for row in store.execute(query, [key]))
         # Texts of like length go together, so that little is padding.
         missing = sorted(texts.keys() - found, key=lambda key: (len(texts[key]), key))
@@ -146,9 +210,9 @@ class TextModel:
             starts, "Texts", console=console, transient=True, disable=not console.is_terminal
         ):
             keys = missing[start : start + _KEPT_EVERY]
-            vectors = self._encoded([texts[key] for key in keys]).astype("<f2")
+            vectors = self._encoded([texts[key] for key in keys], prompt).astype("<f2")
             new = dict(zip(keys, map(bytes, vectors), strict=True))
             with store:
-                store.executemany("INSERT OR REPLACE INTO vectors_1 VALUES (?, ?)", new.items())
+                store.executemany("INSERT OR REPLACE INTO vectors_2 VALUES (?, ?)", new.items())
             found |= new
         return found

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cp_benchmark.data import drift, features, known, splits
+from cp_benchmark.data import drift, features, known, splits, text_model
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.forecasts.rows import LAST_WINDOW
@@ -210,7 +210,8 @@ class Applied:
             schema = frozen(schema, dataset)
             model = copy.copy(model)
             model.metadata_ = model.metadata_ | {"schema": schema}
-        graph = features.encoded(dataset, schema, len(classes), [] if dataset.quiet else notes)
+        with text_model.on(model.device):
+            graph = features.encoded(dataset, schema, len(classes), [] if dataset.quiet else notes)
         self = cls(model, dataset, graph, options, notes, labels, hidden=hidden)
         self.whole = whole if ARRANGEMENTS[options.items].hides_edges else None
         return self

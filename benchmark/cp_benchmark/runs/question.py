@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from cp_benchmark.data import text_model
 from cp_benchmark.data.forecasts.wording import Forecast
 from cp_benchmark.data.readers import ReadOptions, folder, workbooks
 from cp_benchmark.data.tables.sources import is_database
@@ -83,6 +84,8 @@ class Question:
     """Whether labels that look like numbers are taken so, if no type is named."""
     known: Any = None
     calibration: Any = None
+    device: str | None = None
+    """For a text model."""
 
     def _head(self) -> str:
         alone = (
@@ -103,7 +106,8 @@ class Question:
 
     def task(self, registry: Registry) -> Task:
         labels = {"known": self.known, "calibration": self.calibration}
-        task = load_task(self.source, self.target, self._options(registry), registry, **labels)
+        with text_model.on(self.device):
+            task = load_task(self.source, self.target, self._options(registry), registry, **labels)
         if self.head is None and self._head().startswith("edge"):
             note = "there is no table of nodes, so the edges are labelled, as with --head edge"
             task.notes.insert(0, note)

@@ -14,6 +14,8 @@ import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
+from cp_plugins.errors import DeviceFaultError
+from cp_plugins.graph.limits import WORKERS
 from cp_plugins.training.devices import resolve_device
 
 
@@ -25,7 +27,14 @@ def worker_device(device: str, index: int) -> str:
 
 
 def threads_each(jobs: int) -> int:
-    return max(1, torch.get_num_threads() // jobs)
+    """loky's count allows for a container's quota, which torch's does not."""
+    return max(1, min(torch.get_num_threads(), loky.cpu_count()) // jobs)
+
+
+def release_device() -> None:
+    """Memory that one worker has cached counts against the others on its card."""
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
 
 
 def limit_threads(count: int) -> None:
@@ -43,7 +52,7 @@ def is_running(pid: int, started: float) -> bool:
         return False
 
 
-def _start_worker(threads: int, parent: int, started: float) -> None:
+def _start_worker(jobs: int, threads: int, parent: int, started: float) -> None:
     def exit_with_parent() -> None:
         while is_running(parent, started):
             time.sleep(0.5)
@@ -53,17 +62,18 @@ def _start_worker(threads: int, parent: int, started: float) -> None:
     os.dup2(2, 1)  # standard output is the parent's, which may be printing JSON
     threading.Thread(target=exit_with_parent, daemon=True).start()
     limit_threads(threads)
+    os.environ[WORKERS] = str(jobs)
 
 
 class Workers:
     """Processes that each do one task at a time, and are killed when the block ends.
 
-    Each is a pool of its own, so one that dies, as for lack of memory, fails only its own task.
+    Each is a pool of its own, so one that dies, or whose GPU fails, loses only its own task.
     """
 
     def __init__(self, jobs: int, device: str) -> None:
         self._device = device
-        self._setup = threads_each(jobs), os.getpid(), psutil.Process().create_time()
+        self._setup = jobs, threads_each(jobs), os.getpid(), psutil.Process().create_time()
         self._pools: dict[int, Any] = {}
         self._tasks: dict[Future, tuple[int, Any]] = {}
         self.idle = list(range(jobs))
@@ -87,8 +97,8 @@ class Workers:
         ended = []
         for future in wait(self._tasks, timeout, FIRST_COMPLETED).done:
             index, name = self._tasks.pop(future)
-            if isinstance(future.exception(), BrokenExecutor):
-                del self._pools[index]
+            if isinstance(future.exception(), BrokenExecutor | DeviceFaultError):
+                self._pools.pop(index).shutdown(kill_workers=True)
             self.idle.append(index)
             ended.append((name, future))
         return ended

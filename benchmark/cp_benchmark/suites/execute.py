@@ -4,24 +4,26 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from cp_benchmark.data import text_model
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, runner, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.workers import Workers, worker_device
+from cp_benchmark.runs.workers import Workers, release_device, worker_device
 from cp_benchmark.suites import trust
 from cp_benchmark.suites.plan import Run, suite_task
 from cp_benchmark.suites.probes import ORACLE_PICK, PROBES
 from cp_benchmark.tuning import ensembles
 from cp_plugins import storage
-from cp_plugins.errors import ConfigError, InputError
+from cp_plugins.errors import ConfigError, DeviceFaultError, InputError
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.config import ORACLE, Config, Recipe
-from cp_plugins.training.devices import resolve_device
+from cp_plugins.training.devices import is_device_fault, resolve_device
 
 Records = Iterator[tuple[str, dict[str, Any]]]
 
@@ -106,10 +108,11 @@ def _probed(
 def execute(
     key: str, run: Run, device: str, plugins: tuple[str, ...], setting: Setting = _PLAIN
 ) -> dict[str, Any]:
-    """One run's record. A failure is a record too."""
+    """One run's record. A failure is a record too, unless it has spoilt the process."""
     try:
         config, registry = Config.from_dict(run.config), make_registry(plugins)
-        task = suite_task(run.source, run.target, plugins, config.head)
+        with text_model.on(device):
+            task = suite_task(run.source, run.target, plugins, config.head)
         further = task.further_hashes(Recipe(config, registry))
         hashes = task.hashes | further
         if key not in (run.key(hashes), run.earlier_key(hashes), run.earlier_key(task.hashes)):
@@ -128,14 +131,26 @@ def execute(
         scores |= {"further_hashes": further} if further else {}
         return _record(run, "done", **scores, **environment(resolve_device(device)))
     except Exception as error:
+        if is_device_fault(cause := f"{type(error).__name__}: {error}"):
+            raise DeviceFaultError(cause) from None
         return _failure(run, error)
+    finally:
+        with suppress(RuntimeError):  # after a fault
+            release_device()
 
 
 def in_process(
     runs: Mapping[str, Run], device: str, plugins: tuple[str, ...], setting: Setting = _PLAIN
 ) -> Records:
+    waiting = dict(runs)
     for key, run in runs.items():
-        yield key, execute(key, run, device, plugins, setting)
+        del waiting[key]
+        try:
+            yield key, execute(key, run, device, plugins, setting)
+        except DeviceFaultError as error:  # this process cannot use the GPU again
+            yield key, _failure(run, error)
+            yield from in_processes(waiting, device, plugins, 1, setting)
+            return
 
 
 def in_processes(

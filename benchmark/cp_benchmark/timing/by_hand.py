@@ -61,7 +61,7 @@ def table_at(
 def predictions(
     events: pd.DataFrame, forecast: Forecast, dates: Sequence[float], seeds: Sequence[int]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The labels at these dates, and for each seed their predictions. It trains before the first."""
+    """The labels at these dates, and each seed's predictions. It trains before the first."""
     room = dates[0] - events["when"].min() - 1.25 * forecast.days
     step = forecast.days / np.clip(np.ceil(_DATES * forecast.days / room), 1, 6)
     training: list[tuple[pd.DataFrame, pd.Series]] = []

@@ -1,6 +1,7 @@
 """A study from start to finish: search, choose, refit, write."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from optuna.samplers import BaseSampler
+from optuna.samplers import BaseSampler, BruteForceSampler, GridSampler
 from optuna.trial import TrialState
 
 from cp_benchmark.data.task import Task
@@ -23,7 +24,7 @@ from cp_benchmark.tuning.processes import supervise
 from cp_benchmark.tuning.space import Dimension, grid_size, make_space, within
 from cp_benchmark.tuning.worker import unpack_votes, work
 from cp_plugins import migrations
-from cp_plugins.errors import ConfigError, CpgdaError, unknown
+from cp_plugins.errors import ConfigError, CpgdaError, DeviceFaultError, InputWarning, unknown
 from cp_plugins.registry import Registry, make_registry
 from cp_plugins.registry.builtin import DEFAULT_RULE, STUDY_RULE
 from cp_plugins.registry.config import AUTO, Config, Recipe
@@ -145,6 +146,9 @@ def search(
     """Run the trials that the study in this storage still lacks, after calling ``opened``."""
     if not isinstance(sampler, BaseSampler) and sampler not in SAMPLERS:
         raise ConfigError(unknown("sampler", str(sampler), SAMPLERS))
+    if isinstance(sampler, GridSampler | BruteForceSampler):  # they stop only Study.optimize
+        name = type(sampler).__name__
+        raise ConfigError(f'{name} loses points when a study resumes: use sampler="grid" and space')
     if SEARCH_SEED.parse(search_seed) and sampler not in ("tpe", "random"):
         raise ConfigError("a search seed is for tpe and random. A sampler object has its own")
     if edited not in (None, "rerun", "keep"):
@@ -191,8 +195,13 @@ def search(
     if opened:
         opened(ledger)
     if jobs == 1:
-        work(ledger, device, progress)
-    elif ledger.settled() < job.trials:
+        try:
+            work(ledger, device, progress)
+        except DeviceFaultError as error:
+            text = f"the GPU failed ({error}). New processes go on, and the CPU does the last fit"
+            warnings.warn(text, InputWarning, stacklevel=2)
+            ledger.lost_device = True
+    if ledger.settled() < job.trials:
         supervise(ledger, jobs, device, progress)
     return ledger
 
@@ -233,6 +242,7 @@ def tune(
                 raise
             task = task.earlier()
     recipe = Recipe(ledger.job.config, make_registry(plugins))
+    device = "cpu" if ledger.lost_device else device
     with ledger.database.guarded():
         scores, trials = trial_scores(ledger, recipe), ledger.study.trials
         best = trials[max(scores, key=scores.__getitem__)]

@@ -56,6 +56,9 @@ def _is_settled(attempts: list[FrozenTrial], since: int | None) -> bool:
 
 
 class Ledger:
+    lost_device = False
+    """Set if a fault has spoilt the GPU for this process."""
+
     def __init__(self, job: Job) -> None:
         self.job, self.database = job, Database(job.address)
         optuna.logging.set_verbosity(optuna.logging.ERROR)

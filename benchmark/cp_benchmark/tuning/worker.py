@@ -5,20 +5,24 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
+from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
 
 from cp_benchmark.runs import runner
+from cp_benchmark.runs.workers import release_device
 from cp_benchmark.tuning.ledger import Job, Ledger
-from cp_plugins.errors import BrokenPluginError, ConfigError, DivergedError
+from cp_plugins.errors import BrokenPluginError, ConfigError, DeviceFaultError, DivergedError
 from cp_plugins.graph.labels import single
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.config import Recipe
+from cp_plugins.training.devices import is_device_fault
 from cp_plugins.training.trainer import Epoch
 
 POLL_SECONDS = 0.25
@@ -40,7 +44,33 @@ def predicted(trial: optuna.trial.FrozenTrial) -> np.ndarray:
     return np.frombuffer(base64.b64decode(trial.user_attrs.get("predicted", "")), "<i2")
 
 
-def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None, TrialState]:
+class Pruning:
+    """Judges a trial by those that ended before it, so that no epoch waits for the database."""
+
+    def __init__(self, trial: optuna.Trial) -> None:
+        study = trial.study
+        copy = optuna.create_study(
+            direction="maximize", pruner=study.pruner, sampler=RandomSampler()
+        )
+        copy.add_trials(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
+        self._trial, self._stand_in = trial, copy.ask()
+        self._writer = ThreadPoolExecutor(1)
+        self._writes: list[Future] = []
+
+    def stops(self, score: float, epoch: int) -> bool:
+        self._writes.append(self._writer.submit(self._trial.report, score, epoch))
+        self._stand_in.report(score, epoch)
+        return self._stand_in.should_prune()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        for write in self._writes:
+            write.result()
+
+
+def _evaluate(
+    job: Job, trial: optuna.Trial, pruning: Pruning, device: str
+) -> tuple[float | None, TrialState]:
     config = replace(job.config, params={**job.config.params, **trial.params})
     registry, trained = make_registry(job.plugins), 0
 
@@ -50,12 +80,12 @@ def _evaluate(job: Job, trial: optuna.Trial, device: str) -> tuple[float | None,
     def report(epoch: Epoch) -> None:
         nonlocal trained
         trained = epoch.number
-        if job.prune and epoch.score is not None and epoch.number < epoch.total:
-            trial.report(float(epoch.score), epoch.number)
-            if trial.should_prune():
-                if job.keep_predictions and (seen := epoch.evidence):
-                    keep(seen.logits("target").argmax(1).cpu().numpy())
-                raise optuna.TrialPruned
+        if not job.prune or epoch.score is None or epoch.number == epoch.total:
+            return
+        if pruning.stops(float(epoch.score), epoch.number):
+            if job.keep_predictions and (seen := epoch.evidence):
+                keep(seen.logits("target").argmax(1).cpu().numpy())
+            raise optuna.TrialPruned
 
     score = None
     try:
@@ -101,13 +131,17 @@ def work(ledger: Ledger, device: str, progress: Callable[[int, int], None] | Non
             try:
                 # If others took this worker for dead, they have closed and repeated its trial.
                 with ledger.alive(trial), suppress(UpdateFinishedTrialError):
-                    score, state = _evaluate(job, trial, device)
+                    with closing(Pruning(trial)) as pruning:
+                        score, state = _evaluate(job, trial, pruning, device)
                     ledger.study.tell(trial, score, state, skip_if_finished=True)
             except KeyboardInterrupt:
                 with suppress(UpdateFinishedTrialError):
                     trial.set_user_attr("interrupted", True)
                     ledger.study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
                 raise
+            if is_device_fault(error := trial.user_attrs.get("error", "")):
+                raise DeviceFaultError(error)
+            release_device()
 
 
 def main(job: Job | None = None, device: str = "auto") -> None:

@@ -24,7 +24,7 @@ def fitted(name: str, source: Cells, target: Cells) -> Field:
     """All places share one scale, so that distances and angles stay as the encoder made them."""
     model = TextModel.find(name, download=True)
     texts = [text for c in (source, target) for text in c.texts[:: 1 + len(c.texts) // _SAMPLE]]
-    vectors = model.vectors(texts)
+    vectors = model.vectors(texts, model.prompt)
     centre = vectors.mean(0)
     length = float(np.linalg.norm(vectors - centre, axis=1).mean()) or 1.0
     source.note(f"column {source.name!r} also gets the vectors of {name}")
@@ -33,6 +33,7 @@ def fitted(name: str, source: Cells, target: Cells) -> Field:
         "numeric": False,
         "model": model.name,
         "revision": model.revision,
+        "prompt": model.prompt,
         "centre": centre.round(5).tolist(),
         "scale": length / _LENGTH,
     }
@@ -49,7 +50,7 @@ class Sentences(Column):
         model = TextModel.find(field["model"], revision=field["revision"])
         table = np.zeros((len(cells.counts) + 1, len(field["centre"])), np.float32)
         if len(cells.texts):
-            vectors = model.vectors(cells.texts.tolist())
+            vectors = model.vectors(cells.texts.tolist(), field.get("prompt", ""))
             table[cells.texts.index] = (vectors - field["centre"]) / field["scale"]
         return table[cells.categories.codes]
 
