@@ -13,13 +13,16 @@ from cp_benchmark.data.readers.classes import TRUTH
 from cp_benchmark.data.readers.matrices import FIRST_LABEL_KEPT
 from cp_plugins.errors import InputError
 from cp_plugins.findings import without_code
+from cp_plugins.graph import Graph
 from cp_plugins.graph.items import distinct_edges
 from cp_plugins.graph.labels import positions
+from cp_plugins.graph.large import is_large
 from cp_plugins.heads.labels.several import SeveralLabels
 from cp_plugins.heads.units import pairs
 from cp_plugins.heads.units.edges import AGREEMENT, agreement
 
 LINKS = ("none", "link")
+_MOST_EDGES = 400_000  # of a large source, whose labels are used
 _TAG = 6  # hexadecimal digits that tell parallel edges apart
 
 
@@ -144,6 +147,20 @@ def _with_edge_ids(edges: Dataset, ends: np.ndarray) -> Dataset:
     return replace(edges, ids=ids, aliases=ends)
 
 
+def _some_edges(graph: Graph, edges: Dataset) -> tuple[Graph, Dataset, str]:
+    """A sample of a large source's rows, the labelled ones first. The graph keeps every edge."""
+    assert graph.pairs is not None
+    count = graph.pairs.shape[1]
+    labels = edges.labels if edges.numbers is None else edges.numbers
+    order = np.random.default_rng(0).random(count) + (0 if labels is None else pd.isna(labels))
+    kept = np.zeros(count, bool)
+    kept[np.argpartition(order, _MOST_EDGES)[:_MOST_EDGES]] = True
+    some = replace(edges.part(kept), ids=None if edges.ids is None else edges.ids[kept])
+    some.set_labels(None if labels is None else labels[kept])
+    note = f"trains on the labels of {_MOST_EDGES:,} of its {count:,} edges"
+    return graph.with_items(pairs=graph.pairs[:, kept]), some, note
+
+
 class Edges(Arrangement):
     def derives(self, sources: Sequence[Dataset]) -> bool:
         return all(source.items is None or not source.items.classes for source in sources)
@@ -153,6 +170,9 @@ class Edges(Arrangement):
         if graph.pairs is None or items is None:
             graph = graph.with_items(pairs=(distinct := distinct_edges(graph)))
             items = replace(table_of(dataset.name, distinct.shape[1]), kinds=dataset.kinds)
+        if training and items.graph.num_nodes > _MOST_EDGES and is_large(graph.num_nodes):
+            graph, items, note = _some_edges(graph, items)
+            dataset = replace(dataset, notes=[*dataset.notes, note])
         assert graph.pairs is not None
         ends = dataset.node_ids.astype(str).astype(object)[graph.pairs]
         items = _with_edge_ids(items, ends[0] + " -> " + ends[1])

@@ -16,6 +16,7 @@ from cp_plugins import storage
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.items import count_items, induced
 from cp_plugins.graph.labels import single
+from cp_plugins.graph.large import is_large
 from cp_plugins.graph.sampling import has_many_nodes, neighbourhood
 
 _POINTS = 1000  # of each graph, in the plot of the embeddings
@@ -89,6 +90,10 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
             if has_many_nodes(graph):
                 nodes = neighbourhood(graph, rows, 100 * _POINTS, rng)[0]
                 graph, places = induced(graph, nodes), np.searchsorted(nodes, rows)
+            elif graph.pairs is not None and is_large(graph.num_nodes):
+                rows, places = np.sort(rows), np.arange(len(rows))
+                nodes = neighbourhood(graph, graph.pairs[:, rows].ravel(), 100 * _POINTS, rng)[0]
+                graph = induced(graph, nodes, rows)
             sides[domain] = rows, model.embed(graph, domain)[places]  # type: ignore[arg-type]
     except ConfigError:  # a bridged model may give no source embedding
         return None

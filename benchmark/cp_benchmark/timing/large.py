@@ -21,10 +21,8 @@ import pyarrow.parquet
 from cp_benchmark.data.task import load_task
 from cp_benchmark.timing.measure import Row, isolated, time_fit
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.errors import ConfigError
 from cp_plugins.graph import LabelledGraph
 from cp_plugins.graph.items import distinct_edges
-from cp_plugins.graph.large import LARGE
 from cp_plugins.graph.synthetic import generate
 
 MILLION = 1_000_000
@@ -131,40 +129,6 @@ def limited(device: str) -> list[Row]:
         found = command("label", *graphs, "--out", folder / "out", *options, limit_gb=LIMIT_GB)
     row = {"Limit (GB)": LIMIT_GB, "Seconds": found["seconds"], "Peak (GB)": found["gb"]}
     return [row | {"Micro-F1": found["result"]["micro_f1"]}]
-
-
-def release(device: str) -> list[Row]:
-    """``label`` in turns with the checkout that CPGDA_EARLIER names, after a run that compiles."""
-    earlier = Path(os.environ.get("CPGDA_EARLIER", "")).absolute()
-    if "CPGDA_EARLIER" not in os.environ or not (earlier / "benchmark" / "cp_benchmark").is_dir():
-        raise ConfigError("set CPGDA_EARLIER to a checkout of the release to compare with")
-    checkouts = {"The release before": earlier, "This one": None}
-
-    def both(folder: Path) -> dict[str, Row]:
-        graphs = folder / "source", folder / "target"
-        with TemporaryDirectory() as out:
-            return {
-                name: command(
-                    "label", *graphs, "--out", Path(out, name), "--device", device, checkout=at
-                )
-                for name, at in checkouts.items()
-            }
-
-    with exported(LARGE + 1) as folder:
-        both(folder)
-    with exported(MILLION) as folder:
-        rounds = [both(folder) for _ in range(3)]
-    seconds = {name: mean(found[name]["seconds"] for found in rounds) for name in checkouts}
-    return [
-        {
-            "Code": name,
-            "Seconds": seconds[name],
-            "Ratio": seconds[name] / seconds["The release before"],
-            "Peak (GB)": max(turn[name]["gb"] for turn in rounds),
-            "Micro-F1": found["result"]["micro_f1"],
-        }
-        for name, found in rounds[-1].items()
-    ]
 
 
 def _score(

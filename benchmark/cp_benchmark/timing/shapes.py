@@ -15,9 +15,13 @@ import pyarrow.csv
 from cp_benchmark.data.tables import published
 from cp_benchmark.timing import large
 from cp_benchmark.timing.measure import Row, isolated
+from cp_plugins.encodings.tamed import dense
+from cp_plugins.graph.items import distinct_edges
+from cp_plugins.graph.synthetic import generate
 
 PAYMENTS = 125_000, 250_000, 500_000
 _CUSTOMERS_SHARE = 20  # payments for each customer
+CLASSES, CLASSES_GB = ((800, 3), (800, 60), (6000, 900)), 4
 _LABELLED = 0.7
 _VOCABULARY, _WORDS = 5000, 12
 
@@ -79,29 +83,35 @@ def export_members(folder: Path, nodes: int, target: bool) -> Row:
     return {}
 
 
-def hubs(device: str) -> list[Row]:
-    with TemporaryDirectory() as folder:
-        graphs = Path(folder, "source"), Path(folder, "target")
-        for path in graphs:
-            isolated(export_members, path, large.MILLION, path.name == "target")
-        found = large.command("label", *graphs, "--out", Path(folder, "out"), "--device", device)
-    return [_row("Hubs, text and dates, in CSV", found)]
+def export_classes(folder: Path, nodes: int, classes: int) -> Row:
+    for seed, name in enumerate(("source", "target")):
+        data = generate(nodes, 16, classes, degree=8, homophily=0.6, signal=4.0, seed=seed)
+        (folder / name).mkdir()
+        table = pd.DataFrame(dense(data.graph.matrix)).add_prefix("x")
+        table["label"] = [f"class {label}" for label in data.labels]
+        table.to_csv(folder / name / "nodes.csv", index_label="id")
+        ends = pd.DataFrame(distinct_edges(data.graph).T, columns=["source", "target"])
+        ends.to_csv(folder / name / "edges.csv", index=False)
+    return {}
 
 
-def questions(device: str) -> list[Row]:
-    """Edges, missing links, and adaptation without the source, on a million nodes a side."""
-    with large.exported(large.MILLION) as folder:
-        graphs, model = (folder / "source", folder / "target"), folder / "model"
-        large.command("label", *graphs, "--out", model, "--device", device)
-        commands = {
-            "label --head edge": ("label", *graphs, "--head", "edge"),
-            "label --head link": ("label", *graphs, "--head", "link"),
-            "adapt --set gate=0": ("adapt", model, graphs[1], "--set", "gate=0"),
-        }
-        return [
-            _row(name, large.command(*words, "--out", folder / name, "--device", device), "Command")
-            for name, words in commands.items()
-        ]
+def classes(device: str) -> list[Row]:
+    """``label`` on two graphs and on one, under a limit. The fit's time leaves out the imports."""
+    rows = []
+    for nodes, count in CLASSES:
+        with TemporaryDirectory() as scratch:
+            isolated(export_classes, folder := Path(scratch), nodes, count)
+            shapes = {
+                "Two graphs": (folder / "source", folder / "target"),
+                "One graph": (folder / "source", "--split", f"id>={nodes * 4 // 5}"),
+            }
+            for name, graphs in shapes.items():
+                options = "--out", folder / name, "--device", device
+                found = large.command("label", *graphs, *options, limit_gb=CLASSES_GB)
+                fit = found["result"]["runs"][0]["seconds"]
+                sizes = {"Rows": nodes, "Classes": count, "Fit (s)": fit}
+                rows.append({"Data": name} | sizes | _row(name, found))
+    return rows
 
 
 def export_flights(folder: Path) -> Row:

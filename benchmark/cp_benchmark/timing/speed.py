@@ -8,7 +8,7 @@ from statistics import median
 import torch
 
 from cp_benchmark.data.task import load_task
-from cp_benchmark.timing import large, ordinary, sampled, shapes
+from cp_benchmark.timing import large, layers, ordinary, release, sampled, shapes
 from cp_benchmark.timing.measure import Row, isolated, now, time_fit, timed
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.backbones.appnp import APPNP
@@ -168,8 +168,9 @@ PARTS |= {
     "small": small,
     "one-graph": shapes.one_graph,
     "databases": shapes.databases,
-    "hubs": shapes.hubs,
+    "layers": layers.beside_pyg,
+    "classes": shapes.classes,
 }
 ON_REQUEST = {"seeds": large.seeds, "ten-million": large.ten_million, "pyg": _beside_pyg}
-ON_REQUEST |= {"questions": shapes.questions, "release": large.release, "limited": large.limited}
+ON_REQUEST |= {"release": release.compare, "limited": large.limited}
 """These need an hour, a large machine, Linux, PyG's compiled samplers, or an earlier release."""

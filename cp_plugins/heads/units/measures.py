@@ -13,7 +13,7 @@ from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.large import in_chunks
+from cp_plugins.graph.large import in_chunks, in_threads
 from cp_plugins.graph.neighbours import averaged, standing, structure
 from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
 
@@ -22,6 +22,8 @@ _FILLED = 0.05  # of the nodes; a rarer feature is a word
 _ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
 _LOPSIDED = 100  # times as many entries in one row as in the other
 _SKETCH = 256  # random directions, which keep a cosine to within about 0.06
+LEAN_SKETCH = 32
+"""The random directions that a large graph gets for its walks."""
 _DRAWN = 4096  # random rows, of which each id picks two
 Frozen = dict[str, list[float]]
 ADAMIC_ADAR, COSINE = 0, 1
@@ -71,8 +73,14 @@ def _multiplied(first: Any, second: Any, pairs: np.ndarray) -> np.ndarray:
         for m in (first, second)
     ]
     cost = np.cumsum(sizes[0][pairs[0]] + sizes[1][pairs[1]]) // _ENTRIES
+
+    def products(chunk: np.ndarray) -> np.ndarray:
+        u, v = first[chunk[0]], second[chunk[1]]
+        sparse = sp.issparse(u) or sp.issparse(v)
+        return (u * v).sum(axis=1) if sparse else np.einsum("ij,ij->i", u, v)
+
     chunks = np.split(pairs, np.flatnonzero(np.diff(cost)) + 1, axis=1)
-    return np.concatenate([(first[u] * second[v]).sum(axis=1) for u, v in chunks])
+    return np.concatenate(in_threads(products, chunks) if chunks[1:] else [products(pairs)])
 
 
 def _kept(frozen: Frozen, name: str, measure: Callable[[], np.ndarray]) -> np.ndarray:
@@ -96,13 +104,13 @@ def directions(graph: Graph, frozen: Frozen | None = None) -> Any:
     return unit_rows((x - mean) * inverse(spread))
 
 
-def _noise(graph: Graph, by_ids: bool) -> np.ndarray:
+def _noise(graph: Graph, by_ids: bool, width: int) -> np.ndarray:
     """A random row for each node, which its id decides, or else its position."""
     rng = np.random.default_rng(1)
     if not by_ids or graph.node_ids is None:
-        return rng.standard_normal((graph.num_nodes, _SKETCH), np.float32)
+        return rng.standard_normal((graph.num_nodes, width), np.float32)
     hashes = pd.util.hash_array(graph.node_ids.astype(object), categorize=False)
-    sizes, signs = rng.standard_normal((2, _DRAWN, _SKETCH), np.float32)
+    sizes, signs = rng.standard_normal((2, _DRAWN, width), np.float32)
     return sizes[hashes % _DRAWN] * np.sign(signs)[hashes // _DRAWN % _DRAWN]
 
 
@@ -114,7 +122,11 @@ def sketch(x: Any) -> np.ndarray:
 
 
 def likeness(
-    graph: Graph, pairs: np.ndarray, frozen: Frozen | None = None, by_ids: bool = False
+    graph: Graph,
+    pairs: np.ndarray,
+    frozen: Frozen | None = None,
+    by_ids: bool = False,
+    width: int = _SKETCH,
 ) -> np.ndarray:
     """Adamic-Adar, the features' cosine, and further measures of shared neighbours and features."""
     links = sp.csr_array(graph.links.sign())
@@ -122,13 +134,16 @@ def likeness(
     x = directions(graph, frozen)
     degrees = np.diff(links.indptr)
     smooth = normalise_symmetric(graph.looped).astype(np.float32)
-    weights = inverse(np.log(np.maximum(degrees, 1))), np.ones(len(degrees)), inverse(degrees)
-    adamic, common, resource = (dots(links @ sp.diags_array(w), links, pairs) for w in weights)
+    common = dots(links, links, pairs).astype(float)
+    adamic, resource = np.zeros((2, len(common)))
+    if (meet := common > 0).any():
+        for sums, weights in ((adamic, np.log(np.maximum(degrees, 1))), (resource, degrees)):
+            sums[meet] = dots(links @ sp.diags_array(inverse(weights)), links, pairs[:, meet])
     low, high = np.sort(degrees[pairs], axis=0)
     found = [adamic, dots(x, x, pairs), np.log1p(common), resource]
     found += [common / np.maximum(low + high - common, 1), np.log1p(low), np.log1p(high)]
     # Smoothed noise is alike where random walks meet.
-    for name, h in (("features", sketch(x)), ("noise", _noise(graph, by_ids))):
+    for name, h in (("features", sketch(x)), ("noise", _noise(graph, by_ids, width))):
         for steps in (1, 3):
             for _ in range(steps):
                 h = averaged(smooth, h)
@@ -164,7 +179,9 @@ def pair_table(graph: Graph, state: Mapping[str, Any], frozen: Frozen) -> np.nda
     x, pairs = x.astype(np.float32), graph.pairs
     alike = np.column_stack(
         [
-            likeness(graph, pairs, frozen, state.get("by_ids", False)),
+            likeness(
+                graph, pairs, frozen, state.get("by_ids", False), state.get("sketch", _SKETCH)
+            ),
             np.log1p(graph.links[tuple(pairs)]),
         ]
     )
@@ -178,7 +195,7 @@ def pair_table(graph: Graph, state: Mapping[str, Any], frozen: Frozen) -> np.nda
 
     if sp.issparse(graph.item_features):
         return table(slice(None))
-    return in_chunks(pairs.shape[1], table)
+    return in_chunks(pairs.shape[1], table, in_threads)
 
 
 def membership(graph: Graph) -> sp.csr_array:

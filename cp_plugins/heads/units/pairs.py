@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
@@ -19,6 +20,7 @@ TO_TRAIN = 0.2
 """The share of the edges that is hidden for training."""
 TO_SCORE = 0.1
 """The same for scoring, which should leave the graph nearly as it is."""
+_MOST_HIDDEN = 100_000  # edges, which are plenty to train on and to score
 _EACH = 5  # suggestions of each kind for a node
 _ALIKE = 20  # nodes of its own side, whose neighbours are suggested
 _CYCLIC = 1.2  # edges for each node
@@ -57,7 +59,7 @@ def _absent(graph: Graph, pairs: np.ndarray) -> np.ndarray:
     """Those that are not edges and could be, each once."""
     if (side := sides(graph)) is not None:
         pairs = pairs[:, side[pairs[0]] != side[pairs[1]]]
-    keys = np.unique(pair_keys(pairs[:, pairs[0] != pairs[1]], graph.num_nodes))
+    keys = np.sort(pd.unique(pair_keys(pairs[:, pairs[0] != pairs[1]], graph.num_nodes)))
     pairs = np.array(np.divmod(keys, graph.num_nodes))
     return pairs[:, graph.links[tuple(pairs)] == 0] if pairs.size else pairs
 
@@ -66,7 +68,7 @@ def hide(graph: Graph, share: float, role: str) -> LabelledGraph:
     """That share of the edges, labelled 1, among as many pairs that have none."""
     rng = np.random.default_rng(0)
     edges = distinct_edges(graph)
-    count = max(round(share * edges.shape[1]), 2)
+    count = min(max(round(share * edges.shape[1]), 2), _MOST_HIDDEN)
     side = sides(graph)
     across = 1 if side is None else max(2 * side.mean() * (1 - side.mean()), _RAREST)
     draws = round((3 * count + 100) / across)

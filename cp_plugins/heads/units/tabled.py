@@ -41,7 +41,9 @@ class Tabled(Unit):
                 f"{self.state['own']}"
             )
         frozen = self.state.get("frozen")
-        settings = [self.state.get(name) for name in ("columns", "directed", "arcs", "by_ids")]
+        settings = [
+            self.state.get(name) for name in ("columns", "directed", "arcs", "by_ids", "sketch")
+        ]
         tables: list[tuple[Frozen, bool, Any]] = graph.cached(
             (type(self).__qualname__, json.dumps(settings)), list
         )

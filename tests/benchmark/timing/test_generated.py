@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from cp_benchmark.timing import large, shapes
+from cp_benchmark.timing import release, shapes
 from cp_plugins import ConfigError
 
 
@@ -19,4 +19,4 @@ def test_the_graph_with_hubs_is_as_its_table_says(tmp_path):
 def test_a_comparison_needs_the_earlier_code(monkeypatch, tmp_path):
     monkeypatch.setenv("CPGDA_EARLIER", str(tmp_path))
     with pytest.raises(ConfigError, match="CPGDA_EARLIER"):
-        large.release("cpu")
+        release.compare("cpu")

@@ -37,9 +37,9 @@ class Vectors(Column):
 
     def fit(self, source: Cells, target: Cells) -> Field | None:
         """Lists of whole numbers that differ in length are tags."""
-        sizes = _sizes(source)
-        if source.share(sizes > 0) < 0.5:
+        if source.share(matches(_texts(source), NUMBER_LIST)) < 0.5:
             return None
+        sizes = _sizes(source)
         size = int(np.bincount(sizes[sizes > 0]).argmax())
         if (
             source.share(sizes == size) < 0.9

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from cp_benchmark.data.columns.base import Cells, Column, Field
@@ -36,24 +38,32 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _indicators(cells: Cells, split: Callable[[str], list[str]]) -> tuple[sp.csr_array, list[str]]:
+def _incidence(columns: Any, starts: Any, width: int) -> sp.csr_array:
+    entries = np.ones(len(columns), np.float32), np.asarray(columns), np.asarray(starts)
+    return sp.csr_array(entries, (len(starts) - 1, width))
+
+
+def _indicators(cells: Cells, kind: "Text") -> tuple[sp.csr_array, list[str]]:
     """Which words each cell has, and those words in alphabetical order."""
 
     def build() -> tuple[Any, sp.csr_array, list[str]]:
-        # Each distinct cell is split once. The last row stands for an empty cell.
+        # The last row stands for an empty cell.
         texts = [*cells.texts.reindex(range(len(cells.counts)), fill_value=""), ""]
+        cut = pc.split_pattern(pa.array(texts, pa.large_string()), kind.separator)
+        pieces = cut.flatten().dictionary_encode()
         numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
         found, starts = array("i"), array("i", [0])
-        for text in texts:
-            found.extend(map(numbers.__getitem__, set(split(text))))
+        for piece in pieces.dictionary.to_pylist():  # far fewer than the cells
+            found.extend(map(numbers.__getitem__, set(kind.split(piece))))
             starts.append(len(found))
-        entries = np.ones(len(found), np.float32), np.asarray(found), np.asarray(starts)
-        distinct, words = sp.csr_array(entries, (len(texts), len(numbers))), sorted(numbers)
-        distinct = distinct[:, [numbers[word] for word in words]]
+        words = sorted(numbers)
+        of_pieces = _incidence(found, starts, len(words))[:, [numbers[word] for word in words]]
+        distinct = _incidence(pieces.indices, cut.offsets, len(pieces.dictionary)) @ of_pieces
+        distinct.data[:] = 1
         return cells.column, distinct[cells.categories.codes.astype(np.int64)], words
 
     # A fit asks several times. The column is kept too, so that no other takes its id.
-    return cells.dataset.graph.cached((split, id(cells.column)), build)[1:]
+    return cells.dataset.graph.cached((kind.name, id(cells.column)), build)[1:]
 
 
 def _picked(indicators: sp.csr_array, words: list[str], wanted: list[str]) -> sp.csr_array:
@@ -69,6 +79,8 @@ def _picked(indicators: sp.csr_array, words: list[str], wanted: list[str]) -> sp
 
 class Text(Column):
     name = "text"
+    separator = " "
+    """No word of ``split`` spans it."""
 
     @staticmethod
     def split(text: str) -> list[str]:
@@ -90,8 +102,8 @@ class Text(Column):
     def fit(self, source: Cells, target: Cells) -> Field | None:
         if not self.suits(source, target):
             return None
-        used, every = _indicators(source, self.split)
-        here, there = used.sum(axis=0), _picked(*_indicators(target, self.split), every).sum(axis=0)
+        used, every = _indicators(source, self)
+        here, there = used.sum(axis=0), _picked(*_indicators(target, self), every).sum(axis=0)
         useful = np.flatnonzero((here > 1) & (there > 0) & (here < len(source.blank)))
         commonest = np.sort(useful[np.argsort(-here[useful], kind="stable")[:MAX_WORDS]])
         rare = np.maximum(here, there)[commonest] < FEW
@@ -100,7 +112,7 @@ class Text(Column):
         return {"words": words} if words else None
 
     def transform(self, field: Field, cells: Cells) -> Any:
-        indicators, words = _indicators(cells, self.split)
+        indicators, words = _indicators(cells, self)
         if any(map(is_concealed, stored := set(field["words"]))):
             words = [word if word in stored else concealed(word) for word in words]
         return _picked(indicators, words, field["words"])
@@ -109,7 +121,7 @@ class Text(Column):
         return [f"{field['name']} has {shown(word)!r}" for word in field["words"]]
 
     def revealed(self, field: Field, cells: Cells) -> Field:
-        plain = {concealed(word): word for word in _indicators(cells, self.split)[1]}
+        plain = {concealed(word): word for word in _indicators(cells, self)[1]}
         return field | {"words": [plain.get(word, word) for word in field["words"]]}
 
     def summarise(self, field: Field, cells: Cells) -> dict[str, Any]:
@@ -160,6 +172,7 @@ class Characters(Text):
 
 class Tags(Text):
     name = "tags"
+    separator = ","
 
     @staticmethod
     def split(text: str) -> list[str]:

@@ -14,6 +14,7 @@ from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import Table
 from cp_benchmark.data.readers.workbooks import is_sheet
 from cp_plugins.errors import InputError
+from cp_plugins.graph.large import is_large
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"]
 """In a numeric column, these words are empty cells."""
@@ -149,6 +150,8 @@ def categories(cells: pa.Array) -> pd.Categorical:
         encoded = pa.array(composed, pa.large_string()).take(encoded.indices).dictionary_encode()
     names = encoded.dictionary.to_pylist()
     result = pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), names)
+    if is_large(len(names)):  # free text, whose order means nothing
+        return result
     return result.reorder_categories(sorted(names, key=natural))
 
 

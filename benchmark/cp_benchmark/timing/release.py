@@ -1,0 +1,49 @@
+"""``cpgda bench speed --only release``: whole commands beside an earlier release's."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cp_benchmark.timing import large, shapes
+from cp_benchmark.timing.measure import Row, isolated
+from cp_plugins.errors import ConfigError
+from cp_plugins.graph.large import LARGE
+
+
+def _in_turns(name: str, folder: Path, earlier: Path, *options: str) -> Row:
+    graphs = folder / "source", folder / "target"
+    with TemporaryDirectory() as out:
+        then, now = (
+            large.command("label", *graphs, *options, "--out", Path(out, side), checkout=checkout)
+            for side, checkout in (("then", earlier), ("now", None))
+        )
+    return {
+        "Question": name,
+        "Before (s)": then["seconds"],
+        "Now (s)": now["seconds"],
+        "Ratio": now["seconds"] / then["seconds"],
+        "Before (GB)": then["gb"],
+        "Now (GB)": now["gb"],
+        "Before, Micro-F1": then["result"]["micro_f1"],
+        "Now, Micro-F1": now["result"]["micro_f1"],
+    }
+
+
+def compare(device: str) -> list[Row]:
+    """``label`` on a million nodes a side, beside the checkout that CPGDA_EARLIER names."""
+    earlier = Path(os.environ.get("CPGDA_EARLIER", "")).absolute()
+    if "CPGDA_EARLIER" not in os.environ or not (earlier / "benchmark" / "cp_benchmark").is_dir():
+        raise ConfigError("set CPGDA_EARLIER to a checkout of the release to compare with")
+    on = "--device", device
+    with large.exported(LARGE + 1) as folder:
+        _in_turns("", folder, earlier, *on)  # which compiles the kernels of both
+    with large.exported(large.MILLION) as folder:
+        rows = [
+            _in_turns("Nodes, in Parquet", folder, earlier, *on),
+            _in_turns("Edges", folder, earlier, *on, "--head", "edge"),
+            _in_turns("Missing links", folder, earlier, *on, "--head", "link"),
+        ]
+    with TemporaryDirectory() as scratch:
+        for side in ("source", "target"):
+            isolated(shapes.export_members, Path(scratch, side), large.MILLION, side == "target")
+        return [*rows, _in_turns("Hubs, text and dates, in CSV", Path(scratch), earlier, *on)]
