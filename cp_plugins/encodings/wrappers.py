@@ -45,6 +45,6 @@ class OfItems(Remembering):
         self.table.fit(graphs)
 
     def encoded(self, graph: Graph) -> Graph:
-        result: Any = self.table.encoded(graph)
+        result: Any = copy.copy(self.table.encoded(graph))
         result.base = self.inner.encoded(nodes_of(graph))
         return result

@@ -23,8 +23,9 @@ class Items(Graph):
     rows_are_nodes = False
     given: Graph
 
-    def __init__(self, base: Graph, table: Any) -> None:
-        super().__init__(table, None)
+    def __init__(self, base: Graph, table: Graph) -> None:
+        """It shares what the ``table``, a graph without edges, has worked out and kept."""
+        vars(self).update(vars(table))
         self.base = self.given = base
         """The nodes and edges, which an encoding replaces."""
         self.device, self.dtype = base.device, base.dtype

@@ -1,5 +1,6 @@
 """Tables that describe node pairs and small graphs, for simple models and for read-outs."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -7,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn.feature_selection import f_classif
 
 from cp_plugins.encodings.scalings import Frequencies
 from cp_plugins.encodings.tamed import dense
 from cp_plugins.graph import Graph
 from cp_plugins.graph.distances import unit_rows
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.large import in_chunks, in_threads
+from cp_plugins.graph.large import in_chunks, in_threads, some
 from cp_plugins.graph.neighbours import averaged, standing, structure
 from cp_plugins.graph.operators import inverse, normalise_rows, normalise_symmetric
 
 _COLUMNS = 128  # features that a table shows one by one
+_LEAN_COLUMNS = 8  # the same on a large graph
 _FILLED = 0.05  # of the nodes; a rarer feature is a word
 _ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
 _LOPSIDED = 100  # times as many entries in one row as in the other
@@ -35,6 +38,22 @@ def fullest_columns(graph: Graph) -> list[int]:
     filled = np.asarray((graph.matrix != 0).mean(axis=0)).ravel()
     best = np.argsort(-filled, kind="stable")[:_COLUMNS]
     return sorted(best[(filled[best] > _FILLED) | (graph.num_features <= _COLUMNS)].tolist())
+
+
+def telling_columns(graph: Graph, columns: list[int], classes: np.ndarray) -> list[int]:
+    """The few whose values at a pair's ends, or the gap between those, differ most by class.
+
+    A large graph has millions of pairs, and the network sees every feature anyway.
+    """
+    assert graph.pairs is not None
+    rows = some(np.flatnonzero(classes >= 0))
+    if len(columns) <= _LEAN_COLUMNS or len(np.unique(classes[rows])) < 2:
+        return columns[:_LEAN_COLUMNS]
+    first, second = (dense(graph.matrix[end][:, columns]) for end in graph.pairs[:, rows])
+    with warnings.catch_warnings(action="ignore"):  # of constant columns, which score NaN
+        scores = [f_classif(x, classes[rows])[0] for x in (first, second, np.abs(first - second))]
+    best = np.argsort(-np.nan_to_num(scores).max(0), kind="stable")[:_LEAN_COLUMNS]
+    return sorted(np.array(columns)[best].tolist())
 
 
 def _looked_up(short: sp.csr_array, long: sp.csr_array, pairs: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ import numpy as np
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph
 from cp_plugins.graph.items import Items
+from cp_plugins.graph.large import is_large
 from cp_plugins.heads.units.base import Unit
-from cp_plugins.heads.units.measures import Frozen, fullest_columns
+from cp_plugins.heads.units.measures import Frozen, fullest_columns, telling_columns
 
 
 def _own_width(graph: Graph) -> int:
@@ -29,7 +30,10 @@ class Tabled(Unit):
 
     def fit(self, graph: Graph, labels: np.ndarray, node_labels: np.ndarray | None) -> None:
         super().fit(graph, labels, node_labels)
-        self.state["columns"] = fullest_columns(graph)
+        columns = fullest_columns(graph)
+        if graph.pairs is not None and is_large(graph.num_nodes):
+            columns = telling_columns(graph, columns, self.strata(labels))
+        self.state["columns"] = columns
         self.state["own"] = _own_width(graph)
         self.state["directed"] = graph.flow is not None
         self.state["width"] = self.items(graph).num_features
@@ -50,7 +54,7 @@ class Tabled(Unit):
         found = [own for own in tables if (own[1] if frozen is None else own[0] == frozen)]
         if not found:
             measures = dict(frozen or {})
-            found = [(measures, frozen is None, self.table(graph, measures))]
+            found = [(measures, frozen is None, Graph(self.table(graph, measures), None))]
             tables += found
         items: Any = Items(graph, found[0][2])
         items.measures = found[0][0]

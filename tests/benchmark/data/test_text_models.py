@@ -1,6 +1,7 @@
 """Texts beyond their words: character n-grams, and a sentence encoder."""
 
 import itertools
+import json
 import shutil
 
 import numpy as np
@@ -108,3 +109,35 @@ def test_names_that_share_no_word_share_their_pieces(letters, endings):
     )
     edges = pd.DataFrame({"source": [0], "target": [1]})
     assert label((nodes, edges), split="id>=220", params={"epochs": 4}).result["micro_f1"] == 100
+
+
+@pytest.mark.parametrize("lost", ["modules.json", "1_Pooling/config.json", "model.safetensors"])
+def test_a_download_that_broke_off_is_not_used(lost, encoder, tmp_path, monkeypatch):
+    home = encoder.folder.parent.parent
+    copy = shutil.copytree(home, tmp_path / home.name, symlinks=True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert TextModel.find(MODEL).folder.is_relative_to(copy)
+    (copy / "snapshots" / encoder.folder.name / lost).unlink()
+    with pytest.raises(UnavailableError, match="To download it"):
+        TextModel.find(MODEL)
+
+
+def test_a_models_own_prompt_comes_before_each_text(encoder, tmp_path):
+    folder = shutil.copytree(encoder.folder, tmp_path / "encoder")
+    settings = {"prompts": {"classification": "sort this: "}}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(settings))
+    prompted = TextModel.find(str(folder))
+    assert (encoder.prompt, prompted.prompt) == ("", "sort this: ")
+    found = prompted.vectors(["a dog"], prompted.prompt)
+    np.testing.assert_allclose(found, encoder.vectors(["sort this: a dog"]), atol=1e-3)
+
+
+def test_edges_are_labelled_by_the_meaning_of_their_text(encoder):
+    def with_text_on_edges(side):
+        rows = graph(side)[0].drop(columns="id")
+        ends = np.random.default_rng(side).permutation(2 * len(rows)).reshape(2, -1)
+        return pd.DataFrame({"id": range(ends.size)}), rows.assign(source=ends[0], target=ends[1])
+
+    sides = map(with_text_on_edges, (0, 1))
+    result = label(*sides, head="edge", text_model=MODEL, params={"epochs": 4})
+    assert result.result["micro_f1"] > 85

@@ -36,7 +36,13 @@ def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, r
     for graph in task.split(":"):
         if "=" not in graph:
             real(graph)
-    run = plan.Run(*task.split(":"), then["config"], then["seed"], then["use_target"])
+    run = plan.Run(
+        *task.split(":"),
+        then["config"],
+        then["seed"],
+        then["use_target"],
+        revision=then["revision"],
+    )
     now = execute.execute(key, run, "cpu", ())
     assert now["status"] == "done", now["error"]
     # Each version of scikit-learn grows other trees, much as another seed would.

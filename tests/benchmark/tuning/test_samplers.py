@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import optuna
@@ -9,6 +10,8 @@ from cp_benchmark.tuning import tune
 from cp_benchmark.tuning.api import search
 from cp_benchmark.tuning.space import make_space, within
 from cp_plugins import Config, ConfigError, Param, Range, make_registry
+from cp_plugins.errors import InputWarning
+from cp_plugins.registry.builtin import STUDY_RULE
 from cp_plugins.registry.config import Recipe
 
 SMALL = Config(params={"epochs": 2, "hidden": 4})
@@ -92,3 +95,30 @@ def test_the_tensorboard_example_writes_a_curve_for_each_fit(cli, root, tmp_path
     for folder in ("cpgda/trial-0", "cpgda/trial-1", "seed-0"):
         curves = events.EventAccumulator(str(tmp_path / "curves" / folder)).Reload()
         assert [point.step for point in curves.Scalars("loss/mmd")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "sampler", [optuna.samplers.GridSampler({"xi": [1, 2]}), optuna.samplers.BruteForceSampler()]
+)
+def test_samplers_that_cannot_resume_are_refused_by_name(sampler, task, tmp_path):
+    with pytest.raises(ConfigError, match=type(sampler).__name__):
+        drawn(task, tmp_path / "s.db", sampler=sampler)
+
+
+def test_a_fault_of_the_gpu_costs_one_trial(task, tmp_path):
+    spoilt = os.getpid()
+
+    def as_cuda_does(epoch):
+        if os.getpid() == spoilt and epoch.trial:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    with pytest.warns(InputWarning, match="the GPU failed"):
+        ledger = search(task, SMALL, tmp_path / "s.db", trials=4, callbacks=[as_cuda_does])
+    states = [trial.state.name for trial in ledger.study.trials]
+    assert states.count("FAIL") == 1
+    assert states.count("COMPLETE") >= 3
+
+
+def test_a_new_study_takes_the_recommended_rule(task, tmp_path):
+    result = tune(task, SMALL, out=tmp_path, trials=1, seeds=[0])
+    assert result["config"]["select"] == STUDY_RULE != "source-val"

@@ -20,6 +20,7 @@ from cp_plugins import (
     GraphAdapter,
 )
 from cp_plugins.alignments.adversarial import Adversarial
+from cp_plugins.backbones import listed
 from cp_plugins.errors import ConfigError
 from cp_plugins.registry import make_registry
 from cp_plugins.testing import check_alignment, check_backbone
@@ -108,3 +109,50 @@ def test_attention_with_four_heads_passes_and_gets_no_cp():
     check_backbone(spec)
     with pytest.raises(ConfigError, match="not an unfolded model"):
         GraphAdapter(backbone="gps", transform="cascade", plugins=[spec]).recipe()
+
+
+@pytest.mark.parametrize("edges", [ENDS, ONCE], ids=["undirected", "directed"])
+def test_the_kernels_give_pygs_outputs_and_gradients_of_two_orders(edges):
+    x, ours, peer = normal(6, 3).requires_grad_(), Cascade(APPNP(4, 0.2)), pyg.APPNP(4, 0.2)
+    assert isinstance(listed.graph_of(x, edges, None), listed.FusedGraph)
+    found, wanted = ours(x, edges), peer(peer(x, edges), edges)
+    torch.testing.assert_close(found, wanted)
+    slopes = (torch.autograd.grad(h, x, normal(6, 3, seed=1)) for h in (found, wanted))
+    torch.testing.assert_close(*slopes)
+    assert torch.autograd.gradgradcheck(lambda x: ours(x, edges), x)
+
+
+def test_operators_are_reused_only_while_the_edges_are_unchanged():
+    x, edges, weights = normal(6, 3), ENDS.clone(), WEIGHTS.clone()
+    assert listed.graph_of(x, edges, weights) is listed.graph_of(x, edges, weights)
+    for change in (lambda: edges.numpy().put(0, 5), lambda: weights.data[1:3].mul_(4)):
+        change()  # neither of which torch counts as a new version
+        wanted = pyg.APPNP(3, 0.1)(x, edges, weights)
+        torch.testing.assert_close(APPNP(3, 0.1)(x, edges, weights), wanted)
+
+
+def test_adj_t_is_the_transposed_list():
+    x = normal(6, 3)
+    adj_t = torch.sparse_coo_tensor(ONCE.flip(0), WEIGHTS[:5], (6, 6)).to_sparse_csr()
+    torch.testing.assert_close(APPNP(3)(x, adj_t), pyg.APPNP(3, 0.1)(x, ONCE, WEIGHTS[:5]))
+
+
+def test_a_wrapped_layers_cache_does_not_give_the_target_the_sources_edges():
+    x, layer, plain = normal(6, 3), Cascade(pyg.APPNP(2, 0.1, cached=True)), pyg.APPNP(2, 0.1)
+    layer(x, ENDS)
+    torch.testing.assert_close(layer(x, ONCE), plain(plain(x, ONCE), ONCE))
+
+
+def test_reset_parameters_restores_learnt_weights():
+    layer = Cascade(GPRGNN(3))
+    (weights,) = layer.parameters()
+    start = weights.detach().clone()
+    weights.data.add_(1)
+    layer.reset_parameters()
+    torch.testing.assert_close(weights.detach(), start)
+
+
+def test_it_compiles_whole():
+    x, layer = normal(6, 3), Cascade(APPNP(3))
+    compiled = torch.compile(layer, fullgraph=True, backend="eager")
+    torch.testing.assert_close(compiled(x, ENDS), layer(x, ENDS))

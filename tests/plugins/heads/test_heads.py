@@ -94,7 +94,9 @@ def test_lists_and_matrices_are_the_same_labels():
 def test_edges_by_their_ends_classes_are_the_dense_sum():
     table, outputs = softmax(normal(3, 3, 2).numpy(), axis=2), normal(4, 3).float()
     pairs = np.array([[0, 1, 3], [1, 2, 0]])
-    items = Items(Graph(np.ones((4, 1)), pairs).with_items(pairs=pairs), np.ones((3, 1)))
+    items = Items(
+        Graph(np.ones((4, 1)), pairs).with_items(pairs=pairs), Graph(np.ones((3, 1)), None)
+    )
     q = outputs.softmax(1).numpy()
     expected = np.einsum("ea,eb,abk->ek", q[pairs[0]], q[pairs[1]], table)
     found = ByClasses(table.tolist())(outputs, items).softmax(1).detach()

@@ -28,7 +28,7 @@ from cp_plugins.backbones.appnp import APPNP, pagerank_weights
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.backbones.gprgnn import GPRGNN
 from cp_plugins.backbones.walked import coefficients, guide, is_polynomial, propagated, reliability
-from cp_plugins.graph import inputs, large
+from cp_plugins.graph import Graph, inputs, large
 from cp_plugins.graph.deferred import Deferred
 from cp_plugins.graph.items import Items, distinct_edges
 from cp_plugins.graph.sampling import Roots, neighbourhood
@@ -157,7 +157,9 @@ def test_one_graphs_edges_are_learnt_in_batches(head, sampling):
 def test_a_batch_of_edges_has_its_ends_labels_and_no_others(sampling):
     data = generate(200, 4, 3)
     pairs = distinct_edges(data.graph)
-    items = Items(data.graph.with_items(pairs=pairs), pairs.T + 0.5)  # a row names its ends
+    items = Items(
+        data.graph.with_items(pairs=pairs), Graph(pairs.T + 0.5, None)
+    )  # a row names its ends
     model = tiny("plain", head="edge", sampling=sampling, batch_nodes=64)
     parts = Parts(model.recipe(), 4, 2, False)
     labels = torch.zeros(pairs.shape[1], dtype=torch.long)

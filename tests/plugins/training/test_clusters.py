@@ -143,3 +143,15 @@ import pyarrow
 print(pyarrow.default_memory_pool().backend_name)
 """
     assert python("-c", program).split()[-1] == "system"
+
+
+def test_workers_share_a_groups_limit_with_its_other_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "none")
+    monkeypatch.setattr(limits, "GROUPS", tmp_path)
+    (tmp_path / "memory.max").write_text(str(2**40))
+    (tmp_path / "memory.stat").write_text(f"anon {2**40 - 1000}\nfile 5\n")
+    assert limits.free_host_memory() == 1000
+    (tmp_path / "memory.stat").write_text("anon 0\n")
+    assert limits.free_host_memory() > 1000
+    monkeypatch.setenv(limits.WORKERS, str(2**30))
+    assert limits.free_host_memory() == 0
