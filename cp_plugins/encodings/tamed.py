@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.encodings.shared_basis import Shared
 from cp_plugins.graph import Graph
-from cp_plugins.graph.large import in_chunks, in_threads
+from cp_plugins.graph.large import CHUNK, in_chunks, in_threads, is_large
 from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.frozen import Frozen
 
@@ -71,7 +71,10 @@ class Tamed(Fitted, Encoding):
 
     def forward(self, graph: Graph) -> Any:
         if sp.issparse(x := graph.matrix):
-            return self._rows(x)
+            if not is_large(graph.num_nodes):
+                return self._rows(x)
+            parts = [slice(start, start + CHUNK) for start in range(0, graph.num_nodes, CHUNK)]
+            return sp.vstack(in_threads(lambda rows: self._rows(x[rows]), parts), format="csr")
         return in_chunks(graph.num_nodes, lambda rows: self._rows(x[rows]), in_threads)
 
     def _rows(self, x: Any) -> Any:

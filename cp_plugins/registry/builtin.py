@@ -125,6 +125,7 @@ def cp_methods() -> list[MethodSpec]:
         replace(
             _PLUS,
             name="auto",
+            revision=1,
             factory="cp_plugins.methods.auto:Auto",
             params=(
                 *_PLUS.params,

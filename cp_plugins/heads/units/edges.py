@@ -14,7 +14,7 @@ from cp_plugins.graph.labels import UNLABELLED, class_shares, classes_of, hold_o
 from cp_plugins.graph.large import is_large
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.heads.units.base import ReadOut
-from cp_plugins.heads.units.measures import LEAN_SKETCH, Frozen, pair_table
+from cp_plugins.heads.units.measures import Frozen, pair_table
 from cp_plugins.heads.units.tabled import Tabled
 from cp_plugins.nn.layers import Linear, mlp
 
@@ -162,7 +162,7 @@ class Edges(Tabled):
         self.state["arcs"] = self.has_edges and graph.flow is not None
         self.state["by_ids"] = True
         if is_large(graph.num_nodes):
-            self.state["sketch"] = LEAN_SKETCH
+            self.state["lean"] = True
         super().fit(graph, labels, node_labels)
         if node_labels is not None and graph.pairs is not None:
             self.state["by_classes"] = _by_classes(

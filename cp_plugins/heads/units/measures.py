@@ -25,8 +25,7 @@ _FILLED = 0.05  # of the nodes; a rarer feature is a word
 _ENTRIES = 2_000_000  # multiplied at once, which bounds the memory
 _LOPSIDED = 100  # times as many entries in one row as in the other
 _SKETCH = 256  # random directions, which keep a cosine to within about 0.06
-LEAN_SKETCH = 32
-"""The random directions that a large graph gets for its walks."""
+_LEAN_SKETCH = 16  # the same for the noise on a large graph
 _DRAWN = 4096  # random rows, of which each id picks two
 Frozen = dict[str, list[float]]
 ADAMIC_ADAR, COSINE = 0, 1
@@ -145,7 +144,7 @@ def likeness(
     pairs: np.ndarray,
     frozen: Frozen | None = None,
     by_ids: bool = False,
-    width: int = _SKETCH,
+    lean: bool = False,
 ) -> np.ndarray:
     """Adamic-Adar, the features' cosine, and further measures of shared neighbours and features."""
     links = sp.csr_array(graph.links.sign())
@@ -157,13 +156,15 @@ def likeness(
     adamic, resource = np.zeros((2, len(common)))
     if (meet := common > 0).any():
         for sums, weights in ((adamic, np.log(np.maximum(degrees, 1))), (resource, degrees)):
-            sums[meet] = dots(links @ sp.diags_array(inverse(weights)), links, pairs[:, meet])
+            entries = inverse(weights)[links.indices], links.indices, links.indptr
+            sums[meet] = dots(sp.csr_array(entries, links.shape), links, pairs[:, meet])
     low, high = np.sort(degrees[pairs], axis=0)
     found = [adamic, dots(x, x, pairs), np.log1p(common), resource]
     found += [common / np.maximum(low + high - common, 1), np.log1p(low), np.log1p(high)]
     # Smoothed noise is alike where random walks meet.
-    for name, h in (("features", sketch(x)), ("noise", _noise(graph, by_ids, width))):
-        for steps in (1, 3):
+    noise = _noise(graph, by_ids, _LEAN_SKETCH if lean else _SKETCH)
+    for name, h in (("features", sketch(x)), ("noise", noise)):
+        for steps in (1, 2) if lean else (1, 3):
             for _ in range(steps):
                 h = averaged(smooth, h)
             unit = unit_rows(h - _kept(frozen, f"{name} {steps}", partial(h.mean, 0)))
@@ -198,9 +199,7 @@ def pair_table(graph: Graph, state: Mapping[str, Any], frozen: Frozen) -> np.nda
     x, pairs = x.astype(np.float32), graph.pairs
     alike = np.column_stack(
         [
-            likeness(
-                graph, pairs, frozen, state.get("by_ids", False), state.get("sketch", _SKETCH)
-            ),
+            likeness(graph, pairs, frozen, state.get("by_ids", False), state.get("lean", False)),
             np.log1p(graph.links[tuple(pairs)]),
         ]
     )

@@ -12,7 +12,9 @@ from sklearn.neighbors import NearestNeighbors
 from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
 from cp_plugins.graph.items import count_items, distinct_edges, pair_keys
+from cp_plugins.graph.large import in_threads, is_large
 from cp_plugins.graph.operators import inverse
+from cp_plugins.graph.sampling import sample_of_nodes
 from cp_plugins.heads.units.edges import Edges
 from cp_plugins.heads.units.measures import directions, sketch
 
@@ -40,6 +42,13 @@ def without(graph: Graph, pairs: np.ndarray) -> Graph:
     return result
 
 
+def _two_sides(links: sp.csr_array) -> np.ndarray | None:
+    """With two sides, no walk leads from a node's first copy to its second."""
+    doubled = sp.block_array([[None, links], [links, None]])
+    first, second = np.split(connected_components(doubled, directed=False)[1], 2)
+    return None if (first == second).any() else (first < second).astype(int)
+
+
 def sides(graph: Graph) -> np.ndarray | None:
     """0 or 1 for each node, if every edge joins the two kinds, as customers and products are."""
 
@@ -47,10 +56,9 @@ def sides(graph: Graph) -> np.ndarray | None:
         linked = np.diff(graph.links.indptr) > 0
         if graph.num_edges < _CYCLIC * linked.sum():  # any forest has two sides, by chance
             return None
-        # With two sides, no walk leads from a node's first copy to its second.
-        doubled = sp.block_array([[None, graph.links], [graph.links, None]])
-        first, second = np.split(connected_components(doubled, directed=False)[1], 2)
-        return None if (first == second)[linked].any() else (first < second).astype(int)
+        if is_large(graph.num_nodes) and _two_sides(sample_of_nodes(graph).links) is None:
+            return None
+        return _two_sides(graph.links)
 
     return graph.cached("sides", find)
 
@@ -95,18 +103,22 @@ def candidates(graph: Graph) -> np.ndarray:
     With two sides, they are the neighbours of those instead.
     """
     links = sp.csr_array(graph.links.sign())
-    found = []
     degrees = np.diff(links.indptr)
     weights = inverse(np.log(np.maximum(degrees, 1))) * (degrees < _HUB)
     through = sp.csr_array(links @ sp.diags_array(weights))
     through.eliminate_zeros()
     cost = np.cumsum(through.sign() @ degrees) // _PATHS
-    for rows in np.split(np.arange(graph.num_nodes), np.flatnonzero(np.diff(cost)) + 1):
+    looped, has_sides = sp.csr_array(graph.looped.sign()), sides(graph) is not None
+
+    def nearest(rows: np.ndarray) -> list[np.ndarray]:
         near = through[rows] @ links
-        if sides(graph) is not None:
+        if has_sides:
             near = _largest(near, _ALIKE) @ links
-        best = _largest(near - near * sp.csr_array(graph.looped[rows]).sign(), _EACH).tocoo()
-        found.append([rows[best.row], best.col])
+        best = _largest(near - near * looped[rows], _EACH).tocoo()
+        return [rows[best.row], best.col]
+
+    chunks = np.split(np.arange(graph.num_nodes), np.flatnonzero(np.diff(cost)) + 1)
+    found = in_threads(nearest, chunks)
     if graph.num_nodes <= _SEARCHED:
         x = directions(graph)
         count = min(_EACH, graph.num_nodes - 1)

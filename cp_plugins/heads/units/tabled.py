@@ -46,7 +46,7 @@ class Tabled(Unit):
             )
         frozen = self.state.get("frozen")
         settings = [
-            self.state.get(name) for name in ("columns", "directed", "arcs", "by_ids", "sketch")
+            self.state.get(name) for name in ("columns", "directed", "arcs", "by_ids", "lean")
         ]
         tables: list[tuple[Frozen, bool, Any]] = graph.cached(
             (type(self).__qualname__, json.dumps(settings)), list

@@ -23,6 +23,7 @@ from cp_benchmark.data.readers.roles import (
 from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, NoHeaderError, Table, read_table, tidy
 from cp_plugins.errors import InputError
+from cp_plugins.graph.large import in_threads
 
 _ENDS = ("source", "target")
 _BY_DEFAULT = (["0", "1"], ["_c0", "_c1"], ["v1", "v2"])  # what pandas, Spark and R call them
@@ -183,7 +184,7 @@ def join(
     refuse_stray_rows(table, edges.ends, lambda node: cells.has(ids, node))
     typed = [required(table, *pair) for pair in zip(edges.ends, _ENDS, strict=True)]
     remedy = None if options.drop_unknown else _REMEDY
-    ends = np.stack([node_positions(table, end, ids, nodes, remedy) for end in typed])
+    ends = np.stack(in_threads(lambda end: node_positions(table, end, ids, nodes, remedy), typed))
     if not (known := (ends >= 0).all(0)).all():
         if not known.any():
             raise table.error(0, f"no edge joins two nodes of {nodes.name}: check the id column")
