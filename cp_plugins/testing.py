@@ -23,6 +23,7 @@ from cp_plugins.backbones.base import Backbone
 from cp_plugins.backbones.cascade import Cascade
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.graph.domain import Domain
+from cp_plugins.graph.labels import missing
 from cp_plugins.graph.rows import Rows
 from cp_plugins.graph.split import Split
 from cp_plugins.graph.synthetic import generate, pair_for
@@ -290,10 +291,10 @@ def check_head(head: str | Spec, plugins: Sequence[object] = (), **params: Any) 
         torch.tensor(model.decision_function(graph), requires_grad=True),
         torch.tensor(truth),
     )
-    labels[::2] = -1
+    labels[::2] = missing(labels)
     (slope,) = torch.autograd.grad(model.head_.loss(logits, labels), logits)
     _require(slope.isfinite().all() and slope[1::2].any(), "its loss has no finite gradient")
-    _require(not slope[::2].any(), "its loss counts the rows whose label is -1")
+    _require(not slope[::2].any(), "its loss counts the rows that have no label")
 
 
 def _check_learning(make: Callable[[], Any]) -> None:

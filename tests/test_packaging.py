@@ -19,6 +19,7 @@ def test_the_example_plugin_installs_and_runs(root, tmp_path):
     copy = shutil.copytree(root / "examples" / "heat-plugin", tmp_path / "plugin")
     subprocess.run([*PIP, "install", *OFFLINE, "--target", tmp_path / "site", copy], check=True)
     args = ("run", *QUICK, "--backbone", "heat", "--align", "energy-distance", "--json")
+    args += ("--cascade", "1")
     output = subprocess.check_output(
         [sys.executable, "-m", "cp_benchmark", *args],
         cwd=tmp_path,

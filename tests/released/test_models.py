@@ -10,6 +10,7 @@ import pytest
 import scenes
 
 from cp_plugins import Graph, GraphAdapter, InputError, migrations, storage
+from cp_plugins.ensemble.estimate import FEWEST_HELD
 from cp_plugins.migrations import pickles
 
 HERE = Path(__file__).parent
@@ -28,6 +29,10 @@ def check_plugin_model(model, release, name):
     assert model.predict(graph).tolist() == (2 * expected.argmax(1) + 1).tolist()
 
 
+def held_labels(state):
+    return state.truth if hasattr(state, "truth") else state.labels
+
+
 def check_scene(model, release, name):
     expected = np.load(release / "scenes.npz")
     estimates = json.loads((release / "estimates.json").read_bytes())
@@ -37,6 +42,12 @@ def check_scene(model, release, name):
         estimate = model.assess(graph)["estimate"]
         loose = name == "auto-graph"  # so few graphs that its optimum moves with the processor
         margins = {"accuracy": 0.2, "mae": 2e-3, "shares": 0.02 if loose else 2e-3}
+        reference = model.reference()
+        if reference and len(held_labels(reference.state)) < FEWEST_HELD:
+            assert estimate.get("accuracy") is estimate.get("mae") is None
+            del margins["accuracy"], margins["mae"]
+        if model.one_graph_:  # its shares now move only as far as it has shown skill
+            del margins["shares"]
         for part in margins.keys() & estimates[key].keys():
             assert estimate[part] == pytest.approx(estimates[key][part], abs=margins[part])
 

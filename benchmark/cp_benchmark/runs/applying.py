@@ -219,11 +219,10 @@ class Applied:
     def _share_labels(self) -> None:
         """A database's features rest on the labels that the model now knows."""
         schema = metadata.schema_of(self.model)
+        if not schema.get("tables", {}).get("usual"):
+            return
         labels = self.model.answers_.of(self.graph)
-        if (
-            schema.get("tables", {}).get("usual")
-            and (labelled(labels) > labelled(self.labels)).any()
-        ):
+        if (labelled(labels) > labelled(self.labels)).any():
             self.labels = merged(self.labels, labels)
             self.dataset = features.with_labels(self.dataset, schema, self.labels, self.classes)
             self.graph = features.encoded(self.dataset, schema, len(self.classes), [])

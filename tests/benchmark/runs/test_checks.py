@@ -47,11 +47,11 @@ LATER = {
 
 
 @pytest.mark.parametrize("later", LATER)
-def test_a_column_that_gives_the_label_away_is_named(later):
+def test_a_column_that_gives_the_label_away_is_named_if_it_is_kept(later):
     (nodes, edges), (others, links) = feed(0), feed(1)
     source = nodes.assign(case=np.where(nodes.label == "fraud", "closed", "open")), edges
     target = others.assign(case=LATER[later](others.label == "fraud")), links
-    found = fitted("auto", source, target).result
+    found = label(source, target, keep=["case"], params={"epochs": 6}).result
     assert codes(found)["column-leak"]["values"]["columns"] == ["case"]
     assert found["estimate"]["accuracy"] is None
 

@@ -38,7 +38,7 @@ def test_the_check_catches_a_loss_on_unlabelled_rows():
             return super().loss(logits, labels.clamp(min=0))
 
     plugin = SimpleNamespace(cp_heads=hookimpl(lambda: [HeadSpec("careless", Careless)]))
-    with pytest.raises(AssertionError, match="label is -1"):
+    with pytest.raises(AssertionError, match="have no label"):
         testing.check_head("careless", [plugin])
 
 

@@ -92,7 +92,8 @@ def test_offsets_and_weights_are_recovered():
     a, b = rng.normal(size=(2, 5000, 3))
     shares = np.array([0.7, 0.2, 0.1])
     np.testing.assert_allclose(softmax(a + offsets(a, shares), axis=1).mean(0), shares, atol=1e-6)
-    y = (2 * a + np.log(shares) + rng.gumbel(size=a.shape)).argmax(1)
+    y = rng.choice(3, len(a), p=shares)
+    a += 2 * np.eye(3)[y]  # so a class's log likelihood is twice its column
     weights, _ = Solver(LogProbabilities(), y, np.ones(len(y)), shares)([a, b], [1, 1], 0)
     np.testing.assert_allclose(weights, [2, 0], atol=0.1)
 

@@ -55,7 +55,7 @@ def test_a_candidate_alone_is_explained_by_its_own_formula(centroids, pair):
     assert model.history_.losses == {}
     assert list(model.history_.held_out) == ["model", "centroids", "majority class"]
     ensemble, found = model.model_.ensemble, model.explain(pair[1], 3)
-    means = ensemble.candidates.models["centroids"].state.means
+    means = ensemble.models["centroids"].state.means
     x = model.model_input(pair[1]).origin.matrix[3]
     expected = ensemble.blend.factors[1] * x * (means[:, found.label] - means[:, found.rival])
     np.testing.assert_allclose(found.own, expected, atol=1e-4)

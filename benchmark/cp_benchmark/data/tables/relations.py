@@ -59,11 +59,20 @@ def _named(view: View) -> Iterator[tuple[str, Ends]]:
             )
 
 
+def _existing(view: View, ends: Ends) -> Ends:
+    """Without entities that begin after the tables were frozen, though an event names them."""
+    if view.dated or view.main.times is None:
+        return ends
+    is_later = view.main.times >= view.cutoffs.max()
+    kept = ~is_later[ends[0]] & ~is_later[ends[1]]
+    return ends[0][kept], ends[1][kept]
+
+
 def graph_of(view: View) -> Graph:
     size = view.main.size
     pairs = zip(range(_MOST), _named(view), strict=False)
     relations = Relations(
-        {name: arcs_between(*ends, size) for _, (name, ends) in pairs}, view.dated
+        {name: arcs_between(*_existing(view, ends), size) for _, (name, ends) in pairs}, view.dated
     )
     both_ways = None if view.dated else np.array(relations.union(size).nonzero())
     graph = Graph(np.ones((size, 1), np.float32), both_ways)
