@@ -4,7 +4,7 @@ Such a column tells a class in the source, while the rows to label all look like
 That alone is no proof, since a class may really vanish. So the other columns must disagree.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ _LEVELS = 20
 _CLASSES = 8
 _TELLING = 0.15  # of the label's variance
 _DECISIVE = 0.5
+_STARTING = 0.2  # of the rows to label have the value that a row starts with
 _WIDE = 100  # columns
 _FAINT = 0.02
 _VANISHED = 0.3  # of a class's share
@@ -84,7 +85,9 @@ def _leaking(
     bins: Mapping[str, tuple[np.ndarray, np.ndarray]],
     members: np.ndarray,
     origins: Mapping[str, str],
+    measured: Collection[str],
 ) -> set[str]:
+    """A ``measured`` column has no value that rows start with, and mere growth can move it."""
     size = _LEVELS + 2
     # Among hundreds of columns, such as words, any shift makes a few telling ones vanish.
     least = _DECISIVE if len(bins.keys() - origins.keys()) > _WIDE else _TELLING
@@ -97,7 +100,8 @@ def _leaking(
         others = np.bincount(then[~members], minlength=size) / (~members).sum()
         gap = np.abs(np.bincount(now, minlength=size) / len(now) - others).sum() / 2
         chance = np.sqrt(others / len(now)).sum() / 2
-        telling = reading.skill > least + (counts > 0).sum() / len(then)
+        bar = _DECISIVE if name in measured else least
+        telling = reading.skill > bar + (counts > 0).sum() / len(then)
         if telling and reading.share + reading.error < _VANISHED and gap < _ALIKE + chance:
             suspects.add(name)
     if not suspects:
@@ -138,17 +142,19 @@ def find(
     then, now = (own[:: 1 + len(own) // _ROWS] for own in (then, now))
     if min(len(then), len(now)) < _FEWEST:
         return {}
-    found, bins = {}, {}
+    found, bins, measured = {}, {}, set()
     for name in (name for name in source if name in target):
         first, second = source[name][then], target[name][now]
         if pd.isna(second).mean() >= _EMPTY and pd.notna(first).mean() >= _FILLED:
             found[name] = "it is empty in the rows to label"
         elif isinstance(first, np.ndarray) == isinstance(second, np.ndarray):
             bins[name] = _bins(first, second)
+            if pd.Series(second).value_counts(normalize=True, dropna=False).max() < _STARTING:
+                measured.add(name)
     for members in _memberships(labels[then]):
         if members.mean() * len(now) >= _EXPECTED and not members.all():
             reason = "it gives the label away, and only where the label is known"
-            found |= dict.fromkeys(sorted(_leaking(bins, members, origins)), reason)
+            found |= dict.fromkeys(sorted(_leaking(bins, members, origins, measured)), reason)
     return found
 
 

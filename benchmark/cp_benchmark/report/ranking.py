@@ -70,7 +70,9 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
         )
         # More seeds say nothing of other tasks, so a mean's pairs are the tasks themselves.
         by_task = {
-            k: {n: mean(own[k].values()) for n, own in enumerate(rivals[:-1])} if scores else {}
+            k: {n: mean(own[k].values()) for n, own in enumerate(rivals[:-1]) if own[k]}
+            if scores
+            else {}
             for k, scores in rivals[-1].items()
         }
         best, worse = _judged(rivals[-1], by_task if group[1:] else rivals[-1])

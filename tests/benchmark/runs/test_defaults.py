@@ -191,3 +191,8 @@ def test_links_between_two_kinds_of_node_are_proposed_between_those():
     edges = pd.DataFrame({"source": [f"c{k}" for k in buyers], "target": [f"p{k}" for k in goods]})
     found = label(edges, head="link", **QUICK).predictions
     assert (found["source"].str[0] != found["target"].str[0]).all()
+
+
+def test_a_measurement_that_grows_with_time_is_no_leak(root):
+    task = load_task(root / "examples" / "members")
+    assert not task.schema.get("left_out")
