@@ -1,4 +1,4 @@
-"""Registers the baselines. docs/baselines.md gives the reason for each default that is ours."""
+"""Registers the baselines. baselines/README.md gives the reason for each default that is ours."""
 
 from dataclasses import replace
 from functools import partial
