@@ -275,3 +275,13 @@ def test_a_class_is_one_class_in_any_unicode_form(tmp_path):
     known = {1: "Cafe\u0301", 2: "ｔｅａ.", 3: "rosé", 4: "rose\u0301"}
     task = load_task(folder, folder, known=known)
     assert (task.classes, task.known) == (["café", "tea", "rosé"], {0: 0, 1: 1, 2: 2, 3: 2})
+
+
+def test_points_between_semicolons_are_not_guessed(tmp_path):
+    (tmp_path / "edges.csv").write_text("source;target\na;b\n")
+    (tmp_path / "nodes.csv").write_text("id;label;sum\na;x;88.000\nb;y;950\n")
+    with pytest.raises(InputError, match=r"line 2: '88.000' .* --decimal"):
+        load(tmp_path)
+    assert load(tmp_path, ReadOptions(decimal=",")).columns["sum"].tolist() == [88_000, 950]
+    (tmp_path / "nodes.csv").write_text("id;label;sum\na;x;88.000\nb;y;0.125\n")
+    assert load(tmp_path).columns["sum"].tolist() == [88, 0.125]

@@ -221,12 +221,29 @@ def _decimal_mark(table: Table, doubtful: Sequence[str], numeric: Sequence[str])
             return "."
     if table.delimiter == ";":
         return ","
-    name, row = unclear
+    raise _unclear(table, *unclear)
+
+
+def _unclear(table: Table, name: str, row: int) -> DecimalError:
+    cell = table.columns[name][row].as_py()
     cause = (
-        f"{table.columns[name][row].as_py()!r} in column {name!r} may have a decimal comma or a "
-        "thousands separator. Say which mark is the decimal one with --decimal , or --decimal ."
+        f"{cell!r} in column {name!r} may have a decimal {'comma' if ',' in cell else 'point'} or "
+        "a thousands separator. Say which mark is the decimal one with --decimal , or --decimal ."
     )
-    raise DecimalError(str(table.error(row, cause)))
+    return DecimalError(str(table.error(row, cause)))
+
+
+def _refuse_unclear_points(table: Table, names: Sequence[str]) -> None:
+    """Between semicolons 88.000 is often 88,000, unless some other point can only be decimal."""
+    unclear = []
+    for name in names:
+        cells = table.columns[name]
+        rows = np.flatnonzero(matches(cells, r".*\..*"))
+        if not matches(cells.take(rows), _EITHER).all():
+            return
+        unclear += [(name, row) for row in rows[:1]]
+    if unclear:
+        raise _unclear(table, *unclear[0])
 
 
 def _numbers(table: Table, name: str, mark: str) -> np.ndarray:
@@ -347,6 +364,9 @@ def read_columns(
         else:
             columns[name] = categories(cells)
     mark = decimal or _decimal_mark(table, doubtful, numeric + doubtful)
+    is_new = options is not None and options.schema > 2 and not options.features
+    if is_new and mark == "." and not decimal and table.delimiter == ";":
+        _refuse_unclear_points(table, numeric + doubtful)
     # Then a point is not what the plain reading took it for, except in a workbook's true numbers.
     if mark == "," and (decimal or not is_sheet(table.path)):
         texts = (name for name in numeric if pa.types.is_large_string(table.columns[name].type))
