@@ -1,15 +1,15 @@
-"""Packs benchmark/results, and rewrites the docs' tables and plots, and the presets, from it.
+"""Packs benchmark/results, and rewrites from it the docs' tables, the page of all tables beside
+the runs, and the presets.
 
 Run: python docs/update.py
 
-A table stands between the comments ``<!-- table: NAME -->`` and ``<!-- end -->``, where NAME is
-that of a file that ``cpgda report`` writes. Each named plot goes to ``plots/NAME.svg``.
+A table stands between the comments ``<!-- table: NAME -->`` and ``<!-- end -->``. NAME is one of
+``HEADLINES``, or a file that ``cpgda report`` writes.
 """
 
 import hashlib
 import re
 from pathlib import Path
-from statistics import mean
 
 import matplotlib
 import numpy as np
@@ -17,7 +17,6 @@ from matplotlib.patches import Rectangle
 
 from cp_benchmark.report import sections_of
 from cp_benchmark.report.blocks import Plot, Section, Table
-from cp_benchmark.report.experiment import experiments
 from cp_benchmark.report.formats import markdown
 from cp_benchmark.runs import presets
 from cp_benchmark.suites.store import Store
@@ -25,6 +24,39 @@ from cp_benchmark.suites.store import Store
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmark" / "results"
 _SLOT = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_ALL_TABLES = """\
+# Every table
+
+`python docs/update.py` writes this page from the runs in this folder. [Results](../../docs/results.md)
+has the method, and `cpgda report benchmark/results` adds ranks and LaTeX.
+"""
+_FIELD = {
+    "Field, development": "field-development-macro",
+    "Field, held out": "field-held-out-macro",
+}
+_RIVALS = ["GCN", "Logistic regression", "LightGBM", "A2GNN", "DGSDA"]
+_OURS = ["APPNP+CP", "cp-plus", "auto"]
+_CP_MODELS = ["APPNP+CP", "GPRGNN+CP", "ElasticGNN+CP"]
+HEADLINES = {
+    "means": (
+        {"Citation": "field-citation-micro", **_FIELD},
+        ["GCN", "LightGBM", "DGSDA", *_OURS],
+    ),
+    "ordinary": ({**_FIELD, "Airports": "airports-micro"}, [*_RIVALS, *_OURS]),
+    "one-graph": (
+        {"Development": "growing-development-macro", "Held out": "growing-held-out-macro"},
+        ["Label propagation", "LightGBM", "APPNP+CP", "auto"],
+    ),
+    "reproduction": (
+        {
+            "Citation, Micro-F1": "table2-micro",
+            "Macro-F1": "table2-macro",
+            "Twitch, Macro-F1": "table3-macro",
+        },
+        ["GCN", "UDAGCN", "ACDNE", "SpecReg", "A2GNN", "TDSS", "DGSDA", *_CP_MODELS, "cp-plus"],
+    ),
+}
+"""For each, the tables that give its columns, and its rows."""
 
 
 def preset_text() -> str:
@@ -33,48 +65,48 @@ def preset_text() -> str:
     return presets.text_of(run for run in runs if run and run["status"] == "done")
 
 
-def means() -> Table:
-    """The README's table. Each cell is a mean over tasks of the mean over seeds."""
-    found = {experiment.name: experiment for experiment in experiments(Store(RESULTS))}
-    ours = {
-        "No adaptation (GCN)": "GCN",
-        "Best baseline": "",
-        "The paper's model": "APPNP+CP",
-        "cp-plus": "cp-plus",
-        "auto": "auto",
-    }
-    columns = {
-        "Citation, Micro-F1": ("micro_f1", "table2", "field-citation"),
-        "Field, development, Macro-F1": ("macro_f1", "field-development"),
-        "Field, held out, Macro-F1": ("macro_f1", "field-held-out"),
-    }
-    rows = [[name] for name in ours]
-    for metric, *names in columns.values():
-        scores = {
-            label: mean(mean(e.runs(label, task).values(metric)) for task in e.axis(1))
-            for e in map(found.__getitem__, names)
-            for label in e.axis(0)
-        }
-        rivals = (k for k in scores if k.partition(",")[0] not in ours.values() and "+CP" not in k)
-        best = max(rivals, key=scores.__getitem__)
-        for row, label in zip(rows, ours.values(), strict=True):
-            row.append(f"{scores[label]:.1f}" if label else f"{scores[best]:.1f} ({best})")
-    return Table("means", "", ["", *columns], rows)
+def means(name: str, tables: dict[str, Table]) -> Table:
+    """The column of means over tasks from each of several tables."""
+    columns, labels = HEADLINES[name]
+    found = []
+    for table in map(tables.__getitem__, columns.values()):
+        place = table.header.index("Mean")
+        found.append({row[0]: row[place].split()[0] for row in table.rows if row[place]})
+    rows = [[label, *(column.get(label, "–") for column in found)] for label in labels]
+    return Table(name, "", ["", *columns], rows)
+
+
+def every_table(sections: list[Section]) -> str:
+    parts = [_ALL_TABLES]
+    for section in sections:
+        parts.append(f"## {section.title}\n")
+        for table in section.tables:
+            if not table.name.endswith(("-ranked", "-effective")):
+                parts += [f"`{table.name}`\n", markdown(table)]
+        parts += [
+            f"![{plot.title}](plots/{plot.name}.svg)\n" for plot in section.plots if plot.name
+        ]
+    return "\n".join(parts)
 
 
 def texts(sections: list[Section]) -> dict[Path, str]:
-    tables = {table.name: markdown(table) for section in sections for table in section.tables}
-    tables["means"] = markdown(means())
+    tables = {table.name: table for section in sections for table in section.tables}
+    tables |= {name: means(name, tables) for name in HEADLINES}
+
+    def filled(slot: re.Match[str]) -> str:
+        return slot[1] + markdown(tables[slot[2]]) + slot[3]
+
     pages = {
-        page: _SLOT.sub(lambda m: m[1] + tables[m[2]] + m[3], page.read_text(encoding="utf-8"))
+        page: _SLOT.sub(filled, page.read_text(encoding="utf-8"))
         for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
     }
+    pages[RESULTS / "README.md"] = every_table(sections)
     return pages | {ROOT / "benchmark" / "cp_benchmark" / "runs" / presets.FILE.name: preset_text()}
 
 
 def plots(sections: list[Section]) -> dict[Path, Plot]:
-    found = (plot for section in sections for plot in section.plots)
-    return {ROOT / "docs" / "plots" / f"{plot.name}.svg": plot for plot in found}
+    found = (plot for section in sections for plot in section.plots if plot.name)
+    return {RESULTS / "plots" / f"{plot.name}.svg": plot for plot in found}
 
 
 def digest(plot: Plot) -> str:

@@ -50,6 +50,9 @@ def test_the_guide_leads_from_files_to_predictions(root, scratch, cli):
     assert list(labels("across/predictions.csv")) == [f"N-{k:03d}" for k in range(1, 31)]
     assert all(key.startswith("O-") for key in labels("returns/predictions.csv"))
     assert set(labels("returns/predictions.csv").values()) == {"yes", "no"}
+    chances = [float(row["p_yes"]) for row in rows("support/predictions.csv")]
+    assert len(chances) == 400 and chances == sorted(chances, reverse=True)
+    assert labels("next.csv") == labels("support/predictions.csv")
     for row in rows("revenue/predictions.csv"):
         assert float(row["low"]) < float(row["label"]) < float(row["high"])
 
@@ -75,12 +78,41 @@ def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, re
     assert len(names["result"].predictions) == 30
 
 
-def test_the_api_page_runs(root, scratch):
+def test_the_reference_runs(root, scratch):
     names = {}
-    for block in blocks(root, "docs/api.md", "python")[:2]:
+    for block in blocks(root, "docs/reference.md", "python"):
         exec(block, names)
     assert names["again"].equals(names["result"].predictions)
     assert names["labels"].shape == (names["target"].num_nodes,)
+    assert len(names["support"].predictions) == 400
+    assert len(names["scores"]["runs"]) == names["best"]["study"]["trials"] == 2
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_other_pages_run(root, scratch, cli, real):
+    """Long fits are cut short. tox and torchrun have tests of their own."""
+    real("dblpv7"), real("acmv9"), real("citationv1")
+    short = {
+        "run": ("--set", "epochs=2", "--seeds", 1),
+        "tune": ("--set", "epochs=2", "--seeds", 1, "--trials", 2),
+        "bench": ("--only", "compare", "--configs", "Logistic regression", "--seeds", 1),
+    }
+    ran = set()
+    for page in sorted({*(root / "docs").glob("*.md")} - {root / "docs" / "guide.md"}):
+        for block in re.findall(r"(?s)```sh\n(.*?)```", page.read_text(encoding="utf-8")):
+            for line in block.splitlines():
+                program, command, *words = shlex.split(line, comments=True)
+                assert program == "cpgda", line
+                part = ("--only", "graphs", "--seeds", 1) if "scoreboard" in words else ()
+                cli(command, *words, *(part or short.get(command, ())))
+                ran.add(command)
+    assert ran >= {"run", "tune", "bench", "report", "label", "forecast", "adapt", "data"}
+
+
+def test_the_manual_is_short(root):
+    pages = [page.read_text(encoding="utf-8") for page in (root / "docs").glob("*.md")]
+    assert len(pages) <= 14
+    assert len(" ".join(pages).split()) <= 20_000
 
 
 def test_tables_plots_and_presets_agree_with_the_stored_results(root):
@@ -89,13 +121,14 @@ def test_tables_plots_and_presets_agree_with_the_stored_results(root):
     for page, text in update["texts"](sections).items():
         assert page.read_text(encoding="utf-8") == text, f"run python docs/update.py: {page.name}"
     plots = update["plots"](sections)
-    assert set(plots) == set((root / "docs" / "plots").iterdir())
+    assert set(plots) == set((update["RESULTS"] / "plots").iterdir())
     for path, plot in plots.items():
         assert update["digest"](plot) in path.read_text(encoding="utf-8"), f"{path.name} is stale"
 
 
 def test_links_between_pages_resolve(root):
-    for page in (root / "README.md", *(root / "docs").glob("*.md")):
+    pages = "*.md", "docs/*.md", "baselines/*.md", "benchmark/results/*.md"
+    for page in (page for pattern in pages for page in root.glob(pattern)):
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), (page.name, link)
 

@@ -21,7 +21,7 @@ from cp_plugins.graph.synthetic import graph_set, pair_for, shifted_pair
 from cp_plugins.training import checkpoint
 
 ROOT = Path(__file__).absolute().parents[2]
-PAGES = ("README.md", "docs/guide.md", "docs/research.md", "docs/api.md", "docs/plugins.md")
+PAGES = ("README.md", "docs/guide.md", "docs/research.md", "docs/reference.md", "docs/plugins.md")
 PLUGINS = ("board.py", "centroids.py", "confusion.py", "sizes.py", "heat-plugin/cpgda_heat.py")
 SUITES = ("compare.toml", "shift.toml")
 

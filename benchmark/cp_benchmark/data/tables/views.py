@@ -126,9 +126,10 @@ class View:
             for anchor in [own for own in found if own.depth == depth - 1]:
                 for link in database.up(anchor.table):
                     start = f"{anchor.name}'s" if anchor.name else "its"
-                    found.append(
-                        self._parent(anchor, link, f"{start} {role(link, database)}", depth)
-                    )
+                    name = f"{start} {role(link, database)}"
+                    if database.is_forecast and depth == 1:
+                        name = "the entity"
+                    found.append(self._parent(anchor, link, name, depth))
         found += [own for anchor in found[1:] for own in self._version(anchor)]
         reached = {anchor.table for anchor in found}
         for anchor in [own for own in found if own.depth < 2]:
@@ -183,7 +184,8 @@ class View:
             times = self._times_of(anchor, child)
             twice = sum(other.parent == link.parent for other in database.up(child.name)) > 1
             name = child.name + f" as {role(link, database)}" * twice
-            name = f"{anchor.name}'s {name}" if anchor.name else name
+            if anchor.name:
+                name = f"its {name}" if database.is_forecast else f"{anchor.name}'s {name}"
             yield Events(anchor, child, [link], link.rows, times, self.cutoffs, name)
             for lower in database.down(child.name) if anchor.depth < 2 else ():
                 sheet = database.sheets[lower.child]
