@@ -27,8 +27,8 @@ _SLOT = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _ALL_TABLES = """\
 # Every table
 
-`python docs/update.py` writes this page from the runs in this folder. [Results](../../docs/results.md)
-has the method, and `cpgda report benchmark/results` adds ranks and LaTeX.
+`python docs/update.py` writes this page from the runs in this folder.
+[Results](../../docs/results.md) has the method, and `cpgda report` adds ranks and LaTeX.
 """
 _FIELD = {
     "Field, development": "field-development-macro",

@@ -60,21 +60,21 @@ def test_the_guide_leads_from_files_to_predictions(root, scratch, cli):
 def test_the_readmes_commands_run_and_print_what_it_shows(root, scratch, cli, real):
     """The installs are left to the packaging tests, and long fits are cut short."""
     text = "".join(blocks(root, "README.md", "sh")).replace(" && ", "\n")
-    first, *others = (
+    *others, last = (
         shlex.split(line, comments=True)[1:]
         for line in text.splitlines()
         if line.startswith("cpgda")
     )
-    printed = dict(map(words_and_numbers, cli(*first).splitlines()))
+    printed = dict(map(words_and_numbers, cli(*last).splitlines()))
     for words, numbers in map(words_and_numbers, blocks(root, "README.md", "text")[0].splitlines()):
         assert printed[words] == pytest.approx(numbers, abs=1)  # for another processor's rounding
     real("dblpv7")
     real("acmv9")
     for command in others:
-        short = ("--trials", 1, "--jobs", 1) if command[0] == "tune" else ()
+        short = ("--trials", 1) if command[0] == "tune" else ()
         assert cli.json(*command, *QUICK, "--seeds", 1, *short)["micro_f1"] > 0
     names = {}
-    exec(blocks(root, "README.md", "python")[0], names)
+    exec(blocks(root, "README.md", "python")[1], names)
     assert len(names["result"].predictions) == 30
 
 
