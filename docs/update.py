@@ -47,6 +47,14 @@ HEADLINES = {
         {"Development": "growing-development-macro", "Held out": "growing-held-out-macro"},
         ["Label propagation", "LightGBM", "APPNP+CP", "auto"],
     ),
+    "tuned": (
+        {"Micro-F1": "tuned-micro", "Macro-F1": "tuned-macro"},
+        [
+            label + mark
+            for label in (*_CP_MODELS, "APPNP without CP", "A2GNN", "DGSDA")
+            for mark in ("", " (ORACLE)")
+        ],
+    ),
     "reproduction": (
         {
             "Citation, Micro-F1": "table2-micro",

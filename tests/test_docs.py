@@ -85,7 +85,7 @@ def test_the_reference_runs(root, scratch):
     assert names["again"].equals(names["result"].predictions)
     assert names["labels"].shape == (names["target"].num_nodes,)
     assert len(names["support"].predictions) == 400
-    assert len(names["scores"]["runs"]) == names["best"]["study"]["trials"] == 2
+    assert len(names["scores"]["runs"]) == names["best"]["study"]["trials"]["complete"] == 2
 
 
 @pytest.mark.slow

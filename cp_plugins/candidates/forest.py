@@ -1,7 +1,7 @@
 """Boosted trees as a learner. scikit-learn grows them, and they are kept as plain arrays."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,13 +68,12 @@ def _exported(model: Any, classes: int) -> Forest:
     start[scored] = model._baseline_prediction.ravel()
     trees = [tree.nodes for one_round in model._predictors for tree in one_round]
     nodes = np.concatenate(trees)
-    thresholds = nodes["num_threshold"] + _ROUNDING * (1 + np.abs(nodes["num_threshold"]))
     return Forest(
         start=start,
         classes=np.tile(scored, len(model._predictors)),
         roots=np.cumsum([0, *map(len, trees[:-1])]),
         features=np.where(nodes["is_leaf"], -1, nodes["feature_idx"]).astype(np.int32),
-        values=np.where(nodes["is_leaf"], nodes["value"], thresholds),
+        values=np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"]),
         children=np.column_stack([nodes["left"], nodes["right"]]).astype(np.int32),
     )
 
@@ -100,6 +99,7 @@ def grow(
     # The export reads private attributes, which a later scikit-learn may change.
     theirs = model._raw_predict(x[:_CHECKED])
     ours = forest.logits(x[:_CHECKED])[:, forest.classes[: theirs.shape[1]]]
-    if not np.isclose(ours, theirs, atol=1e-4).any():
+    if not np.allclose(ours, theirs, atol=1e-4):
         raise CpgdaError("this version of scikit-learn stores its trees in an unknown way")
-    return forest
+    margins = np.where(forest.features < 0, 0, _ROUNDING * (1 + np.abs(forest.values)))
+    return replace(forest, values=forest.values + margins)

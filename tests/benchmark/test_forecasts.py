@@ -137,7 +137,7 @@ def test_a_saved_question_is_asked_again_and_explained(buys, cli, tmp_path):
     again = cli.json("predict", tmp_path / "result", path, "--out", tmp_path / "next.csv")
     assert again["forecast"]["at"].startswith("2024-12-30")
     assert len(pd.read_csv(tmp_path / "next.csv")) == sales()["CustomerID"].nunique()
-    assert "its customer's sales" in cli("explain", tmp_path / "result", path, top)
+    assert "number of sales" in cli("explain", tmp_path / "result", path, top)
 
     few = buys.predictions.iloc[[0, 90, -1]].reset_index(drop=True)
     history = sales().query("sold < @AT and CustomerID in @few.CustomerID")

@@ -47,6 +47,13 @@ def test_stored_trees_predict_as_scikit_learns(classes, features):
     np.testing.assert_allclose(softmax(forest.logits(other), axis=1), theirs.predict_proba(other))
 
 
+def test_trees_that_split_on_rounding_noise_read_both_values_as_one():
+    y = np.arange(200) % 2
+    x = np.where(y, np.nextafter(np.float32(0.25), np.float32(1)), np.float32(0.25))[:, None]
+    forest = grow(x, y, np.ones(200), 2, "log_loss", max_iter=8, random_state=0)
+    assert not np.ptp(forest.logits(x), axis=0).any()
+
+
 @pytest.mark.parametrize("form", [np.asarray, lambda x: sp.hstack([x, sp.csr_array((200, 60))])])
 def test_tamed_standardises_measurements_and_keeps_counts(form):
     rng = np.random.default_rng(0)
