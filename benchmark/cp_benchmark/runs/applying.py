@@ -299,7 +299,7 @@ class Applied:
             calibration=drawn,
             whole=whole_for_links(self.whole, schema) if self.whole else None,
             split=split,
-            calendar=dataset.database and splits.calendar_of(dataset.database),
+            calendar=splits.calendar_of(dataset.database) if dataset.database else None,
             as_before=(dataset.columns or {}).get(LAST_WINDOW),
         )
 

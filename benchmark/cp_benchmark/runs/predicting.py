@@ -29,6 +29,5 @@ def prediction_of(
     if per_class:
         raise ConfigError("--per-class needs classes, and the labels are numbers")
     intervals = model.predict_interval(graph, coverage or COVERAGE, drawn or None)
-    return (NumberForecast if is_forecast else NumberPrediction)(
-        model, task, probabilities, intervals
-    )
+    kind: type[NumberPrediction] = NumberForecast if is_forecast else NumberPrediction
+    return kind(model, task, probabilities, intervals)

@@ -1,6 +1,7 @@
 """The rival of ``forecast``: LightGBM on features that an analyst would make with pandas."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,12 +78,11 @@ def predictions(
     )
     found = []
     for seed in seeds:
-        settings = {**_SETTINGS, **_SAMPLING, "random_state": seed, "verbose": -1}
+        settings: dict[str, Any] = {**_SETTINGS, **_SAMPLING, "random_state": seed, "verbose": -1}
         if forecast.outcome.sign is None:
-            model = LGBMRegressor(objective="l1", **settings).set_params(learning_rate=0.06)  # type: ignore[arg-type]
+            model = LGBMRegressor(objective="l1", **settings).set_params(learning_rate=0.06)
             found.append(np.asarray(model.fit(x, y).predict(later)))
         else:
-            found.append(
-                np.asarray(LGBMClassifier(**settings).fit(x, y).predict_proba(later))[:, 1]
-            )  # type: ignore[arg-type]
+            chances = LGBMClassifier(**settings).fit(x, y).predict_proba(later)
+            found.append(np.asarray(chances)[:, 1])
     return truth, found
