@@ -133,6 +133,8 @@ def estimate_shares(
     starts = np.append(log_prior, changes), np.append(-log_prior / 2, blank)
     optima = (_maximise(lambda x: log_posterior(x[:classes], x[classes:]), s) for s in starts)
     value, best = max(optima, key=lambda optimum: optimum[0])
+    if not np.isfinite(value - unchanged):  # the scores are too far from the source's to compare
+        return ShareEstimate(prior, changed=0.0, distortion=0.0)
     found = softmax(best[:classes])
     changes = best[classes:].reshape(len(views), -1)
     distortion = np.mean(np.linalg.norm(changes[:, :-2], axis=1) + np.abs(changes[:, -2:]).sum(1))

@@ -16,6 +16,7 @@ from cp_plugins.nn.fitted import Fitted
 from cp_plugins.nn.softmax import softmax
 
 _KEPT_ROWS = 2000  # of the validation scores, for estimating a later graph's shares
+_ROWS_PER_CLASS = 2  # with fewer, the scores' spread within a class is unknown in some directions
 _ALIKE = 0.1  # a gap in estimated class shares that sampling and small edits stay under
 _STEPS = 4  # of expectation maximisation; later ones mostly follow the model's faults
 _PRIOR_ROWS = 50  # that the source's class shares are worth in that estimate
@@ -91,6 +92,8 @@ class MixtureShares(Fitted):
     def fit(self, unseen: Sequence[np.ndarray], labels: np.ndarray, seed: int) -> None:
         """From the validation scores of the candidates that never saw the target."""
         kept = np.random.default_rng(seed).permutation(len(labels))[:_KEPT_ROWS]
+        if unseen and len(kept) < _ROWS_PER_CLASS * unseen[0].shape[1]:
+            kept = kept[:0]
         self.state = HeldScores(np.array([own[kept] for own in unseen], np.float32), labels[kept])
 
     def estimate(self, scores: Sequence[np.ndarray], prior: np.ndarray) -> ShareEstimate:

@@ -16,6 +16,7 @@ from cp_plugins.ensemble.decision import inverse_temperature, tilted, tilts
 from cp_plugins.ensemble.offsets import offsets
 from cp_plugins.ensemble.scales import LogProbabilities
 from cp_plugins.ensemble.shares import estimate_shares
+from cp_plugins.ensemble.shifting import MixtureShares, SharePolicy
 from cp_plugins.ensemble.stated import completed, stated_shares
 from cp_plugins.graph.domain import Domain
 from cp_plugins.graph.labels import hold_out
@@ -83,6 +84,17 @@ def test_shares_are_told_from_a_shift_of_the_scores(share, move):
         share, abs=0.1 if move else 0.07
     )  # it is shrunk to the source's
     assert (found.changed > 0.5) == (share > 0.5)
+
+
+@pytest.mark.parametrize(("classes", "rows", "far"), [(60, 80, 1), (3, 90, 1e20)])
+def test_shares_stay_where_scores_cannot_be_compared(classes, rows, far):
+    rng, prior = np.random.default_rng(0), np.full(classes, 1 / classes)
+    held, scores = (rng.normal(size=(count, classes)) for count in (rows, 200))
+    shares = MixtureShares(SharePolicy())
+    shares.fit([held], np.arange(rows) % classes, seed=0)
+    found = shares.estimate([far * scores], prior)
+    np.testing.assert_array_equal(found.shares, prior)
+    assert found.changed == found.distortion == 0
 
 
 def test_stated_shares():
