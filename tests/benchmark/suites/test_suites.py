@@ -231,11 +231,14 @@ def test_the_paired_interval_is_students():
     )
 
 
+MANY_FILES = "field", "growing", "numbers", "settings", "tables", "trust"
+
+
 # Planning `text` would encode its texts.
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.slow] * (name in ("growing", "numbers", "tables")))
+        pytest.param(name, marks=[pytest.mark.slow] * (name in MANY_FILES))
         for name in plan.BUILT_IN
         if name not in ("text", "scoreboard")
     ],

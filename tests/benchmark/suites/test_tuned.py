@@ -117,6 +117,7 @@ def test_processes_and_dask_tune_as_one_process_does(cli, suite, tmp_path):
     assert others == [one, one]
 
 
+@pytest.mark.slow
 def test_a_killed_study_keeps_its_finished_trials(cli, suite, tmp_path):
     method, stalled = stalling(tmp_path)
     (tmp_path / "watcher.py").write_text(WATCHER)

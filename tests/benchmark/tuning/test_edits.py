@@ -44,6 +44,7 @@ def edit(tmp_path):
 TUNE = ("tune", *QUICK, "--backbone", "mine", "--trials", 2, "--seeds", 1, "--no-prune")
 
 
+@pytest.mark.slow
 def test_trials_that_a_typo_or_the_device_failed_are_run_again(cli, edit, monkeypatch):
     assert "NameError" in cli.fails(*TUNE, *edit("typo"))
     monkeypatch.setenv("FAULT", "1")

@@ -249,6 +249,7 @@ def test_a_killed_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.slow
 def test_two_processes_reach_ones_accuracy(cli, tmp_path):
     old, new = (
         save(tmp_path / str(seed), customers(seed, 400, homophily=0.85, signal=1.5))

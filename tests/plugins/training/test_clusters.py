@@ -64,6 +64,7 @@ def python(*arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_two_processes_with_separate_folders_resume_in_step(tmp_path):
     (tmp_path / "fit.py").write_text(RESUMING)
     meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"

@@ -25,6 +25,7 @@ def python(*args, **options):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="the device needs a newer torch")
+@pytest.mark.slow
 def test_every_plugin_on_a_simulated_device(root):
     failures = json.loads(python("-W", "ignore", root / "tests" / "simulated.py"))
     assert "two devices" in failures.pop("misplaced")
