@@ -164,7 +164,7 @@ def likeness(
     # Smoothed noise is alike where random walks meet.
     noise = _noise(graph, by_ids, _LEAN_SKETCH if lean else _SKETCH)
     for name, h in (("features", sketch(x)), ("noise", noise)):
-        for steps in (1, 2) if lean else (1, 3):
+        for steps in (1, 3):
             for _ in range(steps):
                 h = averaged(smooth, h)
             unit = unit_rows(h - _kept(frozen, f"{name} {steps}", partial(h.mean, 0)))
