@@ -9,7 +9,6 @@ from torch import nn
 from cp_plugins.graph import Graph
 from cp_plugins.graph.deferred import Deferred
 from cp_plugins.graph.large import is_large
-from cp_plugins.graph.sampling import has_many_nodes
 
 
 class Encoding(nn.Module):
@@ -44,7 +43,7 @@ class Encoding(nn.Module):
         kept: dict[Any, Graph] = graph.cached(("encoded", type(self).__qualname__), dict)
         if (key := (*settings[1:], *state)) not in kept:  # the first setting is ``training``
             kept.clear()
-            deferred = self.by_rows and not sp.issparse(graph.matrix) and has_many_nodes(graph)
+            deferred = self.by_rows and not sp.issparse(graph.matrix) and graph.members is None
             kept[key] = Deferred(graph, self) if deferred else graph.with_features(self(graph))
         return kept[key]
 

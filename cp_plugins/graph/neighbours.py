@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cp_plugins.graph.graph import Graph
-from cp_plugins.graph.large import is_large
+from cp_plugins.graph.large import blank, is_large
 from cp_plugins.graph.operators import normalise_rows
 from cp_plugins.kernels import sparse
 
@@ -31,7 +31,7 @@ def averaged(mean: sp.csr_array, values: np.ndarray, rows: slice = slice(None)) 
         return (mean @ values)[rows]
     start, stop, _ = rows.indices(len(values))
     values = np.ascontiguousarray(values, np.float32)
-    out = np.empty((stop - start, values.shape[1]), np.float32)
+    out = blank((stop - start, values.shape[1]))
     sparse.step(mean.indptr[start : stop + 1], mean.indices, mean.data, values, 1.0, out, 0.0, out)
     return out
 

@@ -9,14 +9,15 @@ from cp_benchmark.timing.measure import Row, isolated
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.large import LARGE
 
+PAIRS_GB, TURNS = 6, 3
 
-def _in_turns(name: str, folder: Path, earlier: Path, *options: str) -> Row:
-    graphs = folder / "source", folder / "target"
+
+def _in_turns(name: str, folder: Path, earlier: Path, *options: str, limit_gb: float = 0) -> Row:
+    """The limit holds for this release alone."""
+    label = "label", folder / "source", folder / "target", *options
     with TemporaryDirectory() as out:
-        then, now = (
-            large.command("label", *graphs, *options, "--out", Path(out, side), checkout=checkout)
-            for side, checkout in (("then", earlier), ("now", None))
-        )
+        then = large.command(*label, "--out", Path(out, "then"), checkout=earlier)
+        now = large.command(*label, "--out", Path(out, "now"), limit_gb=limit_gb)
     return {
         "Question": name,
         "Before (s)": then["seconds"],
@@ -38,10 +39,11 @@ def compare(device: str) -> list[Row]:
     with large.exported(LARGE + 1) as folder:
         _in_turns("", folder, earlier, *on)  # which compiles the kernels of both
     with large.exported(large.MILLION) as folder:
+        turns = [_in_turns("Nodes, in Parquet", folder, earlier, *on) for _ in range(TURNS)]
         rows = [
-            _in_turns("Nodes, in Parquet", folder, earlier, *on),
-            _in_turns("Edges", folder, earlier, *on, "--head", "edge"),
-            _in_turns("Missing links", folder, earlier, *on, "--head", "link"),
+            sorted(turns, key=lambda row: row["Ratio"])[TURNS // 2],
+            _in_turns("Edges", folder, earlier, *on, "--head", "edge", limit_gb=PAIRS_GB),
+            _in_turns("Missing links", folder, earlier, *on, "--head", "link", limit_gb=PAIRS_GB),
         ]
     with TemporaryDirectory() as scratch:
         for side in ("source", "target"):

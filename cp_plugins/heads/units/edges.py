@@ -11,7 +11,7 @@ from cp_plugins.errors import InputError
 from cp_plugins.graph import Graph, LabelledGraph, inputs, pyg
 from cp_plugins.graph.items import count_items, distinct_edges, nodes_of, pair_keys
 from cp_plugins.graph.labels import UNLABELLED, class_shares, classes_of, hold_out, labelled, single
-from cp_plugins.graph.large import is_large
+from cp_plugins.graph.large import CHUNK, is_large
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.heads.units.base import ReadOut
 from cp_plugins.heads.units.measures import Frozen, pair_table
@@ -49,9 +49,16 @@ class PairReadOut(ReadOut):
         return (first + second) / 2
 
     def forward(self, outputs: Tensor, items: Graph) -> Tensor:
-        u, v = (outputs.index_select(0, end) for end in _ends(items))
-        h = self.codes(torch.cat([u + v, u * v, (u - v).abs()], 1)) + self.measures(items.x)
-        return self.rest(h.relu()) + self.direct(items.x)
+        ends, x = _ends(items), items.x
+        if not (is_large(items.num_nodes) and isinstance(x, Tensor) and x.layout == torch.strided):
+            return self._scores(outputs, ends, x)
+        chunks = zip(ends.split(CHUNK, 1), x.split(CHUNK), strict=True)
+        return torch.cat([self._scores(outputs, *chunk) for chunk in chunks])
+
+    def _scores(self, outputs: Tensor, ends: Tensor, x: Any) -> Tensor:
+        u, v = (outputs.index_select(0, end) for end in ends)
+        h = self.codes(torch.cat([u + v, u * v, (u - v).abs()], 1)) + self.measures(x)
+        return self.rest(h.relu()) + self.direct(x)
 
 
 class ByClasses(PairReadOut):

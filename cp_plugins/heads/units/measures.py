@@ -108,6 +108,10 @@ def _kept(frozen: Frozen, name: str, measure: Callable[[], np.ndarray]) -> np.nd
     return np.array(frozen[name], np.float32)
 
 
+def _centred_units(x: np.ndarray, mean: np.ndarray, scale: Any = 1) -> np.ndarray:
+    return in_chunks(len(x), lambda rows: unit_rows((x[rows] - mean) * scale), in_threads)
+
+
 def directions(graph: Graph, frozen: Frozen | None = None) -> Any:
     """Rows of length 1: TF-IDF for words, and standard scores for anything else."""
     x, frozen = graph.matrix, {} if frozen is None else frozen
@@ -119,7 +123,7 @@ def directions(graph: Graph, frozen: Frozen | None = None) -> Any:
         _kept(frozen, "mean", lambda: x.mean(0)),
         _kept(frozen, "spread", lambda: x.std(0)),
     )
-    return unit_rows((x - mean) * inverse(spread))
+    return _centred_units(x, mean, inverse(spread))
 
 
 def _noise(graph: Graph, by_ids: bool, width: int) -> np.ndarray:
@@ -167,7 +171,7 @@ def likeness(
         for steps in (1, 3):
             for _ in range(steps):
                 h = averaged(smooth, h)
-            unit = unit_rows(h - _kept(frozen, f"{name} {steps}", partial(h.mean, 0)))
+            unit = _centred_units(h, _kept(frozen, f"{name} {steps}", partial(h.mean, 0)))
             found.append(dots(unit, unit, pairs))
     return np.column_stack(found)
 
