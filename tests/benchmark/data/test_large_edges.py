@@ -30,3 +30,19 @@ def test_a_sample_of_edges_and_the_telling_columns_are_enough(monkeypatch):
     assert any("labels of 700 of its" in note for note in result.result["notes"])
     assert len(result.predictions) == len(target[1])
     assert result.result["micro_f1"] > 90
+
+
+@pytest.mark.parametrize("head", ["edge", "link"])
+def test_pairs_are_scored_in_chunks_as_they_are_at_once(head, monkeypatch):
+    monkeypatch.setattr("cp_plugins.graph.large.LARGE", 200)
+
+    def predictions():
+        found = label(graph(0), graph(1), head=head, method="plain", params={"epochs": 2})
+        return found.predictions.set_index(["source", "target"]).sort_index().filter(like="p_")
+
+    whole = predictions()
+    monkeypatch.setattr("cp_plugins.graph.large.CHUNK", 64)
+    monkeypatch.setattr("cp_plugins.heads.units.edges.CHUNK", 64)
+    monkeypatch.setattr("cp_plugins.graph.large._SHARE", 0)  # which maps arrays to files
+    assert whole.std().min() > 0
+    pd.testing.assert_frame_equal(predictions(), whole, atol=1e-3)
