@@ -37,7 +37,7 @@ def test_pairs_are_scored_in_chunks_as_they_are_at_once(head, monkeypatch):
     monkeypatch.setattr("cp_plugins.graph.large.LARGE", 200)
 
     def predictions():
-        found = label(graph(0), graph(1), head=head, method="plain", params={"epochs": 2})
+        found = label(graph(0), graph(1), head=head, params={"epochs": 2})
         return found.predictions.set_index(["source", "target"]).sort_index().filter(like="p_")
 
     whole = predictions()
