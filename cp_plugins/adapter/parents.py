@@ -50,6 +50,7 @@ def parents_of(models: Sequence[Any], features: int, weights: Sequence[float] = 
             places=own,
             classes=len(classes),
             weight=weight,
+            close_calls=model.head_.close_calls,
         )
         for model, stop, own, weight in zip(models, stops, places, weights, strict=True)
     ]

@@ -31,6 +31,8 @@ class Parent:
     """The class shares that it expects on the target, if it remembers its source."""
     homophily: float | None = None
     """Its source's."""
+    close_calls: np.ndarray | None = None
+    """What it adds to its logits to choose a label."""
     _inputs: Latest = field(default_factory=Latest)
 
     def own(self, graph: Graph) -> Graph:

@@ -152,6 +152,15 @@ class Correction(SourceFree):
             *_, mean, spread = self._propagated(graph)
             self.scale.state = Scale(mean.cpu().numpy(), float(spread))
 
+    def close_calls(self) -> np.ndarray | None:
+        """Where it changes nothing, the parents' decisions stand."""
+        each = [
+            p.weight * np.bincount(p.places, p.close_calls, p.classes)
+            for p in self.parents
+            if p.close_calls is not None
+        ]
+        return np.sum(each, axis=0) if each and not self.active else None
+
     def forward(self, graph: Graph, domain: Role = "target") -> Output:
         if not self.active:
             logits = self.unadapted(graph)

@@ -67,6 +67,17 @@ def test_adapting_leaves_a_heterophilous_graph_alone():
     assert adapted.predict(target).tolist() == model.predict(target).tolist()
 
 
+def test_labels_that_are_left_alone_keep_their_close_calls(tmp_path):
+    source, target = (world(seed, homophily=0.1, signal=1) for seed in (0, 1))
+    rare = LabelledGraph(source.graph, (source.labels == 0).astype(int))
+    model = tiny("auto").fit(rare, target.graph)
+    labels = model.predict(target.graph)
+    assert (labels != model.predict_proba(target.graph).argmax(1)).any()
+    with pytest.warns(AdaptationWarning, match="left as they are"):
+        model.adapt(target.graph).save(tmp_path / "model.pt")
+    assert GraphAdapter.load(tmp_path / "model.pt").predict(target.graph).tolist() == list(labels)
+
+
 def test_released_models_adapt(root):
     folder = root / "tests" / "released" / "f6400e1"
     graph = Graph(*np.load(folder / "graph.npz").values())
