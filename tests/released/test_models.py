@@ -65,6 +65,7 @@ def test_a_model_predicts_and_estimates_as_it_did_also_when_saved_again(path, tm
         check_scene(own, path.parents[1], path.stem)
 
 
+@pytest.mark.slow
 def test_earlier_pickles_become_models_that_predict_as_they_did(root, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_BUILD_ISOLATION", "0")  # which pip reads as: use this setuptools
     copies = {

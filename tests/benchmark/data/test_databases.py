@@ -250,6 +250,7 @@ def test_a_wrong_option_names_its_cause(options, cause):
 @pytest.mark.parametrize(
     ("task", "rows", "test"), [("dnf", 11_977, 702), ("top3", 1941, 726), ("position", 7952, 760)]
 )
+@pytest.mark.slow
 def test_formula_1_has_relbenchs_rows(real, task, rows, test):
     later = (
         real(f"f1-{task}").database.labelled.times >= (pd.Timestamp("2010") - pd.Timestamp(0)).days

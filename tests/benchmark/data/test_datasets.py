@@ -104,6 +104,7 @@ def test_airports_share_one_width(real):
     np.testing.assert_array_equal(graphs[2].matrix.indices, np.diff(graphs[2].links.indptr))
 
 
+@pytest.mark.slow
 def test_the_main_job(real):
     task = load_task(real("dblpv7"), real("acmv9"))
     assert runner.run(task, Config()).result["micro_f1"] > 70

@@ -55,6 +55,7 @@ def test_trials_that_a_typo_or_the_device_failed_are_run_again(cli, edit, monkey
     assert result["plugins"]["backbone mine"]["version"] == "1.2"
 
 
+@pytest.mark.slow
 def test_a_study_notices_an_edit(cli, edit, tmp_path):
     first = cli.json(*TUNE, *edit("x"))["study"]
     assert "backbone mine changed" in cli.fails(*TUNE, *edit("x + 0"))

@@ -171,6 +171,7 @@ def test_a_trial_that_diverges_or_is_too_large_fails_alone(task, tmp_path, url):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_the_same_command_resumes_after_a_kill(cli, tmp_path, url, how):
     method, stalled = stalling(tmp_path)
     args = ("tune", *QUICK, *GRID, *PINNED, *method, "--out", tmp_path)

@@ -50,6 +50,7 @@ def test_the_rule_that_reads_edges_takes_other_items(head):
 
 
 @pytest.mark.parametrize("head", HEADS)
+@pytest.mark.slow
 def test_every_method_takes_the_head_or_is_refused_by_name(head):
     source, target = pair_for(HEADS[head], 40)
     if head == "link":  # so that it is scored on the pairs that it trained on

@@ -58,6 +58,7 @@ def test_every_method_on_awkward_graphs(method):
 
 
 @pytest.mark.parametrize("method", [m for m in METHODS if m != "auto"])  # its network is cp-plus
+@pytest.mark.slow
 def test_every_parameter_of_every_combination_gets_a_gradient(method):
     for (backbone, cascade), align in combinations(method):
         reached = set()

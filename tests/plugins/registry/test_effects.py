@@ -108,6 +108,7 @@ def without_effect(keys, method, head="node", words=False, align="auto", backbon
 
 
 @pytest.mark.parametrize("method", SPECS)
+@pytest.mark.slow
 def test_a_methods_own_parameters_and_the_networks(method):
     spec = SPECS[method]
     head = next(n for n in REGISTRY.names("head") if spec.takes(REGISTRY.get("head", n)))

@@ -69,6 +69,7 @@ def test_ensemble_agreement():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_every_rule_with_every_method(method):
     source, target = TINY
     for rule in REGISTRY.names("rule"):
