@@ -99,6 +99,7 @@ def test_the_commands_of_the_other_pages_run(root, scratch, cli, real):
     }
     ran = set()
     for page in sorted({*(root / "docs").glob("*.md")} - {root / "docs" / "guide.md"}):
+        shutil.rmtree("result", ignore_errors=True)  # each page stands alone
         for block in re.findall(r"(?s)```sh\n(.*?)```", page.read_text(encoding="utf-8")):
             for line in block.splitlines():
                 program, command, *words = shlex.split(line, comments=True)
