@@ -64,7 +64,6 @@ class Dataset:
     """For edges whose ids are not just their ends, those ends, as in ``a -> b``."""
     edges: "EdgeRows | None" = None
     """The edges' own columns, if they have any, from which features are made."""
-    has_node_table: bool = True
     numbers: np.ndarray | None = None
     """In the place of ``labels``, if those are quantities. NaN is none."""
     database: Database | None = None
@@ -82,7 +81,7 @@ class Dataset:
     asked_pairs: np.ndarray | None = None
     """For missing links, the pairs to score, if the user named any."""
     raw_labels: np.ndarray | None = None
-    """An array's labels as numbers, until it is settled whether they are classes."""
+    """An array's labels as numbers, until it is known whether they are classes."""
 
     @classmethod
     def from_data(cls, name: str, data: Any) -> "Dataset":

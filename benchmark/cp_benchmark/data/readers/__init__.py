@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from cp_benchmark.data.readers import (
     tu,
     workbooks,
 )
-from cp_benchmark.data.readers.classes import settled
+from cp_benchmark.data.readers.classes import with_tidy_classes
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.quantities import as_asked
 from cp_plugins.errors import InputError, InputWarning, unknown
@@ -68,31 +69,31 @@ def load(
             dataset = _late_options(dataset, options)
     if dataset.database is None and (kind := kinds.labelled_kind(dataset, options)):
         dataset = kinds.by_kind(dataset, kind, options)
-    if (
-        dataset.database is None
-        and (options.as_of or options.layout)
-        and not kinds.has_dated_edges(dataset)
-    ):
+    if dataset.database is None:
+        _refuse_options_of_databases(dataset, options, kinds.has_dated_edges)
+    return _with_final_labels(dataset, options, _plugin_columns(registry))
+
+
+def _refuse_options_of_databases(
+    graph: Dataset, options: ReadOptions, is_dated: Callable[[Dataset], bool]
+) -> None:
+    if (options.as_of or options.layout) and not is_dated(graph):
         raise InputError(
-            f"--as-of and --schema are for several tables or dated edges, and {dataset.name} is a "
+            f"--as-of and --schema are for several tables or dated edges, and {graph.name} is a "
             "graph without them"
         )
-    if options.tables and dataset.database is None:
-        raise InputError(f"--tables is for a database, and {dataset.name} is a graph")
+    if options.tables:
+        raise InputError(f"--tables is for a database, and {graph.name} is a graph")
+
+
+def _with_final_labels(dataset: Dataset, options: ReadOptions, kinds: dict[str, Any]) -> Dataset:
+    """With the labels of the type that is asked for, and these plugins' kinds of column."""
+    dataset = replace(dataset, kinds=kinds or dataset.kinds)
     if dataset.items is None:
-        dataset = as_asked(dataset, options)
-    else:
-        dataset = replace(dataset, items=as_asked(dataset.items, options))
-    dataset = settled(dataset, options)
-    if dataset.items is not None and dataset.items.labels is not None:
-        items = settled(dataset.items, options)
-        dataset = replace(
-            dataset, items=replace(items, notes=[]), notes=dataset.notes + items.notes
-        )
-    if offered := _plugin_columns(registry):
-        own = dataset.items and replace(dataset.items, kinds=offered)
-        dataset = replace(dataset, kinds=offered, items=own)
-    return dataset
+        return with_tidy_classes(as_asked(dataset, options), options)
+    items = _with_final_labels(dataset.items, options, kinds)
+    dataset = with_tidy_classes(dataset, options)
+    return replace(dataset, items=replace(items, notes=[]), notes=dataset.notes + items.notes)
 
 
 def _late_options(dataset: Dataset, options: ReadOptions) -> Dataset:
@@ -103,9 +104,10 @@ def _late_options(dataset: Dataset, options: ReadOptions) -> Dataset:
         dataset = replace(
             dataset, columns={k: v for k, v in (dataset.columns or {}).items() if k not in ignored}
         )
-    idle = [key for key in _FOR_TABLES if getattr(options, key) and not options.features]
-    idle += ["ignore"] * bool(options.unread - ignored and not options.features)
-    if idle:
+    idle = [key for key in _FOR_TABLES if getattr(options, key)]
+    if options.unread - ignored:
+        idle.append("ignore")
+    if idle and not options.features:
         flags = ", ".join(f"--{key.replace('_', '-')}" for key in idle)
         warnings.warn(
             f"{flags}: no effect on {dataset.name}, which is not read from tables",
@@ -153,7 +155,7 @@ def _read(name: str, path: Path, options: ReadOptions) -> Dataset:
         if edges is None:
             raise InputError(f"{path} has no sheet named Edges")
         return folder.read_tables(name, nodes, edges, options)
-    if path.suffix.lower() in folder.TABLES and options.items != "graphs":
+    if path.suffix.lower() in folder.TABLES:
         return folder.read_tables(name, None, path, options)
     if path.suffix.lower() == ".zip":
         return tu.read_zip(name, path)

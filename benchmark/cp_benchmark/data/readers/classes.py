@@ -37,7 +37,7 @@ def _as_read(name: str) -> str:
     return "".join(normalize("NFKC", name).casefold().split()).rstrip(".,;")
 
 
-def settled(dataset: Dataset, options: ReadOptions) -> Dataset:
+def with_tidy_classes(dataset: Dataset, options: ReadOptions) -> Dataset:
     """With one Unicode form for each class, and without those that mean unlabelled."""
     if dataset.labels is None:
         return dataset

@@ -1,7 +1,7 @@
 """A table of edges: their ends and weights."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,6 @@ from cp_plugins.graph.large import in_threads
 _ENDS = ("source", "target")
 _BY_DEFAULT = (["0", "1"], ["_c0", "_c1"], ["v1", "v2"])  # what pandas, Spark and R call them
 _TIMES = 1e8  # a third column above this holds times
-_SUMMED_UP = ("nodes", "labels")  # the items for which edges' columns become the nodes' features
 _REMEDY = ". To leave out such edges, pass --drop-unknown"
 
 
@@ -43,6 +42,8 @@ class Edges:
     columns: dict[str, Values] | None = None
     """The edges' own columns. Labels and ids are read only if edges are classified."""
     ids: np.ndarray | None = None
+    spare: list[str] = field(default_factory=list)
+    """The columns that have no role yet."""
 
     @property
     def mentioned(self) -> list[pa.Array]:
@@ -90,9 +91,7 @@ def read_edges(path: Path, frame: pd.DataFrame | None, options: ReadOptions) -> 
 def scope(edges: Edges, options: ReadOptions) -> bool:
     """If the table says which graph an edge is in, its ends become ids within that graph."""
     table = edges.table
-    if options.items != "graphs" or not (
-        graph := column_for("graph", table, table.columns, options)
-    ):
+    if not (graph := column_for("graph", table, table.columns, options)):
         return False
     for name, role in zip(edges.ends, _ENDS, strict=True):
         table.columns[name] = within_graphs(table, graph, name, role)
@@ -100,8 +99,8 @@ def scope(edges: Edges, options: ReadOptions) -> bool:
     return True
 
 
-def _weight_column(edges: Edges, others: list[str], options: ReadOptions) -> str | None:
-    table = edges.table
+def _weight_column(edges: Edges, options: ReadOptions) -> str | None:
+    table, others = edges.table, edges.spare
     name = column_for("weight", table, others, options)
     if name is None and options.weight_column:
         raise table.error(None, f"no column is named {' or '.join(options.weight_column)}")
@@ -115,7 +114,11 @@ def _weight_column(edges: Edges, others: list[str], options: ReadOptions) -> str
     return name
 
 
-def _weights(table: Table, name: str, ends: np.ndarray, options: ReadOptions) -> np.ndarray:
+def take_weights(edges: Edges, ends: np.ndarray, options: ReadOptions) -> np.ndarray | None:
+    if (name := _weight_column(edges, options)) is None:
+        return None
+    edges.spare.remove(name)
+    table = edges.table
     typed = required(table, name, "weight")
     weights = cells.read_columns(table, [name], (), options.decimal)[name]
     if isinstance(weights, pd.Categorical):
@@ -143,10 +146,25 @@ def _own_ids(table: Table) -> np.ndarray | None:
     return None
 
 
-def _readable(table: Table, names: list[str], options: ReadOptions) -> dict[str, Values]:
-    """The columns that can say something of the nodes. One that cannot be read is left out."""
+def take_labels(edges: Edges, options: ReadOptions) -> None:
+    if name := column_for("label", edges.table, edges.spare, options):
+        edges.labels = read_label_column(edges.table, name, options)
+        edges.spare.remove(name)
+
+
+def take_all_columns(edges: Edges, options: ReadOptions) -> None:
+    """For edges that are labelled: their ids, and all else as their features."""
+    names = [name for name in edges.spare if name != "id"]
+    edges.ids = _own_ids(edges.table) if "id" in edges.spare else None
     categorical = set(map(tidy, options.categorical))
-    names = [name for name in names if name != "id"]
+    edges.columns = cells.read_columns(edges.table, names, categorical, options.decimal, options)
+    edges.spare = []
+
+
+def take_readable_columns(edges: Edges, options: ReadOptions) -> None:
+    """Those that can say something of the nodes. One that cannot be read is left out."""
+    table, categorical = edges.table, set(map(tidy, options.categorical))
+    names = [name for name in edges.spare if name != "id"]
     columns: dict[str, Values] = {}
     for group in (names, *([name] for name in names)):  # together, they show the decimal mark
         try:
@@ -154,7 +172,8 @@ def _readable(table: Table, names: list[str], options: ReadOptions) -> dict[str,
             columns |= cells.read_columns(table, missing, categorical, options.decimal, options)
         except InputError as error:
             table.notes += [str(error)] if group is not names else []
-    return columns
+    edges.columns = columns
+    edges.spare = [name for name in edges.spare if name not in columns]
 
 
 def mentioned_ids(edges: Edges) -> pd.DataFrame:
@@ -171,12 +190,9 @@ def mentioned_ids(edges: Edges) -> pd.DataFrame:
     return pd.DataFrame({"id": counts.index.sort_values()})
 
 
-def join(
-    edges: Edges, ids: pa.Array, nodes: Path, options: ReadOptions
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The ends' positions among the nodes, and any weights."""
+def join(edges: Edges, ids: pa.Array, nodes: Path, options: ReadOptions) -> np.ndarray:
+    """The ends' positions among the nodes. The table's other columns become ``spare``."""
     table = edges.table
-    options = options.as_spelt(table.columns)
     if edges.no_header and len(table):
         first = [cells.first(end) for end in edges.mentioned]
         if not any(node is not None and cells.has(ids, node) for node in first):
@@ -196,21 +212,5 @@ def join(
         table.keep(np.asarray(known))
         ends = ends[:, known]
     others = [n for n in table.columns if n not in ("", *edges.ends, *options.unread)]
-    others = [name for name in others if not options.for_files.skips(name)]
-    if options.items == "edges" and (label := column_for("label", table, others, options)):
-        edges.labels = read_label_column(table, label, options)
-        others.remove(label)
-    name = _weight_column(edges, others, options)
-    unused = [other for other in others if other != name]
-    if options.items == "edges":
-        own = [other for other in unused if other != "id"]
-        edges.ids = _own_ids(table) if "id" in unused else None
-        unused = []
-        categorical = set(map(tidy, options.categorical))
-        edges.columns = cells.read_columns(table, own, categorical, options.decimal, options)
-    elif options.edge_columns and options.items in _SUMMED_UP and not edges.no_header:
-        edges.columns = _readable(table, unused, options)
-        unused = [other for other in unused if other not in edges.columns]
-    if unused:
-        table.notes.append(f"{table.path.name}: ignored the columns {', '.join(unused)}")
-    return ends, None if name is None else _weights(table, name, ends, options)
+    edges.spare = [name for name in others if not options.for_files.skips(name)]
+    return ends

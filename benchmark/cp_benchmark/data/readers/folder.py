@@ -1,6 +1,5 @@
 """A graph as a table of nodes and a table of edges, in a folder or in memory."""
 
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TypeAlias
@@ -8,14 +7,13 @@ from typing import TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from cp_benchmark.data.dataset import Dataset, EdgeRows, assemble, table_of
+from cp_benchmark.data.dataset import Dataset, EdgeRows, assemble
 from cp_benchmark.data.readers import cells, workbooks
 from cp_benchmark.data.readers.classes import MAX_CLASSES as MAX_CLASSES
-from cp_benchmark.data.readers.edges import join, mentioned_ids, read_edges, scope
-from cp_benchmark.data.readers.graph_sets import as_set
-from cp_benchmark.data.readers.nodes import read_nodes
+from cp_benchmark.data.readers.edges import join, read_edges, take_weights
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.roles import DOUBTFUL_LABELS
+from cp_benchmark.data.readers.units import READERS, Place
 from cp_plugins.errors import InputError
 
 Rows: TypeAlias = Path | pd.DataFrame
@@ -48,16 +46,17 @@ def sheets_of(path: Path) -> tuple[Path | None, Path | None]:
 
 
 def read_folder(name: str, folder: Path, options: ReadOptions) -> Dataset:
-    node_file, edge_file = find(folder, "nodes"), find(folder, "edges")
-    if edge_file is None or (node_file is None and options.items == "graphs"):
-        missing = "edges" if edge_file is None else "nodes"
-        raise InputError(f"{folder} has no {missing}.csv (or .tsv, .txt or .parquet)")
-    graph_file = find(folder, "graphs")
-    if graph_file and graph_file.is_file() and options.items != "graphs":
-        dataset = read_tables(name, node_file, edge_file, options)
+    node_file, edge_file, graph_file = (find(folder, own) for own in ("nodes", "edges", "graphs"))
+    if edge_file is None:
+        raise InputError(f"{folder} has no edges.csv (or .tsv, .txt or .parquet)")
+    dataset = read_tables(name, node_file, edge_file, options, graph_file)
+    if graph_file and graph_file.is_file() and dataset.graph.members is None:
         dataset.notes.append(f"{graph_file.name} is read only with --head graph")
-        return dataset
-    return read_tables(name, node_file, edge_file, options, graph_file)
+    return dataset
+
+
+def _place(name: str, rows: Rows) -> Place:
+    return (Path(name), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
 
 
 def read_tables(
@@ -67,22 +66,23 @@ def read_tables(
     options: ReadOptions,
     graph_table: Rows | None = None,
 ) -> Dataset:
-    def place(part: str, rows: Rows) -> tuple[Path, pd.DataFrame | None]:
-        return (Path(f"{name} {part}"), rows) if isinstance(rows, pd.DataFrame) else (rows, None)
-
-    edges = read_edges(*place("edges", edge_table), options)
-    scoped = scope(edges, options)
+    reader = READERS[options.items]
+    edges = read_edges(*_place(f"{name} edges", edge_table), options)
     if node_table is None:
-        node_file, node_frame = place("nodes", mentioned_ids(edges))
-        nodes = read_nodes(node_file, node_frame, ReadOptions(), [pa.array([])])
-        nodes.table.notes = ["there is no table of nodes, so they are those that the edges name"]
+        nodes = reader.named_by(name, edges)
     else:
-        node_file, node_frame = place("nodes", node_table)
-        # The nodes' own classes may help to label edges, whatever the edges' labels are.
-        own = replace(options, label_type="class") if options.items == "edges" else options
-        nodes = read_nodes(node_file, node_frame, own, edges.mentioned, scoped)
-    ends, weights = join(edges, nodes.ids, node_file, options)
+        nodes = reader.nodes(_place(f"{name} nodes", node_table), edges, options)
+
+    spelt = options.as_spelt(edges.table.columns)
+    ends = join(edges, nodes.ids, nodes.table.path, spelt)
+    reader.edge_labels(edges, spelt)
+    weights = take_weights(edges, ends, spelt)
+    reader.edge_columns(edges, spelt)
+    if edges.spare:
+        ignored = f"{edges.table.path.name}: ignored the columns {', '.join(edges.spare)}"
+        edges.table.notes.append(ignored)
     pa.default_memory_pool().release_unused()
+
     dataset = assemble(name, None, len(nodes.ids), ends, weights)
     dataset.label_sets = nodes.label_sets
     dataset.ids = nodes.ids.to_numpy(zero_copy_only=False)
@@ -90,7 +90,6 @@ def read_tables(
     dataset.columns, dataset.train_mask = nodes.columns, nodes.train_mask
     dataset.notes = nodes.table.notes + edges.table.notes + dataset.notes
     dataset.date_order = options.dates
-    dataset.has_node_table = node_table is not None
     dataset.edges = EdgeRows(ends, edges.columns) if edges.columns else None
     if (
         nodes.labels is not None
@@ -101,12 +100,6 @@ def read_tables(
     kinds = edges.table.columns.get("type")
     if kinds is not None and cells.among(cells.as_text(kinds), ["undirected"]).all():  # Gephi's
         dataset.graph.forget_direction()
-    if options.items == "edges":
-        dataset.items = table_of(name, ends.shape[1], edges.labels, edges.ids, edges.columns)
-        dataset.items.date_order = options.dates
-        dataset.graph = dataset.graph.with_items(pairs=ends.astype(int))
-    if options.items == "graphs":
-        as_set(
-            dataset, nodes, None if graph_table is None else place("graphs", graph_table), options
-        )
+    graphs = None if graph_table is None else _place(f"{name} graphs", graph_table)
+    reader.add_items(dataset, nodes, edges, ends, graphs, options)
     return dataset

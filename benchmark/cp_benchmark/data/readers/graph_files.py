@@ -50,7 +50,8 @@ def _stream(root: ElementTree.Element) -> io.BytesIO:
 def _gexf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
     root = ElementTree.parse(path).getroot()
     drawn = any("viz" in element.tag.partition("}")[0] for element in root.iter())
-    notes += ["ignored the nodes' viz"] * drawn
+    if drawn:
+        notes.append("ignored the nodes' viz")
     for element in root.iter():  # the versions differ in little but their namespace
         space, _, name = element.tag.rpartition("}")
         element.tag = ("viz-" if "viz" in space else _GEXF) + name

@@ -1,6 +1,6 @@
 """A table of nodes: their ids, labels and features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from cp_benchmark.data.readers.roles import (
     column_for,
     required,
     wanted,
-    within_graphs,
 )
 from cp_benchmark.data.readers.stray_rows import refuse_stray_rows
 from cp_benchmark.data.readers.table import UNNAMED, Table, read_table, tidy
@@ -91,7 +90,7 @@ def _label_column(
         column, others = table.columns[name], [other for other in free if other != name]
         rival = bool(candidates("label", others, options))
         if (
-            options.items != "labels"
+            not options.several
             and _are_names(column, len(table))
             and read_quantities(replace(table, notes=[]), name, options) is None
             and (rival or len(table) >= _MANY)
@@ -147,22 +146,14 @@ def _index_serves_better(table: Table, id_name: str, options: ReadOptions, ends:
     return cells.has(table.columns[""], end) and not cells.has(table.columns[id_name], end)
 
 
-def _graph_column(table: Table, options: ReadOptions) -> str | None:
-    if options.items != "graphs":
-        return None
-    if (name := column_for("graph", table, table.columns, options)) is None:
-        raise table.error(None, f"a set of graphs needs {wanted('graph', options)}")
-    return name
-
-
 def read_nodes(
     path: Path,
     frame: pd.DataFrame | None,
     options: ReadOptions,
     mentioned: Sequence[pa.Array],
-    scoped: bool = False,
+    graph_column: Callable[[Table, str], str] | None = None,
 ) -> Nodes:
-    """With ``scoped``, an id means something only within its graph."""
+    """For a set of graphs, ``graph_column`` takes the table and its id column, and names that."""
 
     # In a workbook, a row of titles that starts with an empty cell is commoner than an index.
     may_be_indexed = not options.id_column and not workbooks.is_workbook(path.parent)
@@ -186,9 +177,7 @@ def read_nodes(
     if not id_name and not table.delimiter:
         table.notes.append(f"{path.name}: the index has the ids")
     _drop_index(table, id_name)
-    graph_name = _graph_column(table, options)
-    if graph_name and scoped:
-        table.columns[id_name] = within_graphs(table, graph_name, id_name, "id")
+    graph_name = graph_column(table, id_name) if graph_column else None
     refuse_stray_rows(table, [id_name], lambda node: any(cells.has(end, node) for end in mentioned))
     ids = cells.keys(required(table, id_name, "id"))
     ignored = {
@@ -205,7 +194,7 @@ def read_nodes(
         *("y" if "x" in names else ""),
     }
     free = names if options.label_column else [name for name in names if name not in reserved]
-    several = options.items == "labels"
+    several = options.several
     flags = flag_columns(free, options) if several else []
     flags = flags if len(flags) > 1 else []
     label_name = None if flags else _label_column(table, names, list(free), options)

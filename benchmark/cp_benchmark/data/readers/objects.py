@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cp_benchmark.data.dataset import Dataset, named, table_of
+from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.readers.folder import read_tables
 from cp_benchmark.data.readers.options import ReadOptions
 from cp_benchmark.data.readers.table import NoHeaderError, tidy
+from cp_benchmark.data.readers.units import READERS
 from cp_plugins.errors import InputError
-from cp_plugins.graph.items import count_items
-from cp_plugins.graph.pyg import as_list
-from cp_plugins.heads.labels.several import label_matrix
-from cp_plugins.registry import make_registry
-from cp_plugins.registry.builtin import NUMBER_HEADS
 
 
 def is_networkx(graph: Any) -> bool:
@@ -56,35 +52,6 @@ def read_networkx(name: str, graph: Any, options: ReadOptions) -> Dataset:
     return dataset
 
 
-def _read_data(name: str, data: Any, options: ReadOptions) -> Dataset:
-    """PyG's objects, as the built-in head for these items reads them."""
-    if options.items in ("nodes", "pairs") or isinstance(data, Dataset):
-        dataset = Dataset.from_data(name, data)
-        if options.items == "pairs" and hasattr(data, "edge_label_index"):
-            dataset.asked_pairs = (
-                make_registry().get("head", "link").build().graph(data, name).pairs
-            )
-        return dataset
-    data = as_list(data) if options.items == "graphs" else data
-    kind = {"labels": "multilabel", "edges": "edge", "graphs": "graph"}[options.items]
-    head = make_registry().get("head", kind).build()
-    dataset = Dataset(name, head.graph(data, name), train_mask=getattr(data, "train_mask", None))
-    first = data[0] if options.items == "graphs" and not hasattr(data, "graph") else data
-    if options.items != "graphs" and getattr(data, "y", None) is not None:
-        classes, matrix = label_matrix(data, dataset.graph.num_nodes, name)
-        dataset.label_sets = list(map(str, classes)), matrix
-    if options.items != "labels":
-        given = getattr(first, "y" if options.items == "graphs" else "edge_label", None)
-        labels: Any = None
-        if given is not None and options.numeric:
-            numbers = make_registry().get("head", NUMBER_HEADS[kind]).build()
-            labels = numbers.parse(data, name)[2]
-        elif given is not None:
-            labels = named(*head.parse(data, name)[1:])
-        dataset.items = table_of(name, count_items(dataset.graph), labels)
-    return dataset
-
-
 def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
     if is_networkx(graph):
         return read_networkx(name, graph, options)
@@ -94,12 +61,11 @@ def read_object(name: str, graph: Any, options: ReadOptions) -> Dataset:
         except NoHeaderError as error:
             cause = f"the {name} is one data frame: give a pair, (nodes, edges), or an edge list"
             raise InputError(f"{cause}. {error}") from None
-    tables = isinstance(graph, tuple | list) and all(
-        isinstance(p, pd.DataFrame | str | Path) for p in graph
-    )
-    if not tables and (options.items == "graphs" or not isinstance(graph, tuple | list)):
-        return _read_data(name, graph, options)
-    if not tables or len(graph) not in (2, 2 + (options.items == "graphs")):
+    reader, is_list = READERS[options.items], isinstance(graph, tuple | list)
+    are_tables = is_list and all(isinstance(p, pd.DataFrame | str | Path) for p in graph)
+    if not is_list or ("graphs" in reader.tables and not are_tables):
+        return reader.from_pyg(name, graph, options)
+    if not are_tables or not 2 <= len(graph) <= len(reader.tables):
         raise InputError(f"the {name} must be a pair, (nodes, edges), of data frames or paths")
     nodes, edges, *more = (
         p if isinstance(p, pd.DataFrame) else Path(p).expanduser() for p in graph

@@ -9,6 +9,7 @@ from pandas.api.types import is_list_like
 
 from cp_benchmark.data.readers.table import FileOptions, tidy, untyped
 from cp_plugins.errors import ConfigError, unknown
+from cp_plugins.registry.items import ITEM_KINDS
 from cp_plugins.registry.specs import ITEMS, Param
 
 MERGES = ("max", "min", "mean", "sum")
@@ -134,6 +135,11 @@ class ReadOptions:
     @property
     def numeric(self) -> bool:
         return self.label_type == "number"
+
+    @property
+    def several(self) -> bool:
+        """Whether a row has any number of labels."""
+        return not ITEM_KINDS[self.items].takes_one
 
     @property
     def dividing(self) -> set[str]:

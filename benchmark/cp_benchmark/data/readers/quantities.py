@@ -72,10 +72,10 @@ def _values(table: Table, name: str, options: ReadOptions) -> np.ndarray:
 def read_quantities(table: Table, name: str, options: ReadOptions) -> np.ndarray | None:
     """The column as numbers, if that is asked for or, under ``auto``, if it looks so."""
     column = table.columns[name]
-    if options.numeric and options.items != "labels":
-        return _values(table, name, options)
-    if options.label_type != "auto" or options.items == "labels":
+    if options.several or options.label_type not in ("number", "auto"):
         return None
+    if options.numeric:
+        return _values(table, name, options)
     is_text = pa.types.is_large_string(column.type)
     if is_text and (not cells.is_numeric(column) or cells.matches(column, r"0\d+").any()):
         return None
@@ -120,6 +120,6 @@ def as_asked(dataset: Dataset, options: ReadOptions) -> Dataset:
     if raw is None:
         return dataset
     marks = pd.to_numeric(list(options.unlabelled), errors="coerce")
-    settled = replace(dataset, notes=notes, raw_labels=None, label_sets=None)
-    settled.set_labels(np.where(np.isin(raw, marks), np.nan, raw))
-    return settled
+    numbered = replace(dataset, notes=notes, raw_labels=None, label_sets=None)
+    numbered.set_labels(np.where(np.isin(raw, marks), np.nan, raw))
+    return numbered

@@ -225,7 +225,7 @@ def read_database(name: str, given: Any, options: ReadOptions) -> Dataset:
     tables = read_sources(sources, options, notes)
     main, label = _label(tables, options)
     labels = sets = None
-    if main and label and options.items == "labels":
+    if main and label and options.several:
         sets = from_lists(tables[main], cells.categories(tables[main].columns[label]), options)
     elif main and label:
         labels = read_label_column(tables[main], label, options)

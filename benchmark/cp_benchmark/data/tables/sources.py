@@ -19,6 +19,7 @@ from cp_benchmark.data.readers.stray_rows import is_shaped_like, refuse_stray_ro
 from cp_benchmark.data.readers.table import Table, header_of, read_table, tidy
 from cp_benchmark.data.tables import layout, names
 from cp_plugins.errors import InputError, listed, unknown
+from cp_plugins.registry.items import ITEM_KINDS
 
 _ENDING = re.compile(r"(?i)(\.(csv|tsv|txt)(\.gz)?|(\.snappy)?\.parquet|\.xlsx)$")
 _PROSE = re.compile(r"readme|licen[cs]e|copying|notice|changelog|requirements")
@@ -64,7 +65,7 @@ def _entries(path: Path) -> list[Path]:
 def _is_log(table: Path | pd.DataFrame, options: ReadOptions) -> bool:
     """Whether one table alone is a database, and no list of edges."""
     header = header_of(table, options.encoding)
-    if names_ends(header, options) or options.items not in ("nodes", "labels"):
+    if names_ends(header, options) or not ITEM_KINDS[options.items].on_nodes:
         return False
     labels = {tidy(name).rpartition(".")[2] for name in options.label_column or ["label"]}
     has_words = sum(bool(re.search(r"[^\W\d]", name)) for name in header) > 2
