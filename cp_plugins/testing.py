@@ -1,6 +1,7 @@
 """Conformance checks for plugin authors. The built-ins pass the same ones.
 
-Each takes a registered name or a spec, and raises ``AssertionError`` with the reason::
+Each takes a registered name or a spec, any ``plugins`` that declare it, and its parameters as
+keywords. It raises ``AssertionError`` with the reason::
 
     check_backbone("heat", plugins=["my_plugin.py"])
 """

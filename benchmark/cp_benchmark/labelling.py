@@ -23,6 +23,7 @@ from cp_benchmark.runs import adapting, folders, outputs, runner
 from cp_benchmark.runs.applying import Applied, load_model
 from cp_benchmark.runs.details import details_of
 from cp_benchmark.runs.effort import NORMAL
+from cp_benchmark.runs.explaining import explain
 from cp_benchmark.runs.prediction import Prediction
 from cp_benchmark.runs.question import Question
 from cp_plugins import migrations, storage
@@ -154,7 +155,7 @@ class Labels:
     def _repr_html_(self) -> str | None:
         """A notebook shows the report, in a frame so that its styles stay inside."""
         if self._run:
-            page = render(_sections(self._run, details_of(self._run)))
+            page = render(_sections(self._run, details_of(self._run.prediction)))
         elif self._folder and (self._folder / "details.json").is_file():
             page = render(sections_of(self._folder))
         else:
@@ -188,7 +189,14 @@ class Labels:
     ) -> pd.DataFrame:
         """Labels for another graph. The frame's ``attrs`` have its estimate, warnings and notes.
 
-        With ``adapt``, scales, class shares and the temperature are estimated on that graph.
+        Args:
+            graph: In any form that ``label`` takes.
+            known: Labels that correct the answers: a table with ``id`` and ``label``, or a mapping.
+            coverage: How often prediction sets or intervals should hold the truth.
+            calibration: Labels, drawn at random, that set their size.
+            per_class: Whether sets hold their coverage for each class.
+            adapt: Whether scales, class shares and the temperature are estimated on this graph.
+            options: How to read the tables, where that differs from training.
         """
         applied = Applied.to(self.model, graph, _options(options), known, adapt)
         prediction = applied.prediction(coverage, calibration, per_class)
@@ -201,7 +209,10 @@ class Labels:
     def ask(
         self, graph: Any, count: int, *, known: Any = None, adapt: bool = False, **options: Any
     ) -> pd.DataFrame:
-        """The nodes to label next. Filled in, this frame is ``label``'s ``known``."""
+        """The ``count`` rows to label next. Filled in, this frame is ``label``'s ``known``.
+
+        The other arguments are ``predict``'s.
+        """
         applied = Applied.to(self.model, graph, _options(options), known, adapt)
         ids = applied.dataset.rows.node_ids
         if applied.graph.pairs is not None:
@@ -214,10 +225,11 @@ class Labels:
     def explain(
         self, graph: Any, node: Any, *, known: Any = None, adapt: bool = False, **options: Any
     ) -> dict[str, Any]:
-        return Applied.to(self.model, graph, _options(options), known, adapt).explain(str(node))
+        """What lies behind the label of the id ``node``. The other arguments are ``predict``'s."""
+        return explain(Applied.to(self.model, graph, _options(options), known, adapt), str(node))
 
     def adapt(self, graph: Any, *, known: Any = None, **options: Any) -> "Labels":
-        """``cpgda adapt``: this model, improved on another graph without its source."""
+        """This model, improved on ``graph`` without its source. Arguments are ``predict``'s."""
         read = _options(options)
         outcome = adapting.adapt({self.result["source"]: self.model}, graph, read, known)
         model, columns = outcome.model, outcome.prediction.table()
@@ -226,7 +238,7 @@ class Labels:
         return Labels(_frame(columns, graph, model, read), outcome.result, model, outcome)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write what ``cpgda label`` writes."""
+        """Write ``cpgda label``'s files to ``folder``, over others only with ``overwrite``."""
         if self._run is None:
             raise InputError("this result was loaded, so its files exist: copy their folder")
         folder = Path(folder)
@@ -237,7 +249,13 @@ class Labels:
     def load(
         cls, folder: str | Path, device: str = "auto", plugins: Sequence[object] = ()
     ) -> "Labels":
-        """Open the folder of ``save``, ``cpgda label`` or ``cpgda run``. Its ids are text."""
+        """Open a stored result. Its ids are text.
+
+        Args:
+            folder: From ``save``, ``cpgda label`` or ``cpgda run``.
+            device: ``auto``, ``cpu`` or ``cuda[:N]``.
+            plugins: Those that its model uses, unless they are installed.
+        """
         folders.finish(Path(folder))
         path = Path(folder, "result.json")
         result = migrations.upgraded("result", storage.read_json(path), path)

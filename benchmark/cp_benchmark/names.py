@@ -9,6 +9,11 @@ def has_several_labels(found: dict[str, Any]) -> bool:
     return found.get("several_labels", found.get("config", {}).get("head") == "multilabel")
 
 
+def is_table(found: dict[str, Any]) -> bool:
+    """Whether a database's rows were labelled."""
+    return found.get("items") == "rows"
+
+
 def has_numbers(found: dict[str, Any]) -> bool:
     return found.get("label_type") == "number"
 
@@ -18,6 +23,11 @@ def quantity(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def baseline_name(found: dict[str, Any]) -> str:
+    """Of the model that looks at nothing."""
+    return "a constant" if has_numbers(found) else "majority class"
 
 
 def score_names(found: dict[str, Any]) -> dict[str, str]:

@@ -70,9 +70,14 @@ class Fitter(Predictor):
     ) -> Self:
         """Train. The target's labels are not read unless ``select`` is ``"oracle"``.
 
-        ``source`` may be a list. A ``Split`` as the target takes it from the source's own rows.
-        ``known`` maps target nodes to labels, which are trained on and
-        then never scored. A batched fit saves its state to ``checkpoint``, and resumes from it.
+        Args:
+            source: A labelled graph, or a list of them.
+            target: The graph to adapt to; or a ``Split``, which takes it from the source's own
+                rows.
+            callbacks: Each is called with every ``Epoch``.
+            known: Target labels by row, which are trained on and then never scored.
+            progress: Takes a stage's name, the count done and the total.
+            checkpoint: Where a batched fit saves its state, and resumes from.
         """
         recipe = self.recipe(one_graph=isinstance(target, Split))
         device = resolve_device(self.device)
@@ -123,9 +128,16 @@ class Fitter(Predictor):
         progress: stages.Progress | None = None,
         **choices: Any,
     ) -> Self:
-        """A new estimator, adapted to the target from this one and any ``others`` alone.
+        """A new estimator, adapted from this one without its source.
 
-        ``choices`` are the constructor's, for the source-free ``method``.
+        Args:
+            target: The graph to adapt to.
+            others: More fitted estimators to start from.
+            known: Target labels by row.
+            method: A source-free one.
+            callbacks: Each is called with every ``Epoch``.
+            progress: Takes a stage's name, the count done and the total.
+            choices: The constructor's, for that method.
         """
         models = [self, *others]
         for model in models:
@@ -208,7 +220,8 @@ class Fitter(Predictor):
             logits, shares = logits[self.answers_.of(graph) < 0], None
         else:
             tamed = reference.tamed.encoded(graph)
-            shares = reference.judge(self.model_, self.model_input(graph), tamed, logits, logits)[1]
+            encoded = self.model_input(graph)
+            shares = reference.estimate(self.model_, encoded, tamed, logits, logits)[1]
         if not len(logits):
             return
         shares = stated if shares is None else np.where(np.isnan(stated), np.nan, shares)
@@ -217,7 +230,7 @@ class Fitter(Predictor):
 
     @within_memory()
     def readapted(self, graph: Any) -> Self:
-        """A copy that has estimated again, on this graph, all that ``fit`` took from the target.
+        """A copy that has estimated again, on ``graph``, all that ``fit`` took from the target.
 
         That is scales, depth, class shares and temperature. No weight is trained.
         """

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
 
 from cp_plugins.adapter import parents
 from cp_plugins.adapter.estimator import Fitter
@@ -26,6 +25,7 @@ from cp_plugins.graph import Graph, identity
 from cp_plugins.graph.labels import labelled, merged
 from cp_plugins.heads.labels.numbers import Numbers
 from cp_plugins.nn.latest import Latest
+from cp_plugins.nn.softmax import softmax
 from cp_plugins.registry.specs import Param
 
 _SHUFFLED = 10  # columns whose importance is measured, each of which costs a prediction
@@ -45,14 +45,25 @@ def _first(answers: Any, rows: slice) -> Any:
 
 
 class GraphAdapter(Fitter):
-    """Trains on a labelled graph and classifies the nodes of others.
+    """Trains on a labelled graph and labels others.
 
     Graphs are PyG ``Data`` objects, or anything with ``x``, ``edge_index`` and, optionally,
     ``edge_weight``. The source also has ``y``: text, or numbers (negative for unlabelled).
-    ``"auto"`` leaves a choice to the method: for ``plain``, APPNP with one cascade and MMD.
-    ``plugins`` lists extra plugins as modules, objects or paths of Python files.
-    ``head`` says what is classified: ``node``, ``multilabel``, ``edge``, ``link`` or ``graph``;
-    or what gets a number: ``number`` for nodes, ``edge-number`` or ``graph-number``.
+    ``"auto"`` leaves a choice to the method. ``cpgda list`` has all names.
+
+    Args:
+        method: The whole model. ``plain`` is the paper's: APPNP with one cascade and MMD.
+        backbone: Its propagation.
+        cascade: The extra passes of CP; 0 for none.
+        align: One alignment loss or several; None for none.
+        params: By name, as ``--set`` takes them.
+        seed: Of the initial weights, the held-out labels and all sampling.
+        select: The rule that chooses the epoch.
+        device: ``auto``, ``cpu`` or ``cuda[:N]``.
+        transform: Further wrappers of the backbone.
+        plugins: Specs, modules, objects or files.
+        head: What is labelled: ``node``, ``multilabel``, ``edge``, ``link`` or ``graph``; or what
+            gets a number: ``number`` for nodes, ``edge-number`` or ``graph-number``.
     """
 
     __module__ = "cp_plugins"  # so that a pickle has its public name, wherever this file goes
@@ -66,26 +77,29 @@ class GraphAdapter(Fitter):
     ) -> dict[str, Any]:
         """Without labels: an ``estimate`` of accuracy and class shares, ``warnings`` and ``notes``.
 
-        ``findings`` are the caller's own about a table's columns. Clear ``features`` if those have
-        checked the units. ``rows`` is a mask of the rows in question, if not all that lack a label.
+        Args:
+            graph: Any graph with the features of training.
+            features: Whether to check the features' units.
+            findings: The caller's own, about a table's columns.
+            rows: A mask of the rows in question, if not all that lack a label.
         """
         graph = self.items(graph)
         logits = self.decision_function(graph)
         known = labelled(self.answers_.of(graph))
-        judge, own = self._judge(graph)
+        origin, own = self._with_source(graph)
         accuracy = shares = None
         found = [*findings, *self.answers_.notes(graph)]
-        if (reference := judge.reference()) is None:
+        if (reference := origin.reference()) is None:
             text = "this model was saved without a summary of its source, so nothing was checked"
             found.append(Finding(text, "unchecked"))
         else:
             rows = _open(graph, known) if rows is None else ~known & rows
             # An earlier release's model counts all rows.
-            accuracy, shares = judge.estimate(own, logits, rows if self.target_.fitted else ALL)
-            if judge.one_graph_:
-                found += judge._check_rows(own, rows)
+            accuracy, shares = origin.estimate(own, logits, rows if self.target_.fitted else ALL)
+            if origin.one_graph_:
+                found += origin._check_rows(own, rows)
             else:
-                found += judge._check_inputs(own, features, list(map(Finding.of, findings)))
+                found += origin._check_inputs(own, features, list(map(Finding.of, findings)))
             labels = (
                 self.head_.decode(logits) if self._numeric else self.head_.decided(logits).argmax(1)
             )
@@ -98,7 +112,7 @@ class GraphAdapter(Fitter):
         if reference is not None:
             estimate = reference.reported(accuracy, shares, map(str, self.classes_), worded)
         if estimate.get("accuracy") is not None and shares is not None:
-            p = softmax(logits[rows], axis=1)
+            p = softmax(logits[rows])
             estimate |= by_class(p, labels[rows], estimate["accuracy"] / 100, shares)
         return {
             "estimate": estimate,
@@ -156,13 +170,13 @@ class GraphAdapter(Fitter):
         return importance(probabilities, self._with_visible(graph), columns)
 
     def importance(self, graph: Any) -> dict[str, float]:
-        """For the most telling columns, how far the answers move when that one is shuffled.
+        """For ``graph``'s most telling columns, how far the answers move when one is shuffled.
 
         At 1 they are as far off as another row's would be.
         """
-        judge, own = self._judge(self.items(graph))
-        columns = judge._needs_reference("importances").columns.telling_columns(own)
-        return judge._importance(own, columns[:_SHUFFLED])
+        origin, own = self._with_source(self.items(graph))
+        columns = origin._needs_reference("importances").columns.telling_columns(own)
+        return origin._importance(own, columns[:_SHUFFLED])
 
     @property
     def main_parent(self) -> Self:
@@ -175,12 +189,12 @@ class GraphAdapter(Fitter):
         whole = [k for k, own in enumerate(places) if own.tolist() == every]
         return self.parents_[max(whole, key=weights.__getitem__)] if whole else self
 
-    def _judge(self, graph: Graph) -> tuple[Self, Graph]:
+    def _with_source(self, graph: Graph) -> tuple[Self, Graph]:
         """The model whose memory of its source serves this one, and its view of the graph."""
         if (parent := self.main_parent) is self:
             return self, graph
         views = parents.parents_of(self.parents_, self.n_features_in_)
-        return parent._judge(views[self.parents_.index(parent)].own(graph))
+        return parent._with_source(views[self.parents_.index(parent)].own(graph))
 
     @torch.no_grad()
     def estimate(
@@ -190,7 +204,7 @@ class GraphAdapter(Fitter):
         reference = self._needs_reference("estimates")
         logits = self.decision_function(graph) if logits is None else logits
         tamed = reference.tamed.encoded(graph)
-        return reference.judge(
+        return reference.estimate(
             self.model_, self.model_input(graph), tamed, logits, self.head_.decided(logits), rows
         )
 
@@ -205,17 +219,20 @@ class GraphAdapter(Fitter):
         calibration: Mapping[int, Any] | None = None,
         per_class: bool = False,
     ) -> Sets:
-        """For each node, which of ``classes_`` are needed to hold its class that often.
+        """For each row, which of ``classes_`` are needed to hold its class. No set is empty.
 
-        That is guaranteed only if ``calibration`` maps randomly drawn nodes to their labels.
-        With ``per_class``, it holds for the nodes of each class. No set is empty.
+        Args:
+            graph: Any graph with the features of training.
+            coverage: How often a set should hold it.
+            calibration: Labels by row. If those were drawn at random, the coverage is guaranteed.
+            per_class: Whether that holds among the rows of each class.
         """
         self._refuse_unless(self.recipe().head.kind.takes_classes, "prediction sets")
         asked, graph = self._asked(graph), self.items(graph)
         p = self.predict_proba(graph)
         known = self.answers_.of(graph)
         if calibration is None:
-            source = self._judge(graph)[0]._needs_reference("sets without calibration labels")
+            source = self._with_source(graph)[0]._needs_reference("sets without calibration labels")
             sets = conformal(p, source.for_sets, source.state.labels, coverage, False, per_class)
         else:
             labels = self._labels(calibration, graph, "calibration")
@@ -228,9 +245,12 @@ class GraphAdapter(Fitter):
     def predict_interval(
         self, graph: Any, coverage: float = 0.9, calibration: Mapping[int, Any] | None = None
     ) -> Intervals:
-        """For each row, a low and a high end that hold its number that often.
+        """For each row, a low and a high end for its number.
 
-        That is guaranteed only if ``calibration`` maps randomly drawn rows to their labels.
+        Args:
+            graph: Any graph with the features of training.
+            coverage: How often the number should lie between them.
+            calibration: Labels by row. If those were drawn at random, the coverage is guaranteed.
         """
         self._refuse_unless(self._numeric, "intervals")
         asked, graph = self._asked(graph), self.items(graph)
@@ -245,7 +265,7 @@ class GraphAdapter(Fitter):
         return _first(intervals, asked)
 
     def ask(self, graph: Any, count: int) -> np.ndarray:
-        """The nodes whose labels would help most, the best first. Known ones are left out."""
+        """The ``count`` open rows of ``graph`` whose labels would help most, the best first."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels to ask for")
         graph = self.items(graph)
         open_nodes = np.flatnonzero(_open(graph, labelled(self.answers_.of(graph))))
@@ -263,7 +283,7 @@ class GraphAdapter(Fitter):
             raise ConfigError(f"the head {self.head} has no explanations")
 
     def explain(self, graph: Any, node: int) -> Explanation:
-        """The features and the nodes behind one node's label."""
+        """The features and the nodes behind the label of ``graph``'s row at position ``node``."""
         self.check_explains()
         graph = self.items(graph)
         node = int(Param("node", 0, low=0, high=graph.num_nodes - 1).parse(node))
@@ -279,7 +299,8 @@ class GraphAdapter(Fitter):
         leaders = np.argsort(self.head_.decided(logits), kind="stable")[::-1][:2]
         parts = explain(*given, logits, leaders)
         label, rival = self.classes_[leaders].tolist()
-        return Explanation(label, rival, float(softmax(logits)[leaders[0]]), known, **parts)
+        probability = float(softmax(logits[None])[0, leaders[0]])
+        return Explanation(label, rival, probability, known, **parts)
 
     def _labels(self, given: Mapping[int, Any], graph: Graph, role: str) -> np.ndarray:
         classes, labels = self.head_.parse_known(given, graph.num_nodes, self.classes_, role)
@@ -288,7 +309,7 @@ class GraphAdapter(Fitter):
         return labels
 
     def with_known(self, graph: Any, known: Mapping[int, Any]) -> Self:
-        """A copy that these labels correct on this graph. Its weights are not trained again."""
+        """A copy that ``known``, labels by row, corrects on ``graph``. No weight is trained."""
         self._refuse_unless(self.recipe().head.kind.takes_known, "known labels")
         graph = self.items(graph)
         return self.with_codes(graph, self._labels(known, graph, "known"))
@@ -315,10 +336,10 @@ class GraphAdapter(Fitter):
         return other
 
     def with_trained(self, graph: Any) -> Self:
-        """A copy that also knows the labels of any rows that this graph has from the source."""
+        """A copy that also knows the labels of any rows that ``graph`` has from the source."""
         graph = self.items(graph)
-        judge, own = self._judge(graph)
-        if (trained := judge.trained_.of(own, len(self.classes_))) is None:
+        origin, own = self._with_source(graph)
+        if (trained := origin.trained_.of(own, len(self.classes_))) is None:
             return self
         known = self.answers_.of(graph)
         other = copy.copy(self)

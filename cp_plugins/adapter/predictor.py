@@ -104,9 +104,10 @@ class Predictor(BaseEstimator):
         """Check the choices and fill in the defaults."""
         choices = {key: getattr(self, key) for key in Config.__dataclass_fields__}
         config = Config(**{**choices, "params": self.params or {}})
-        if one_graph is None and self.one_graph_:
-            one_graph = True
-        return Recipe(config, make_registry(self.plugins), one_graph)
+        if one_graph is not None or not hasattr(self, "_parts"):
+            return Recipe(config, make_registry(self.plugins), one_graph)
+        registry = self._parts.recipe.registry  # the fit's, since finding plugins is slow
+        return Recipe(config, registry, self.one_graph_ or None)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "model_"):
@@ -270,25 +271,28 @@ class Predictor(BaseEstimator):
         )
 
     def decision_function(self, graph: Any, domain: Role = "target") -> np.ndarray:
-        """Logits, a column for each of ``classes_``. For numbers, one column of predictions.
-
-        ``domain`` matters to methods that treat the two graphs differently, such as A2GNN.
-        """
+        """As ``predict``, but logits for each of ``classes_``; for numbers, one column."""
         items = self.items(graph)
         logits = self.head_.outputs(self._logits(items, domain).numpy())
         return (self.answers_(items, logits) if domain == "target" else logits)[self._asked(graph)]
 
     def predict_proba(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        """As ``predict``, but a probability for each of ``classes_``."""
         logits = torch.from_numpy(self.decision_function(graph, domain))
         return self.head_.probabilities(logits).numpy()
 
     def predict(self, graph: Any, domain: Role = "target") -> np.ndarray:
-        """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``."""
+        """A label for each row or, for several labels, a 0 or 1 for each of ``classes_``.
+
+        Args:
+            graph: Any graph with the features of training.
+            domain: ``source`` answers as the method does on its source, which differs in A2GNN.
+        """
         p = self.predict_proba(graph, domain)
         return self.head_.named(self.head_.decode(p), self.classes_)
 
     def score(self, graph: Any, domain: Role = "target") -> float:
-        """Accuracy, from 0 to 1, on the rows that have a label and were not known.
+        """The accuracy of ``predict``, from 0 to 1, on the labels in ``y`` that were not known.
 
         With several labels it is the mean of the nodes' F1, and for numbers it is R².
         """
@@ -317,10 +321,11 @@ class Predictor(BaseEstimator):
         )
 
     def embed(self, graph: Any, domain: Role = "target") -> np.ndarray:
+        """As ``predict``, but the network's embedding of each row."""
         return self._apply(graph, domain, embed=True).numpy()[self._asked(graph)].copy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write settings and weights. The file holds no graph and no code."""
+        """Write settings and weights to ``path``. The file holds no graph and no code."""
         storage.write_model(path, *saving.dump(self))
 
     @classmethod
@@ -330,7 +335,13 @@ class Predictor(BaseEstimator):
         device: str = AUTO,
         plugins: Sequence[object] | None = None,
     ) -> Self:
-        """Read a saved model. Plugins that it uses must be installed or given again."""
+        """Read a saved model.
+
+        Args:
+            path: The file that ``save`` wrote.
+            device: ``auto``, ``cpu`` or ``cuda[:N]``.
+            plugins: Those that it uses, unless they are installed.
+        """
         try:
             with storage.whole(path):
                 self = saving.restore(

@@ -97,6 +97,16 @@ def fourier_mmd(source: Tensor, target: Tensor, frequencies: int) -> Tensor:
 
 
 class MMD(Alignment):
+    """The squared maximum mean discrepancy between two sets of embeddings.
+
+    Args:
+        estimator: ``sampled`` is exact on each draw, ``published`` takes 5 draws of 1,000 rows, and
+            ``fourier`` is linear in the rows.
+        samples: The rows that a draw takes of each side.
+        draws: How many are averaged.
+        frequencies: For ``fourier``, the random frequencies of each kernel.
+    """
+
     def __init__(
         self,
         estimator: str = _DEFAULT.estimator,

@@ -11,13 +11,13 @@ MODEL, MAJORITY = "model", "majority class"
 
 
 def held_out_scores(
-    verdict: HeldOutPredictions, labels: np.ndarray, held: np.ndarray, head: Head
+    found: HeldOutPredictions, labels: np.ndarray, held: np.ndarray, head: Head
 ) -> dict[str, dict[str, float | None]]:
     if not len(held):
         return {}
     answers = {
-        MODEL: (None, head.labels_from(verdict.logits)),
-        **verdict.candidates,
+        MODEL: (None, head.labels_from(found.logits)),
+        **found.candidates,
         MAJORITY: (None, head.majority(labels)[held]),
     }
     return {

@@ -131,12 +131,11 @@ class NumberReference(Reference):
             else " of the held-out labels. That is not guaranteed here: calibrate them on labels "
             "drawn at random from this graph"
         )
-        found.note += ". There are too few labels for that, so they have no ends" * math.isinf(
-            width
-        )
+        if math.isinf(width):
+            found.note += ". There are too few labels for that, so they have no ends"
         return found
 
-    def judge(
+    def estimate(
         self,
         model: Method,
         encoded: Graph,

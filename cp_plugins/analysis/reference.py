@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import softmax
 
 from cp_plugins.analysis.collapse import doubts
 from cp_plugins.analysis.columns import ColumnChecks
@@ -28,6 +27,7 @@ from cp_plugins.graph.labels import SHIFTED, class_shares, share_gap
 from cp_plugins.graph.sampling import sample
 from cp_plugins.methods.base import Method
 from cp_plugins.nn.fitted import Fitted
+from cp_plugins.nn.softmax import softmax
 
 _HELD = 2000  # rows whose probabilities are kept, which is plenty to place a set's threshold
 _ANY_SHARPNESS = (0.02, 20.0)
@@ -106,7 +106,7 @@ class Reference(Fitted):
         self.state = SourceLabels(
             shares=class_shares(labels, trained.held_logits.shape[1]),
             homophily=adjusted_homophily(source.graph, torch.as_tensor(labels, device="cpu")),
-            held=softmax(trained.held_logits[some], axis=1),
+            held=softmax(trained.held_logits[some]),
             labels=labels[held][some],
         )
         return source
@@ -126,7 +126,7 @@ class Reference(Fitted):
                 estimate = ensemble.share_estimate(domain)
                 ensemble.shares.remember(source, domain, estimate, ensemble.prior)
         if self.exclusive:
-            self._match_confidence(softmax(logits(target, "target"), axis=1))
+            self._match_confidence(softmax(logits(target, "target")))
 
     def _match_confidence(self, target: np.ndarray) -> None:
         """From the target's probabilities, whose scale more passes or a temperature have changed.
@@ -139,7 +139,7 @@ class Reference(Fitted):
         sharpness = sharpness_for(here, target.max(1).mean(), _ANY_SHARPNESS)
         spread = np.sqrt(there.var(0).sum() / max(here.var(0).sum(), 1e-12))
         moved = there.mean(0) + spread * (here - here.mean(0))
-        least = np.minimum(softmax(sharpness * here, axis=1), softmax(moved, axis=1))
+        least = np.minimum(softmax(sharpness * here), softmax(moved))
         self.state = replace(self.state, as_on_target=least)
 
     @property
@@ -148,7 +148,7 @@ class Reference(Fitted):
         matched = self.state.as_on_target
         return self.state.held if matched is None else np.minimum(self.state.held, matched)
 
-    def judge(
+    def estimate(
         self,
         model: Method,
         encoded: Graph,
@@ -168,7 +168,7 @@ class Reference(Fitted):
     def reported(
         self, accuracy: Any, shares: Any, names: Iterable[str], findings: Iterable[str]
     ) -> dict[str, Any]:
-        """What ``judge`` found, as results hold it, after these findings."""
+        """What ``estimate`` found, as results hold it, after these findings."""
         names = list(names)
         if len(self.state.labels) < FEWEST_HELD:
             accuracy = None

@@ -55,7 +55,7 @@ def conformal(
     sets = (p >= thresholds).view(Sets)
     sets[np.arange(len(p)), p.argmax(1)] = True
     sets.guaranteed = on_target
-    covered = f"the sets cover at least {coverage:.0%}" + " of each class" * per_class
+    covered = f"the sets cover at least {coverage:.0%}" + (" of each class" if per_class else "")
     sets.note = (
         f"{covered} on average, guaranteed if the {len(true):,} calibration labels were drawn at "
         "random from this graph"

@@ -106,7 +106,7 @@ class OneGraphReference(Reference):
             weights = trained.folds.weights[held]
             self.accuracy.fit(trained.held_logits, trained.labels[held], weights)
 
-    def judge(
+    def estimate(
         self,
         model: Method,
         encoded: Graph,

@@ -17,6 +17,13 @@ def pagerank_weights(alpha: float, steps: int) -> list[float]:
 
 
 class APPNP(Backbone):
+    """Personalised PageRank: H ← (1 − α) Â H + α X.
+
+    Args:
+        steps: K, the number of steps.
+        alpha: α, the weight of a node's own features.
+    """
+
     linear = True
 
     def __init__(self, steps: int = _DEFAULT.steps, alpha: float = _DEFAULT.alpha) -> None:

@@ -59,7 +59,7 @@ class Backbone(nn.Module):
 
 
 class FromPyG(Backbone):
-    """A layer or a model that takes ``(x, edge_index)``, and perhaps ``edge_weight``."""
+    """Wraps ``layer``, a module that takes ``(x, edge_index)``, and perhaps ``edge_weight``."""
 
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()

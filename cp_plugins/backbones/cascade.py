@@ -10,10 +10,14 @@ _DEFAULT = defaults(cp_transforms(), "cascade")
 
 
 class Cascade(Backbone):
-    """Eq. 8 for any backbone, which gives Eqs. 12, 13 and 16. All passes share its parameters."""
+    """Eq. 8 for any backbone, which gives Eqs. 12, 13 and 16. All passes share its parameters.
+
+    Args:
+        inner: A ``Backbone``, or one of PyG's layers.
+        passes: How often it is applied after the first time.
+    """
 
     def __init__(self, inner: nn.Module, passes: int = _DEFAULT.passes) -> None:
-        """``inner`` may also be one of PyG's layers."""
         super().__init__()
         inner = inner if isinstance(inner, Backbone) else FromPyG(inner)
         self.inner, self.passes, self.linear = inner, passes, inner.linear

@@ -18,6 +18,14 @@ RECOMPUTE_ABOVE = 2**28
 
 
 class Elastic(Backbone):
+    """Smooths within clusters, and keeps the jumps between them.
+
+    Args:
+        steps: K, the number of steps.
+        lambda_smooth: The weight of the Laplacian term.
+        lambda_tv: The weight of the total-variation term.
+    """
+
     def __init__(
         self,
         steps: int = _DEFAULT.steps,

@@ -13,6 +13,14 @@ _DEFAULT = defaults(cp_backbones(), "gprgnn")
 
 
 class GPRGNN(APPNP):
+    """H = Σₖ γₖ Âᵏ X, where γ is learnt.
+
+    Args:
+        steps: K, the number of steps.
+        alpha: γ starts as APPNP has it under this α.
+        gamma_rate: γ's share of the learning rate; 0 freezes it.
+    """
+
     no_decay = True
 
     def __init__(

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from torch import Tensor
 
 from cp_plugins.encodings.base import Encoding
 from cp_plugins.graph import Graph
-from cp_plugins.graph.operators import Operator, inverse
+from cp_plugins.graph.operators import inverse
 from cp_plugins.nn.frozen import Frozen
 
 
@@ -52,11 +51,6 @@ def host_features(graph: Graph, scaling: str) -> Any:
         return graph.matrix
     scale = {"rows": _rows, "tfidf": _tfidf}[scaling]
     return graph.cached(("host-features", scaling), lambda: scale(graph.matrix))
-
-
-def scaled_features(graph: Graph, scaling: str) -> Tensor | Operator:
-    """The same on the graph's device."""
-    return _scaled(graph, scaling).x
 
 
 def _scaled(graph: Graph, scaling: str) -> Graph:

@@ -1,6 +1,6 @@
 """A domain: the rows of a graph that are in play, and the labels that training may see."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 
 from cp_plugins.graph.graph import Graph
 from cp_plugins.graph.items import count_items
-from cp_plugins.graph.labels import UNLABELLED, labelled, missing, without
+from cp_plugins.graph.labels import UNLABELLED, labelled, without
 from cp_plugins.graph.large import is_large
 
 T = TypeVar("T")
@@ -58,14 +58,6 @@ class Domain:
     def seen(cls, graph: Graph, **others: Any) -> Self:
         """The graph's plainest features, with its ``visible`` labels."""
         return cls.of(graph.plainest, graph.visible, **others)
-
-    @classmethod
-    def knowing(cls, graph: Graph, known: Mapping[int, Any], **others: Any) -> Self:
-        """All rows of a graph, with the labels of some."""
-        values = np.array(list(known.values()) or [0])
-        labels = np.full(count_items(graph), missing(values))
-        labels[list(known)] = values[: len(known)]
-        return cls.of(graph, labels, **others)
 
     @property
     def training_rows(self) -> np.ndarray:

@@ -26,6 +26,11 @@ class Graph:
 
     Self-loops are dropped. An edge listed more than once, in either direction, counts once, with
     its largest weight.
+
+    Args:
+        x: Nodes × features, dense or sparse.
+        edge_index: 2 × edges, of the nodes' positions; or None.
+        edge_weight: One for each of those, or None.
     """
 
     rows_are_nodes = True

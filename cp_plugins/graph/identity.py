@@ -102,7 +102,9 @@ def seals(graph: Graph, shift: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 def matched(keys: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places of the keys that both have, in each."""
-    return np.intersect1d(keys, among, return_indices=True)[1:]
+    first = np.flatnonzero(~pd.Index(among).duplicated())
+    places = pd.Index(among[first]).get_indexer(keys)
+    return np.flatnonzero(places >= 0), first[places[places >= 0]]
 
 
 def mostly_agree(marks: np.ndarray, others: np.ndarray, rows: np.ndarray) -> bool | None:

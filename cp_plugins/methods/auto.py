@@ -59,12 +59,12 @@ class Auto(Pooled):
             kind.numeric and not self.one_graph and "earlier-labels" not in pooling.without
         )
 
-    def survey(self, lesson: TrainingSplit) -> None:
+    def survey(self, split: TrainingSplit) -> None:
         """For nodes, the candidates' estimate of the class shares steers the network's training."""
-        super().survey(lesson)
+        super().survey(split)
         steers = self.native and self.estimates and self.ensemble.shares.policy.mode == ESTIMATE
-        if steers and lesson.step.target is not None:
-            self.network.aim_at(self.ensemble.share_estimate(lesson.step.domains()[1]))
+        if steers and split.step.target is not None:
+            self.network.aim_at(self.ensemble.share_estimate(split.step.domains()[1]))
 
     def trust(self, step: Step) -> float:
         if not self.ensemble.form.head_start:
@@ -73,14 +73,14 @@ class Auto(Pooled):
             step = self.network.on_nodes(step)
         return Gate.of(step.source, step.labels).trust(self.gate)
 
-    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions:
-        step, ensemble = lesson.step, self.ensemble
+    def conclude(self, split: TrainingSplit) -> HeldOutPredictions:
+        step, ensemble = split.step, self.ensemble
         if self.estimates and step.target is not None:
             source, target = step.domains()
             shares = self.network.expected_shares(step.source)
             shares = ensemble.prior if shares is None else shares
             ensemble.shares.remember(source, target, ensemble.share_estimate(target), shares)
-        held = super().conclude(lesson)
+        held = super().conclude(split)
         if (
             self.carries
             and step.target is not None

@@ -76,10 +76,6 @@ class TrainingSplit:
     progress: Callable[[int, int], None]
     """Takes the count of fits done, and their total."""
 
-    @property
-    def held_out(self) -> np.ndarray:
-        return self.folds.first.rows
-
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
@@ -197,8 +193,6 @@ class Method(nn.Module):
     """
 
     align: Alignments
-    scaling = "raw"
-    """What is left to do to the features, which arrive encoded."""
     scores_source = True
     """Cleared by a model that can answer only for the target."""
     walked = False
@@ -241,10 +235,10 @@ class Method(nn.Module):
             if callable(prepare := getattr(module, "prepare", None)):
                 prepare(step)
 
-    def survey(self, lesson: TrainingSplit) -> None:
+    def survey(self, split: TrainingSplit) -> None:
         """Called before ``prepare``."""
 
-    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions | None:
+    def conclude(self, split: TrainingSplit) -> HeldOutPredictions | None:
         """Called when the epoch has been chosen, and before any ``refit``."""
         return None
 
@@ -322,3 +316,21 @@ class Method(nn.Module):
                     scale = getattr(module, "lr_scale", 1)
                     groups.append({"params": own, "weight_decay": decay, "lr_scale": scale})
         return [{"params": list(left.values()), "weight_decay": weight_decay}, *groups]
+
+
+class Wrapper(Method):
+    """A method around another, whose losses and backbone are its own."""
+
+    network: Any
+
+    @property
+    def align(self) -> Alignments:  # type: ignore[override]
+        return self.network.align
+
+    @property
+    def walked(self) -> bool:  # type: ignore[override]
+        return self.network.walked
+
+    @property
+    def backbone(self) -> Any:
+        return self.network.backbone

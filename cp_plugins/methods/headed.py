@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,18 +12,18 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.labels import single
 from cp_plugins.methods.base import (
-    Alignments,
     Method,
     Output,
     Parts,
     Role,
     Step,
     Terms,
+    Wrapper,
     known_loss,
 )
 
 
-class Headed(Method):
+class Headed(Wrapper):
     """The head's loss replaces the network's. Its alignment losses and penalties stay."""
 
     def __init__(self, parts: Parts, build: Callable[[Parts], Method]) -> None:
@@ -40,18 +39,6 @@ class Headed(Method):
                 f"{parts.recipe.method.name} cannot take the head {parts.recipe.head.name}: it has "
                 "training steps of its own, on one class for each node"
             )
-
-    @property
-    def align(self) -> Alignments:  # type: ignore[override]
-        return self.network.align
-
-    @property
-    def walked(self) -> bool:  # type: ignore[override]
-        return self.network.walked
-
-    @property
-    def backbone(self) -> Any:
-        return self.network.backbone
 
     def _node_labels(self, step: Step) -> Tensor:
         return self.task.of_nodes(step.source, step.labels, step.node_labels)

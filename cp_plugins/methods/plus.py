@@ -89,12 +89,12 @@ class Plus(Method):
         floor[: round(rectified * parts.hidden)] = 0
         self.register_buffer("floor", floor, persistent=False)
 
-    def survey(self, lesson: TrainingSplit) -> None:
-        if self.mode != ESTIMATE or lesson.step.target is None:
+    def survey(self, split: TrainingSplit) -> None:
+        if self.mode != ESTIMATE or split.step.target is None:
             return
         ensemble = Ensemble({**logistic.regressions(), "trees": Trees(seed=self.seed)})
-        domains, classes = lesson.step.domains(), self.head.weight.shape[1]
-        ensemble.validate(domains, classes, lesson.folds, self.seed, lesson.progress)
+        domains, classes = split.step.domains(), self.head.weight.shape[1]
+        ensemble.validate(domains, classes, split.folds, self.seed, split.progress)
         self.aim_at(ensemble.share_estimate(domains[1]))
 
     def aim_at(self, estimate: ShareEstimate) -> None:
@@ -111,16 +111,16 @@ class Plus(Method):
         ratios = None if self.wanted is None else self.wanted / prior
         self._ratios = None if ratios is None else step.source.place(ratios)
 
-    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions | None:
+    def conclude(self, split: TrainingSplit) -> HeldOutPredictions | None:
         """Deep smoothing leaves weak logits, which other shares would tip into one class.
 
         So the head's bias is set for the target's labels to have those shares.
         """
-        if self.wanted is not None and lesson.step.target is not None:
-            on_target = lesson.step.of_target(self.logits(lesson.step.target, "target"))
+        if self.wanted is not None and split.step.target is not None:
+            on_target = split.step.of_target(self.logits(split.step.target, "target"))
             logits = on_target.cpu().numpy().astype(float)
             sharpness = _SHARP / (logits.std(0).mean() or 1)
-            self.head.bias += lesson.step.target.place(
+            self.head.bias += split.step.target.place(
                 offsets(sharpness * (logits - logits.mean(0)), self.wanted) / sharpness
                 - logits.mean(0)
             )

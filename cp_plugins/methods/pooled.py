@@ -1,7 +1,7 @@
 """A network as one member of an ensemble. Epochs train it alone, and the ensemble then answers."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from cp_plugins.graph.items import nodes_of
 from cp_plugins.graph.sampling import Roots
 from cp_plugins.heads.base import Head
 from cp_plugins.methods.base import (
-    Alignments,
     Attribution,
     HeldOutPredictions,
     Method,
@@ -26,6 +25,7 @@ from cp_plugins.methods.base import (
     Step,
     Terms,
     TrainingSplit,
+    Wrapper,
 )
 from cp_plugins.nn.latest import Latest
 from cp_plugins.registry.pooling import NETWORK
@@ -34,12 +34,12 @@ NETWORK_TITLE = "CP model"
 """The network's key in stored results."""
 
 
-class Pooled(Method):
+class Pooled(Wrapper):
     _validation: Validation
 
     def __init__(self, parts: Parts, network: Method, ensemble: Ensemble) -> None:
         super().__init__(parts)
-        self.network: Any = network
+        self.network = network
         self.ensemble = ensemble
         specs = parts.recipe.pooling.candidates
         self.titles = {NETWORK: NETWORK_TITLE} | {s.name: s.title or s.name for s in specs}
@@ -50,18 +50,6 @@ class Pooled(Method):
         self.reads_labels = parts.one_graph and parts.recipe.head.kind.takes_one
         self.steepest = network.steepest
         self._opinions = Latest()
-
-    @property
-    def align(self) -> Alignments:  # type: ignore[override]
-        return self.network.align
-
-    @property
-    def walked(self) -> bool:  # type: ignore[override]
-        return self.network.walked
-
-    @property
-    def backbone(self) -> Any:
-        return self.network.backbone
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -87,19 +75,19 @@ class Pooled(Method):
     def _of_network(self, graph: Graph, domain: Role) -> np.ndarray:
         return self.network.logits(graph, self._role(domain)).detach().cpu().numpy()
 
-    def survey(self, lesson: TrainingSplit) -> None:
-        self.network.survey(lesson)
+    def survey(self, split: TrainingSplit) -> None:
+        self.network.survey(split)
         self._validation = self.ensemble.validate(
-            self.domains(lesson.step), self.classes, lesson.folds, self.seed, lesson.progress
+            self.domains(split.step), self.classes, split.folds, self.seed, split.progress
         )
 
     def trust(self, step: Step) -> float:
         """From 0 to 1: how far the graph suits the network."""
         return 0.0
 
-    def conclude(self, lesson: TrainingSplit) -> HeldOutPredictions:
-        step = lesson.step
-        network = self._of_network(lesson.folds.first.graph or step.source, "source")
+    def conclude(self, split: TrainingSplit) -> HeldOutPredictions:
+        step = split.step
+        network = self._of_network(split.folds.first.graph or step.source, "source")
         validation = vars(self).pop("_validation")
         held = self.ensemble.fit(validation, network, self.domains(step)[0], self.trust(step))
         each = {

@@ -152,7 +152,7 @@ def _checked(kind: str, spec: object) -> Spec:
 
 
 def make_registry(plugins: Iterable[object] | None = None) -> Registry:
-    """The built-ins, every installed ``cp_plugins`` entry point, and the given plugins."""
+    """The built-ins, every installed ``cp_plugins`` entry point, and ``plugins``."""
     registry = Registry()
     registry.register(builtin)
     for point in sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name):

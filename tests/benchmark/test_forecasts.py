@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cp_benchmark import Labels, forecast
+from cp_benchmark.data.forecasts.wording import What
 from cp_benchmark.data.readers import ReadOptions, load
+from cp_benchmark.runs.answers import Amount
 from cp_benchmark.runs.question import forecast_options
 from cp_plugins.errors import CpgdaError
 
@@ -122,6 +124,14 @@ def test_the_means_add_up_where_the_medians_do_not():
     assert table["label"].sum() < 0.85 * sold
     assert table["mean"].sum() == pytest.approx(total["total"]) == pytest.approx(sold, rel=0.15)
     assert total["low"] < sold < total["high"]
+
+
+def test_a_lucky_bin_of_the_back_test_does_not_raise_the_total():
+    bins = [[1, 2, 50], [10, 30, 50], [11, 10, 100], [12, 14, 50]]
+    medians, outcomes, sizes = np.array(bins).T
+    means = Amount(What.parse("sum(sales.units)")).expected(medians, bins)
+    assert means.tolist() == pytest.approx([2, 16, 16, 16])
+    assert means @ sizes == pytest.approx(outcomes @ sizes)
 
 
 def test_a_saved_question_is_asked_again_and_explained(buys, cli, tmp_path):

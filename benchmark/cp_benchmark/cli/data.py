@@ -15,7 +15,7 @@ from cp_benchmark.data.task import following, unjoined_error
 from cp_benchmark.report import findings
 from cp_benchmark.runs import outputs
 from cp_plugins import storage
-from cp_plugins.errors import ConfigError
+from cp_plugins.errors import ConfigError, listed
 from cp_plugins.findings import Finding
 from cp_plugins.registry import make_registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD
@@ -36,7 +36,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return "\n".join(f"{name}: {_cell(entry)}" for name, entry in value.items()) or "–"
     if isinstance(value, list):
-        return ", ".join(value[:8]) + f" and {len(value) - 8:,} more" * (len(value) > 8) or "–"
+        return listed(value) or "–"
     return display.number(value, 0 if isinstance(value, int) else 4)
 
 

@@ -96,7 +96,7 @@ def _title(result: dict[str, Any]) -> str:
 def _show_errors(result: dict[str, Any]) -> None:
     names = score_names(result)
     named = [(run["seed"], run) for run in result["runs"]]
-    named += [("mean", result)] * (len(named) > 1)
+    named += [("mean", result)] if len(named) > 1 else []
     named += [("a constant", result["majority"])] if result["majority"] else []
     rows = [[name, *(quantity(own.get(key)) for key in names)] for name, own in named]
     table(_title(result), ["Seed", *names.values()], rows)
@@ -142,8 +142,3 @@ def show_marks(found: dict[str, Any]) -> None:
     if found["oracle"]:
         print(ORACLE_MARK)
     notices("warning", found["warnings"])
-
-
-def show_result(result: dict[str, Any]) -> None:
-    show_scores(result)
-    show_marks(result)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from cp_benchmark.cli import display, predict
+from cp_benchmark.runs.explaining import explain
 
 
 def _show(node: dict[str, Any]) -> None:
@@ -46,7 +47,7 @@ def _show(node: dict[str, Any]) -> None:
 
 def main(args: Namespace) -> dict[str, Any]:
     applied = predict.apply(args)
-    nodes = [applied.explain(node) for node in args.ids]
+    nodes = [explain(applied, node) for node in args.ids]
     display.notices("note", applied.notes)
     for node in nodes:
         _show(node)

@@ -37,9 +37,8 @@ def _inputs(args: Namespace) -> Iterator[Path]:
 def _outputs(args: Namespace) -> list[Path]:
     paths = list(_paths(args, ("out", "write_schema")))
     if args.command in ("label", "forecast", "run", "adapt", "tune"):
-        return [
-            out / name for out in paths for name in (*_RESULT, *_STUDY * (args.command == "tune"))
-        ]
+        names = (*_RESULT, *_STUDY) if args.command == "tune" else _RESULT
+        return [out / name for out in paths for name in names]
     return paths
 
 

@@ -6,12 +6,11 @@ from typing import Any
 from cp_benchmark.cli import display, findings
 from cp_benchmark.cli.choices import read_options
 from cp_benchmark.runs import outputs
-from cp_benchmark.runs.applying import Applied, model_file
-from cp_plugins.adapter import GraphAdapter
+from cp_benchmark.runs.applying import Applied, load_model
 
 
 def apply(args: Namespace) -> Applied:
-    model = GraphAdapter.load(model_file(args.model), args.device, args.plugin)
+    model = load_model(args.model, args.device, args.plugin)
     return Applied.to(
         model, args.graph, read_options(args), args.known, getattr(args, "adapt", False)
     )

@@ -143,7 +143,8 @@ def _with_edge_ids(edges: Dataset, ends: np.ndarray) -> Dataset:
     tags = hashes.map("{:016x}".format).str[:_TAG].astype(object)
     alike = tags.groupby([ends[parallel], tags]).cumcount()
     ids = ends.copy()
-    ids[parallel] += (" #" + tags + alike.map(lambda k: f"-{k + 1}" * bool(k))).to_numpy(object)
+    counted = alike.map(lambda k: f"-{k + 1}" if k else "")
+    ids[parallel] += (" #" + tags + counted).to_numpy(object)
     return replace(edges, ids=ids, aliases=ends)
 
 

@@ -4,8 +4,9 @@ A fit first chooses plans and a schema, which the model keeps. ``derived`` and `
 any graph's features by them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled, without
 
 _DEGREE = "its degree"
+
+Reasons = dict[str, str]
+"""By column, why it is left out."""
 
 
 def derived(dataset: Dataset, plans: Schema, trained: np.ndarray) -> Dataset:
@@ -100,41 +104,59 @@ def planned(
     return [dataset], plans
 
 
+def _leaks_in_graph(datasets: list[Dataset], labelling: Labelling, rows: np.ndarray) -> Reasons:
+    ends = datasets[0], datasets[-1]
+    source, target = (dict(own.rows.columns or {}) for own in ends)
+    if datasets[0].items is None:  # the degree is only a witness
+        for columns, own in zip((source, target), ends, strict=True):
+            columns[_DEGREE] = rankdata(np.diff(own.graph.links.indptr)) / own.graph.num_nodes
+    found = leaks.find(source, labelling.training[0], target, rows, {})
+    return {name: reason for name, reason in found.items() if name != _DEGREE}
+
+
+def _leaks_in_database(
+    datasets: list[Dataset], labelling: Labelling, rows: np.ndarray, origins: Mapping[str, str]
+) -> Reasons:
+    database: Any = datasets[0].database
+    source, target = (own.columns or {} for own in (datasets[0], datasets[-1]))
+    if database.is_forecast:  # whose own columns come from earlier events
+        source = {name: source[name] for name in origins if name in source}
+    earlier = datasets[0].view.earlier_tables
+    found = leaks.find(source, labelling.training[0], target, rows, origins)
+    return {
+        k: why for k, why in found.items() if origins.get(k, "").partition(".")[0] not in earlier
+    }
+
+
 def without_leaks(
     datasets: list[Dataset], plans: Schema, labelling: Labelling, options: ReadOptions
 ) -> tuple[list[Dataset], Schema]:
     """The plans gain ``left_out``: each leaking column or table, with the reason."""
     source, target = datasets[0].rows, datasets[-1].rows
-    database, labels = source.database, labelling.training[0]
-    prefix = f"{database.main}." if database and "dated" not in plans else ""
-    origins = plans.get("tables", {}).get("origins", {})
     rows = np.ones(target.graph.num_nodes, bool) if labelling.target is None else labelling.target
-    sides = [dict(own.columns or {}) for own in (source, target)]
-    if not database and datasets[0].items is None:  # it is only a witness
-        for columns, own in zip(sides, (source, target), strict=True):
-            columns[_DEGREE] = rankdata(np.diff(own.graph.links.indptr)) / own.graph.num_nodes
-    if database and database.is_forecast:  # whose own columns come from earlier events
-        sides = [{name: own[name] for name in origins if name in own} for own in sides]
-    found = leaks.find(sides[0], labels, sides[1], rows, origins)
-    earlier = source.view.earlier_tables if database else set()
-    left_out = {
-        origins.get(name) or prefix + name: reason
-        for name, reason in found.items()
-        if name not in (_DEGREE, *options.dividing)
-        and origins.get(name, "").partition(".")[0] not in earlier
-    }
-    if database:
-        left_out |= leaks.running_totals(database, labels) | leaks.snapshots(database)
+    origins = plans.get("tables", {}).get("origins", {})
+    prefix, of_parents = "", {}
+    if database := source.database:
+        prefix = "" if "dated" in plans else f"{database.main}."
+        found = _leaks_in_database(datasets, labelling, rows, origins)
+        of_parents = leaks.running_totals(database, labelling.training[0]) | leaks.snapshots(
+            database
+        )
+    else:
+        found = _leaks_in_graph(datasets, labelling, rows)
+    found = {name: reason for name, reason in found.items() if name not in options.dividing}
+    left_out = {origins.get(name) or prefix + name: why for name, why in found.items()} | of_parents
 
+    columns = source.columns or {}
     kept = set(map(tidy, options.keep))
-    names = {*sides[0], *origins.values(), *(prefix + name for name in sides[0])}
+    names = {*columns, *origins.values(), *(prefix + name for name in columns)}
     if wrong := sorted(kept - names - {name.partition(".")[2] for name in names}):
         raise InputError(f"--keep: {source.name} has an {unknown('column', wrong[0], names)}")
     left_out = {k: why for k, why in left_out.items() if not {k, k.partition(".")[2]} & kept}
     left_out = {
         k: why for k, why in left_out.items() if "." not in k or k.partition(".")[0] not in left_out
     }
-    dropped = {name for name in sides[0] if prefix + name in left_out}
+    dropped = {name for name in columns if prefix + name in left_out}
     dropped |= {n for n, own in origins.items() if {own, own.partition(".")[0]} & left_out.keys()}
     if "tables" in plans:
         plans = plans | {"tables": planning.without_features(plans["tables"], dropped)}

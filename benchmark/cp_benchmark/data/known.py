@@ -102,7 +102,7 @@ def numbered(answers: Answers, classes: Sequence[str], what: str) -> dict[int, A
         near = _nearest(new[0], classes)
         raise InputError(
             f"the {what} labels have the class {new[0]!r}, which the model lacks. "
-            + f"Did you mean {near!r}? " * (near is not None)
+            + ("" if near is None else f"Did you mean {near!r}? ")
             + "Correct it, or train again with cpgda label --known, which can add a class"
         )
     return {node: numbers[label] for node, label in answers.items()}

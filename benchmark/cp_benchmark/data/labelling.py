@@ -112,36 +112,52 @@ def of_two_graphs(
     )
 
 
+def _trained_classes(
+    dataset: Dataset, hidden: np.ndarray, answers: known.Answers, items: str, notes: list[str]
+) -> list[str]:
+    """A class that only hidden rows have must leave no trace in the model."""
+    arrangement = ARRANGEMENTS[items]
+    own = arrangement.class_names(dataset)
+    classes = own if answers else _classes([dataset], dataset, items, notes)
+    if (given := arrangement.labels(dataset, classes)) is not None and given.ndim == 1:
+        classes = [classes[k] for k in np.unique(given[~hidden & (given >= 0)])]
+    classes = _with_new(classes, answers, notes)
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no label"
+        raise InputError(f"the rows to train on have {found}: they need two classes")
+    if foreign := [name for name in own if name not in classes]:
+        notes.append(f"the source lacks the target's classes {listed(foreign)}")
+    return classes
+
+
 def of_one_graph(
     dataset: Dataset, options: ReadOptions, tables: Sequence[Any], notes: list[str]
 ) -> Labelling:
-    """A class that only hidden rows have must leave no trace in the model."""
+    """The target is the split's rows, or else those without a label."""
     arrangement = ARRANGEMENTS[options.items]
     own = arrangement.class_names(dataset)
     answers, drawn = _handed(dataset, tables, own, options, notes)
-    hidden = (
-        np.zeros(dataset.rows.graph.num_nodes, bool) if dataset.asked is None else dataset.asked
-    )
+    count = dataset.rows.graph.num_nodes
+    hidden = np.zeros(count, bool) if dataset.asked is None else dataset.asked
+    eligible = np.ones(count, bool)
     if options.split:
-        hidden = splits.matching_rows(dataset, options.split, notes)
+        hidden = eligible = splits.matching_rows(dataset, options.split, notes)
 
-    classes = own if answers else _classes([dataset], dataset, options.items, notes)
     if options.numeric:
-        classes = [VALUE]
-    elif (given := arrangement.labels(dataset, classes)) is not None and given.ndim == 1:
-        classes = [classes[k] for k in np.unique(given[~hidden & (given >= 0)])]
-    classes = _with_new(classes, answers, notes)
-    if len(classes) < 2 and not options.numeric:
-        found = f"only the class {classes[0]!r}" if classes else "no label"
-        raise InputError(f"the rows to train on have {found}: they need two classes")
+        classes, blank = [VALUE], np.full(count, np.nan)
+        if not answers:
+            _source_classes(dataset, dataset, options.items)  # which says why there are no labels
+    else:
+        classes = _trained_classes(dataset, hidden, answers, options.items, notes)
+        blank = np.full(count, UNLABELLED)
     if (given := arrangement.labels(dataset, classes)) is None:
-        given = np.full(len(hidden), np.nan if options.numeric else UNLABELLED)
+        given = blank
     training = without(given, hidden)
     for row, label in known.numbered(answers, classes, "known").items():
         training[row] = label
 
     source = labelled(training)
-    target = ~source & hidden if options.split else ~source
+    target = eligible & ~source
     if not source.any():
         raise InputError("the rows to train on have no label")
     if not target.any():
@@ -151,9 +167,6 @@ def of_one_graph(
         )
     if source[list(drawn)].any():
         raise InputError("calibration labels must not be among the known ones")
-    if not options.numeric and (given[target] >= len(classes)).any():
-        foreign = [name for name in own if name not in classes]
-        notes.append(f"the source lacks the target's classes {listed(foreign)}")
     return Labelling(
         classes=classes,
         training=[training],

@@ -22,11 +22,9 @@ _LEAST_LEFT = 0.02  # of a row's odds
 _POINTS = 10
 
 
-def plan_for(
-    labels: np.ndarray, times: np.ndarray | None, target: np.ndarray | None
-) -> Plan | None:
+def plan_for(labels: np.ndarray, times: np.ndarray, target: np.ndarray | None) -> Plan | None:
     """None unless the labels among the target's rows are far more one-sided than the earlier."""
-    if times is None or target is None or labels.ndim > 1 or labels.dtype.kind == "f":
+    if target is None or labels.ndim > 1 or labels.dtype.kind == "f":
         return None
     if np.isnan(times[target]).all():
         return None

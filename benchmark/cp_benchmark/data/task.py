@@ -20,6 +20,7 @@ from cp_benchmark.data.problem import Task as Task
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.readers.folder import TABLES
 from cp_benchmark.data.schema import encode, fields_of, is_sentence, whole_for_links
+from cp_benchmark.data.tables.database import Database
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.graph import Graph, LabelledGraph
 from cp_plugins.graph.items import union
@@ -55,22 +56,25 @@ def unjoined_error(table: str, lines: str) -> InputError:
     )
 
 
+def _of_database(options: ReadOptions, source: Dataset, database: Database) -> ReadOptions:
+    if database.main is None:
+        raise InputError(f"{source.name} has several tables: pass --label-column TABLE.COLUMN")
+    if lines := database.unjoined:
+        raise unjoined_error(database.labelled.name, lines)
+    label = [source.label_name] if source.label_name else options.label_column
+    options = replace(options, layout=database.layout, label_column=label, kind=source.kind)
+    if source.kind is None:
+        options = replace(options, tables=list(database.tables))
+    if source.asked is not None:
+        since = float(database.labelled.times[-1])  # type: ignore[index]
+        options = replace(options, forecast=options.forecast | {"since": since})
+    return options
+
+
 def as_found(options: ReadOptions, source: Dataset) -> ReadOptions:
     """With the label type that the source turned out to have, and any database's layout."""
     if source.database is not None:
-        if source.database.main is None:
-            raise InputError(f"{source.name} has several tables: pass --label-column TABLE.COLUMN")
-        if lines := source.database.unjoined:
-            raise unjoined_error(source.database.labelled.name, lines)
-        label = [source.label_name] if source.label_name else options.label_column
-        options = replace(
-            options, layout=source.database.layout, label_column=label, kind=source.kind
-        )
-        if source.kind is None:
-            options = replace(options, tables=list(source.database.tables))
-        if source.asked is not None:
-            since = float(source.database.labelled.times[-1])  # type: ignore[index]
-            options = replace(options, forecast=options.forecast | {"since": since})
+        options = _of_database(options, source, source.database)
     if source.rows.numbers is not None:
         return replace(options, label_type="number")
     return replace(options, label_type="class") if options.label_type == "auto" else options
@@ -79,11 +83,13 @@ def as_found(options: ReadOptions, source: Dataset) -> ReadOptions:
 def following(options: ReadOptions, source: Dataset) -> ReadOptions:
     """Options that make a second graph's columns mean what the first one's do."""
     columns = (source.columns or {}) | (source.rows.columns or {})
+    features = list(columns)
     texts = [name for name, column in columns.items() if isinstance(column, pd.Categorical)]
     options = as_found(options, source)
-    if source.database is not None and source.kind is None:
-        texts = [f"{source.database.main}.{name}" for name in texts]
-    features = list(columns) or ["id"] * (source.database is not None)
+    if source.database is not None:
+        features = features or ["id"]
+        if source.kind is None:
+            texts = [f"{source.database.main}.{name}" for name in texts]
     return replace(options, features=features, categorical=[*options.categorical, *texts])
 
 
@@ -154,6 +160,22 @@ def _as_sources(
     return each
 
 
+def _without_unripe(
+    labels: labelling.Labelling, order: splits.Order, notes: list[str]
+) -> tuple[labelling.Labelling, splits.Order, maturity.Plan | None]:
+    """Without the latest labels, if one class is recorded sooner; and the plan for that."""
+    given, calendar = labels.training[0], order.calendar
+    if calendar is None or not (plan := maturity.plan_for(given, calendar.values, labels.target)):
+        return labels, order, None
+    notes.append(
+        f"the latest labels are nearly all {labels.classes[plan['class']]!r}, as if that is "
+        "recorded sooner. They are kept, but not trained on"
+    )
+    ripe = without(given, maturity.unripe(plan, calendar.values))
+    plan["column"] = calendar.column
+    return replace(labels, training=[ripe]), replace(order, times=calendar.values), plan
+
+
 def _assembled(read: list[Dataset], options: ReadOptions, handed: Sequence[Any]) -> Task:
     """``read`` has the sources and then the target, or else the one graph that has both."""
     arrangement = ARRANGEMENTS[options.items]
@@ -179,17 +201,7 @@ def _assembled(read: list[Dataset], options: ReadOptions, handed: Sequence[Any])
     datasets = splits.without_dividers(datasets, options, trained_on, labels.target, notes)
 
     given = labels.training[0]
-    waiting = maturity.plan_for(given, order.calendar and order.calendar.values, labels.target)
-    if waiting and order.calendar:
-        waiting["column"] = order.calendar.column
-        labels = replace(
-            labels, training=[without(given, maturity.unripe(waiting, order.calendar.values))]
-        )
-        order = replace(order, times=order.calendar.values)
-        notes.append(
-            f"the latest labels are nearly all {labels.classes[waiting['class']]!r}, as if that is "
-            "recorded sooner. They are kept, but not trained on"
-        )
+    labels, order, waiting = _without_unripe(labels, order, notes)
 
     timed = replace(options, time=order.calendar and order.calendar.column)
     datasets, plans = features.planned(datasets, labels, order, timed, remarks)

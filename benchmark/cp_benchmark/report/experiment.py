@@ -107,7 +107,8 @@ class Runs:
         text = text or "no labels"
         if self.collapsed(metric):
             text += f" (collapsed in {self.collapsed(metric)} of {len(self.done)})"
-        text += STALE * bool(self.stale)
+        if self.stale:
+            text += STALE
         if len(self.done) < len(self.records):
             failures = f", {len(self.failed)} failed" if self.failed else ""
             text += f" ({len(self.done)} of {len(self.records)} seeds{failures})"

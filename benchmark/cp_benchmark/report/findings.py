@@ -1,8 +1,9 @@
 """A result's findings in tables, for the terminal and the report alike."""
 
+from collections.abc import Callable
 from typing import Any
 
-from cp_benchmark.names import MODELS, has_numbers, quantity
+from cp_benchmark.names import MODELS, baseline_name, has_numbers, is_table, quantity
 from cp_benchmark.report.blocks import Table
 from cp_benchmark.report.verdict import verdict as verdict
 
@@ -13,12 +14,11 @@ def _cell(value: float | None, form: str = ".1f") -> str:
 
 def sides(found: dict[str, Any]) -> tuple[str, str]:
     """What the source and the target are called. A table's user knows neither word."""
-    is_table = found.get("items") == "rows"
-    return ("Labelled rows", "Rows to label") if is_table else ("Source", "Target")
+    return ("Labelled rows", "Rows to label") if is_table(found) else ("Source", "Target")
 
 
 def held_out_name(found: dict[str, Any]) -> str:
-    return "held-out labels" if found.get("items") == "rows" else "held-out source labels"
+    return "held-out labels" if is_table(found) else "held-out source labels"
 
 
 def shares(found: dict[str, Any]) -> list[Table]:
@@ -42,21 +42,20 @@ def sources(found: dict[str, Any]) -> list[Table]:
 def candidates(found: dict[str, Any]) -> list[Table]:
     held = found.get("held_out") or {}
     models, method = held.get("models", {}), found.get("config", {}).get("method")
-    weighted = any(scores["weight"] is not None for scores in models.values())
-    numeric = has_numbers(found)
-    titles = (
-        {"mae": "MAE", "r2": "R²"} if numeric else {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
-    )
-    names = MODELS | {"model": method} | ({"majority class": "a constant"} if numeric else {})
+    titles: dict[str, str] = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+    cell: Callable[[float | None], str] = _cell
+    if has_numbers(found):
+        titles, cell = {"mae": "MAE", "r2": "R²"}, quantity
+    names = MODELS | {"model": method, "majority class": baseline_name(found)}
+    header = ["Model", *titles.values()]
     rows = [
-        [
-            names.get(name, name),
-            *((quantity if numeric else _cell)(s[key]) for key in titles),
-            *["" if s["weight"] is None else f"{s['weight']:.0%}"] * weighted,
-        ]
-        for name, s in models.items()
+        [names.get(name, name), *(cell(s[key]) for key in titles)] for name, s in models.items()
     ]
-    header = ["Model", *titles.values(), *["Share of the vote"] * weighted]
+    weights = [scores["weight"] for scores in models.values()]
+    if any(weight is not None for weight in weights):
+        header.append("Share of the vote")
+        for row, weight in zip(rows, weights, strict=True):
+            row.append("" if weight is None else f"{weight:.0%}")
     count = f"{held['scored']:,} " if held.get("scored") else ""
     return [Table("held-out", f"On {count}{held_out_name(found)}", header, rows)] if rows else []
 
@@ -88,7 +87,7 @@ def tables(found: dict[str, Any]) -> list[Table]:
             name,
             f"{own['rows']:,}",
             " + ".join(own["key"]),
-            (own["time"] or "none") + " (its beginning)" * own.get("lasting", False),
+            (own["time"] or "none") + (" (its beginning)" if own.get("lasting") else ""),
             ", ".join(_references(own)),
         ]
         for name, own in found.get("database", {}).get("tables", {}).items()

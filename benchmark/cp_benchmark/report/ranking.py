@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from cp_benchmark.report.blocks import Table
-from cp_benchmark.report.experiment import ERRORS, STALE, Experiment, spread
+from cp_benchmark.report.experiment import ERRORS, STALE, Experiment, Runs, spread
 
 LEVEL = 0.05
 _WORSE = (
@@ -52,10 +52,24 @@ def _mean_ranks(columns: list[dict[str, Scores]]) -> dict[str, float]:
     return dict(zip(labels, np.mean(ranks, axis=0), strict=True))
 
 
+def _cell(scores: Scores, cells: list[Runs], metric: str, is_worse: bool) -> str:
+    planned = max(len(runs.records) for runs in cells)
+    marks = {
+        "†": is_worse,
+        "‡": any(runs.collapsed(metric) for runs in cells),
+        STALE: any(runs.stale for runs in cells),
+        f" ({len(scores)} of {planned})": 0 < len(scores) < planned,
+    }
+    text = spread(list(scores.values())) if scores else "–"
+    return text + "".join(mark for mark, applies in marks.items() if applies)
+
+
 def ranking_table(experiment: Experiment, metric: str) -> Table:
     """An oracle is shown, but is neither ranked nor tested."""
     tasks, labels = experiment.axis(1), sorted(experiment.axis(0), key=experiment.is_oracle)
-    groups = [[task] for task in tasks] + [tasks] * (len(tasks) > 1)
+    groups = [[task] for task in tasks]
+    if len(tasks) > 1:
+        groups.append(tasks)
     rows, bold, rivals = [[experiment.marked(label)] for label in labels], set(), []
     for place, group in enumerate(groups, 1):
         cells = {label: [experiment.runs(label, task) for task in group] for label in labels}
@@ -78,13 +92,7 @@ def ranking_table(experiment: Experiment, metric: str) -> Table:
         best, worse = _judged(rivals[-1], by_task if group[1:] else rivals[-1])
         bold |= {(labels.index(label), place) for label in best}
         for row, label in zip(rows, labels, strict=True):
-            scores, planned = column[label], max(len(runs.records) for runs in cells[label])
-            text = spread(list(scores.values())) if scores else "–"
-            text += "†" * (label in worse) + "‡" * any(
-                runs.collapsed(metric) for runs in cells[label]
-            )
-            text += STALE * any(runs.stale for runs in cells[label])
-            row.append(text + f" ({len(scores)} of {planned})" * (0 < len(scores) < planned))
+            row.append(_cell(column[label], cells[label], metric, label in worse))
     title = experiment.title_of(metric)
     header = [title, *map(experiment.task_name, tasks)]
     if tasks[1:]:

@@ -123,7 +123,8 @@ def comparison_table(experiment: Experiment, metric: str = "micro_f1") -> Table:
         centre, half = paired_interval(differences)
         text = f"{signed(centre)} ({signed(centre - half)} to {signed(centre + half)})"
         cells = (experiment.runs(label, task) for label in (first, second) for task in tasks)
-        return text + " (a run collapsed)" * any(runs.collapsed(metric) for runs in cells)
+        collapsed = any(runs.collapsed(metric) for runs in cells)
+        return f"{text} (a run collapsed)" if collapsed else text
 
     tasks = experiment.axis(1)
     groups = {experiment.task_name(task): [task] for task in tasks} | (

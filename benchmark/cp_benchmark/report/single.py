@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from cp_benchmark.names import has_numbers, score_names
+from cp_benchmark.names import baseline_name, has_numbers, is_table, score_names
 from cp_benchmark.report import curves, findings, forecast, numbers
 from cp_benchmark.report.blocks import Bars, Plot, Section, Table, literal
 from cp_benchmark.report.diagram import diagram
@@ -137,12 +137,11 @@ def _likeliest(entries: list[list[Any]], reasons: list[str], names: Names) -> li
 
 def _scores(result: dict[str, Any], details: dict[str, Any], mark: str) -> list[Table]:
     classes, runs = result["classes"], result["runs"]
-    named = [(f"Seed {run['seed']}", run) for run in runs] + [("Mean", result)] * (len(runs) > 1)
-    named += (
-        [("A constant" if has_numbers(result) else "Majority class", result["majority"])]
-        if result["majority"]
-        else []
-    )
+    named = [(f"Seed {run['seed']}", run) for run in runs]
+    if len(runs) > 1:
+        named.append(("Mean", result))
+    if result["majority"]:
+        named.append((baseline_name(result).capitalize(), result["majority"]))
     titles = score_names(result)
     keys = [key for key in titles if result.get(key) is not None]
     rows = [
@@ -218,7 +217,7 @@ def _label_sections(result: dict[str, Any], details: dict[str, Any], names: Name
         + findings.by_class(held, "held-out-classes", findings.held_out_name(result))
     )
     title = f"{result['source']} → {result['target']}"
-    if result.get("items") == "rows":
+    if is_table(result):
         title = f"{result['read_options']['label_column'][0]}, in {result['source']}"
     return [
         Section(

@@ -21,7 +21,7 @@ from cp_benchmark.suites.store import Store
 
 def _machines(records: Iterable[dict[str, Any]]) -> str:
     names = {
-        f"{r['hardware']}, {r['threads']} thread{'s' * (r['threads'] > 1)}, "
+        f"{r['hardware']}, {r['threads']} {'threads' if r['threads'] > 1 else 'thread'}, "
         f"torch {r['versions']['torch']}"
         for r in records
     }
@@ -55,6 +55,31 @@ def _effective(experiment: Experiment) -> Table:
     return Table(f"{experiment.name}-effective", title, ["Run", "Used"], rows)
 
 
+def _add_scores(section: Section, experiment: Experiment, done: list[dict[str, Any]]) -> None:
+    settings = experiment.settings
+    metrics = ["micro_f1", "macro_f1", *settings["metrics"]]
+    if done and all("average_precision" in record for record in done):
+        metrics = ["roc_auc", "average_precision", *metrics]
+    ranked, swept = metrics, METRICS
+    if any("mae" in record for record in done):
+        metrics, ranked, swept = list(OF_NUMBERS), list(ERRORS), ERRORS
+
+    section.seeds = list(_seeds(experiment, metrics))
+    section.tables += [scores.score_table(experiment, metric) for metric in metrics]
+    if experiment.axis(0)[1:] and not settings.get("sweep"):
+        section.tables += [ranking.ranking_table(experiment, metric) for metric in ranked]
+    if all("estimate" in record for record in done) and "micro_f1" in metrics:
+        section.tables.append(scores.estimate_table(experiment))
+    if any("effective" in record for record in done):
+        section.tables.append(_effective(experiment))
+    if "ablation" in settings:
+        section.tables.append(scores.ablation_table(experiment, swept[0]))
+    if settings["compare"]:
+        section.tables.append(scores.comparison_table(experiment, metrics[0]))
+    if settings.get("sweep") and done:
+        section.plots.append(scores.sweep_plot(experiment, swept))
+
+
 def _section(experiment: Experiment) -> Section:
     settings, cells = experiment.settings, experiment.cells
     section = Section(settings.get("title", experiment.name))
@@ -75,30 +100,7 @@ def _section(experiment: Experiment) -> Section:
         if done and (plot := probe_tables.PLOTS.get(settings["probe"])):
             section.plots.append(plot(experiment))
     elif any(any(runs.records) for runs in cells.values()):
-        ranked = all("average_precision" in record for record in done) and bool(done)
-        metrics = ["roc_auc", "average_precision"] * ranked + ["micro_f1", "macro_f1"]
-        metrics += settings["metrics"]
-        numeric = any("mae" in record for record in done)
-        metrics = list(OF_NUMBERS) if numeric else metrics
-        section.seeds = list(_seeds(experiment, metrics))
-        section.tables += [scores.score_table(experiment, metric) for metric in metrics]
-        if experiment.axis(0)[1:] and not settings.get("sweep"):
-            section.tables += [
-                ranking.ranking_table(experiment, metric)
-                for metric in (ERRORS if numeric else metrics)
-            ]
-        if all("estimate" in record for record in done) and "micro_f1" in metrics:
-            section.tables.append(scores.estimate_table(experiment))
-        if any("effective" in record for record in done):
-            section.tables.append(_effective(experiment))
-        if "ablation" in settings:
-            section.tables.append(
-                scores.ablation_table(experiment, "mae" if numeric else "macro_f1")
-            )
-        if settings["compare"]:
-            section.tables.append(scores.comparison_table(experiment, metrics[0]))
-        if settings.get("sweep") and done:
-            section.plots.append(scores.sweep_plot(experiment, ERRORS if numeric else METRICS))
+        _add_scores(section, experiment, done)
     section.tables = [replace(table, maths=experiment.maths) for table in section.tables]
     return section
 

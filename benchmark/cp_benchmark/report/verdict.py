@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy.special import betaincinv
 
-from cp_benchmark.names import has_numbers, has_several_labels, quantity
+from cp_benchmark.names import has_numbers, has_several_labels, is_table, quantity
 from cp_benchmark.report import forecast
 from cp_benchmark.runs.ranking import RARE
 from cp_plugins.graph.labels import SHIFTED, share_gap
@@ -34,13 +34,17 @@ def interval(accuracy: float, count: int) -> tuple[float, float]:
 
 
 def _whose(found: dict[str, Any]) -> str:
-    return "table" if found.get("items") == "rows" else "graph"
+    return "table" if is_table(found) else "graph"
+
+
+def _of_hidden_edges(found: dict[str, Any]) -> bool:
+    return found.get("items") == "pairs"
 
 
 def _measured(found: dict[str, Any]) -> list[str]:
     if not (count := found.get("scored")):
         return []
-    own = "pairs" if found.get("items") == "pairs" else f"of the {_whose(found)}'s own labels"
+    own = "pairs" if _of_hidden_edges(found) else f"of the {_whose(found)}'s own labels"
     macro, micro = found["macro_f1"], found["micro_f1"]
     if has_several_labels(found):
         return [f"Scored on {count:,} {own}: Macro-F1 {macro:.2f}, Micro-F1 {micro:.2f}."]
@@ -67,9 +71,9 @@ def _estimated(found: dict[str, Any]) -> list[str]:
     if estimate.get("accuracy") is None:
         if undermined:
             return ["Accuracy is not estimated: by a warning below, it may be worse than chance."]
-        return ["Accuracy cannot be estimated, since too few labels were held out."] * bool(
-            estimate.get("shares")
-        )
+        if estimate.get("shares"):
+            return ["Accuracy cannot be estimated, since too few labels were held out."]
+        return []
     accuracy, low, high = (f"{estimate[key]:.0f}%" for key in ("accuracy", "low", "high"))
     if undermined:
         line = (
@@ -139,7 +143,9 @@ def _errors(found: dict[str, Any]) -> list[str]:
         error, low, high, constant = (
             quantity(estimate[k]) for k in ("mae", "low", "high", "constant_mae")
         )
-        widened = ", a range that a warning below has widened" * ("undermined_by" in estimate)
+        widened = (
+            ", a range that a warning below has widened" if "undermined_by" in estimate else ""
+        )
         lines.append(
             f"Estimated mean absolute error: {error}, likely between {low} and {high}{widened}. A "
             f"constant would have about {constant}."
@@ -164,8 +170,9 @@ def _seen(found: dict[str, Any]) -> list[str]:
 
 
 def _known(found: dict[str, Any]) -> list[str]:
-    count = found.get("known", 0)
-    return [f"KNOWN LABELS: {count:,} were used, and are left out of every score."] * bool(count)
+    if not (count := found.get("known")):
+        return []
+    return [f"KNOWN LABELS: {count:,} were used, and are left out of every score."]
 
 
 def verdict(found: dict[str, Any]) -> list[str]:
@@ -175,7 +182,7 @@ def verdict(found: dict[str, Any]) -> list[str]:
         return _errors(found) + _validated(found) + _seen(found) + _known(found)
     lines = _ranked(found) + _measured(found)
     if found.get("average_precision") is not None and "ranking" not in found:
-        hidden = " hidden edges against as many random pairs" * (found["items"] == "pairs")
+        hidden = " hidden edges against as many random pairs" if _of_hidden_edges(found) else ""
         lines.append(
             f"Ranking{hidden}: ROC-AUC {found['roc_auc']:.2f}, average precision "
             f"{found['average_precision']:.2f}."

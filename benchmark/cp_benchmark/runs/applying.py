@@ -1,7 +1,6 @@
 """A saved model on another graph, which is read and encoded as the training graphs were."""
 
 import copy
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -13,11 +12,10 @@ from cp_benchmark.data import drift, features, known, splits, text_model
 from cp_benchmark.data.arrangements import ARRANGEMENTS
 from cp_benchmark.data.dataset import Dataset
 from cp_benchmark.data.forecasts.rows import LAST_WINDOW
-from cp_benchmark.data.freezing import frozen, revealed
+from cp_benchmark.data.freezing import frozen
 from cp_benchmark.data.items import arranged
 from cp_benchmark.data.readers import ReadOptions, load
 from cp_benchmark.data.schema import (
-    feature_names,
     fields_of,
     is_derived,
     is_numeric,
@@ -29,21 +27,19 @@ from cp_benchmark.data.tables.layout import tables_in
 from cp_benchmark.data.task import Task
 from cp_benchmark.data.text_model import TextModel
 from cp_benchmark.runs import folders, metadata
-from cp_benchmark.runs.predicting import prediction_of
+from cp_benchmark.runs.label_types import label_type
 from cp_benchmark.runs.prediction import Prediction
-from cp_plugins import adapter
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.errors import ConfigError, InputError
 from cp_plugins.findings import Finding
 from cp_plugins.graph import Graph, LabelledGraph
-from cp_plugins.graph.labels import UNLABELLED, labelled, merged, positions, without
+from cp_plugins.graph.labels import UNLABELLED, labelled, merged, without
 from cp_plugins.graph.split import Split
 from cp_plugins.heads.units.edges import AGREEMENT
 from cp_plugins.registry import make_registry
 
 _NOT_KEPT = ("decimal", "encoding", "at")
 _HISTORY = 0.1  # of the labelled rows that a model was fitted on
-_PARTS = 8  # features, and neighbours, that an explanation lists
 
 
 def model_file(path: str | Path) -> Path:
@@ -55,8 +51,8 @@ def model_file(path: str | Path) -> Path:
 
 def load_model(
     path: str | Path, device: str = "auto", plugins: Sequence[object] = ()
-) -> "adapter.GraphAdapter":
-    return adapter.GraphAdapter.load(model_file(path), device, plugins)
+) -> GraphAdapter:
+    return GraphAdapter.load(model_file(path), device, plugins)
 
 
 def _with_text_model(schema: dict[str, Any], name: str) -> dict[str, Any]:
@@ -80,6 +76,38 @@ def _for_tables(options: ReadOptions, stored: dict[str, Any]) -> ReadOptions:
     return replace(
         options, categorical=categorical, features=options.features or ["id"], edge_columns=True
     )
+
+
+def _as_in_training(model: GraphAdapter, given: ReadOptions) -> ReadOptions:
+    """Options that are not ``given`` are the model's, apart from a few."""
+    schema, head = metadata.schema_of(model), model.recipe().head
+    stored = model.metadata_.get("read_options", {}) | dict.fromkeys(_NOT_KEPT)
+    for option in fields(given):
+        if (value := getattr(given, option.name)) and value != option.default:
+            stored[option.name] = value
+    if given.split is not None:
+        stored["split"] = given.split
+    stored["items"] = head.items
+    stored["label_type"] = "number" if head.numeric else "class"
+    of_edges = schema.get("edges") or {"columns": []}
+    stored["edge_columns"] = bool(of_edges["columns"]) or "dated" in schema
+
+    columns = [column for column in fields_of(schema) if not is_derived(column)]
+    for column in of_edges["columns"]:
+        columns.append({"name": column["name"], "numeric": column["kind"] in ("number", "time")})
+    options = replace(
+        ReadOptions(**stored),
+        features=[column["name"] for column in columns],
+        categorical=[column["name"] for column in columns if not is_numeric(column)],
+    )
+    is_database = "tables" in schema and "dated" not in schema
+    return _for_tables(options, stored) if is_database else options
+
+
+def _with_schema(model: GraphAdapter, schema: dict[str, Any]) -> GraphAdapter:
+    model = copy.copy(model)
+    model.metadata_ = model.metadata_ | {"schema": schema}
+    return model
 
 
 def _own_labels(
@@ -153,40 +181,11 @@ class Applied:
     def reading(
         cls, model: GraphAdapter, graph: Any, given: ReadOptions, measure: bool
     ) -> "Applied":
-        """Options that are not ``given`` are those of training, apart from a few.
-
-        With ``measure``, the schema is frozen on this graph instead of the target.
-        """
-        schema = metadata.schema_of(model)
-        stored = model.metadata_.get("read_options", {}) | dict.fromkeys(_NOT_KEPT)
-        stored |= {
-            f.name: value
-            for f in fields(given)
-            if (value := getattr(given, f.name)) and value != f.default
-        }
-        stored |= {} if given.split is None else {"split": given.split}
-        stored["items"] = model.recipe().head.items
-        stored["label_type"] = "number" if model.recipe().head.numeric else "class"
+        """With ``measure``, the schema is frozen on this graph instead of the target."""
+        schema, options = metadata.schema_of(model), _as_in_training(model, given)
         if given.text_model:
             schema = _with_text_model(schema, given.text_model)
-            model = copy.copy(model)
-            model.metadata_ = model.metadata_ | {"schema": schema}
-        plan = schema.get("edges")
-        stored["edge_columns"] = plan is not None
-        columns = [column for column in fields_of(schema) if not is_derived(column)]
-        columns += [
-            {"name": column["name"], "numeric": column["kind"] in ("number", "time")}
-            for column in (plan["columns"] if plan else ())
-        ]
-        options = replace(
-            ReadOptions(**stored),
-            features=[column["name"] for column in columns],
-            categorical=[column["name"] for column in columns if not is_numeric(column)],
-        )
-        if "dated" in schema:
-            options = replace(options, edge_columns=True)
-        elif "tables" in schema:
-            options = _for_tables(options, stored)
+            model = _with_schema(model, schema)
         whole = load(graph, options, make_registry(model.plugins))
         dataset = arranged(
             whole, options.items, schema.get("derived", model.classes_.tolist() == list(AGREEMENT))
@@ -208,8 +207,7 @@ class Applied:
         dataset = features.with_labels(dataset, schema, labels, classes)
         if measure:
             schema = frozen(schema, dataset)
-            model = copy.copy(model)
-            model.metadata_ = model.metadata_ | {"schema": schema}
+            model = _with_schema(model, schema)
         with text_model.on(model.device):
             graph = features.encoded(dataset, schema, len(classes), [] if dataset.quiet else notes)
         self = cls(model, dataset, graph, options, notes, labels, hidden=hidden)
@@ -306,80 +304,7 @@ class Applied:
     def prediction(
         self, coverage: float | None = None, calibration: Any = None, per_class: bool = False
     ) -> Prediction:
-        return prediction_of(self.model, self.task(None, calibration), coverage, None, per_class)
-
-    def explain(self, node_id: str) -> dict[str, Any]:
-        """The largest parts of one node's lead over its runner-up, in log odds."""
-        ids = self.dataset.rows.node_ids
-        model = self.model
-        model.check_explains()
-        if not (places := np.flatnonzero(ids == node_id)).size:
-            raise InputError(f"{self.dataset.name} has no node {node_id!r}")
-        node = int(places[0])
-        found = model.explain(self.graph, node)
-        labels = self._shown(model.predict(self.graph))
-        width = len(found.own)
-        schema = (
-            metadata.schema_of(model) if width == self.graph.num_features else {"kind": "matrix"}
-        )
-        by_name: dict[str, np.ndarray] = {}
-        for name, parts in zip(
-            feature_names(revealed(schema, self.dataset), width, self.dataset.kinds),
-            np.c_[found.own, found.around],
-            strict=True,
-        ):
-            by_name[name] = by_name.get(name, 0) + parts
-        largest = sorted(by_name, key=lambda name: -abs(by_name[name].sum()))[:_PARTS]
-        others = [
-            k
-            for k in np.argsort(-np.abs(found.nodes))[: _PARTS + 1]
-            if k != node and found.nodes[k]
-        ][:_PARTS]
-        linked = set(self.graph.links[[node]].indices.tolist())
-        label, rival = self._shown(np.array([found.label, found.rival]))
-        return {
-            "id": node_id,
-            "label": label,
-            **(
-                {"typical": rival}
-                if self.options.numeric
-                else {"probability": found.probability, "runner_up": rival}
-            ),
-            "known": found.known,
-            "features": [
-                {
-                    "name": name,
-                    "own": float(by_name[name][0]),
-                    "neighbours": float(by_name[name][1]),
-                }
-                for name in largest
-                if by_name[name].any()
-            ],
-            "itself": float(found.nodes[node]),
-            "neighbours": [
-                {
-                    "id": str(ids[k]),
-                    "label": labels[k],
-                    "linked": k in linked,
-                    "share": float(found.nodes[k]),
-                }
-                for k in others
-            ],
-            "other_nodes": float(found.nodes.sum() - found.nodes[[node, *others]].sum()),
-            "bias": found.bias,
-            "exact": found.exact,
-            "unexplained": list(found.unexplained),
-            **({"labels_nearby": self._labels_among(linked)} if model.one_graph_ else {}),
-        }
-
-    def _shown(self, labels: np.ndarray) -> list[Any]:
-        """From the model's labels to the user's."""
-        if self.options.numeric:
-            return [float(f"{value:.12g}") for value in labels]
-        return [self.classes[k] for k in positions(labels, self.model.classes_)]
-
-    def _labels_among(self, nodes: set[int]) -> dict[str, int]:
-        model = self.model
-        codes = model.answers_.of(self.graph)[sorted(nodes)]
-        labels = self._shown(model.head_.named(codes[labelled(codes)], model.classes_))
-        return dict(Counter(map(str, labels)).most_common(_PARTS))
+        task = self.task(None, calibration)
+        probabilities = self.model.predict_proba(self.graph)
+        kind = label_type(self.options)
+        return kind.prediction(self.model, task, probabilities, coverage, per_class)

@@ -1,16 +1,16 @@
 """The content of ``details.json``: what only the report shows."""
 
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from cp_benchmark.data.forecasts.wording import YES
-from cp_benchmark.data.task import Task
 from cp_benchmark.runs import backtest, numbers, scoring
 from cp_benchmark.runs.forecasts import Forecasted
+from cp_benchmark.runs.numbers import NumberPrediction
 from cp_benchmark.runs.prediction import Prediction
 from cp_benchmark.runs.reasons import reasons
-from cp_benchmark.runs.runner import Fit, Outcome
 from cp_benchmark.runs.timeline import timeline
 from cp_plugins import storage
 from cp_plugins.errors import ConfigError
@@ -25,16 +25,17 @@ _EXPLAINED = 5
 _FEWEST_HELD = 120  # labels, which make three bins
 
 
-def _least_sure(task: Task, fitted: Fit) -> list[list[Any]]:
+def _least_sure(prediction: Prediction) -> list[list[Any]]:
     """Row, label, its probability, the runner-up and its probability. No id is kept."""
-    p = fitted.probabilities
-    top = np.argsort(-fitted.model.head_.decided(np.log(p + 1e-30)), axis=1, kind="stable")[:, :2]
+    task, p = prediction.task, prediction.probabilities
+    decided = prediction.model.head_.decided(np.log(p + 1e-30))
+    top = np.argsort(-decided, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(p, top, 1).astype(float).T
     rows = np.flatnonzero(task.in_play)
     rows = rows[np.argsort(np.abs(first - second)[rows], kind="stable")[:_LEAST_SURE]]
     return [
         [int(k), task.classes[top[k, 0]], first[k], task.classes[top[k, 1]], second[k]]
-        for k in rows[~np.isin(rows, fitted.known(task))]
+        for k in rows[~np.isin(rows, prediction.known)]
     ]
 
 
@@ -63,20 +64,9 @@ def _gains(prediction: Prediction) -> list[Any]:
     ]
 
 
-def _of_forecast(prediction: Forecasted) -> dict[str, Any]:
-    """Its entries start with a place in the table of predictions, which is sorted."""
-    rows, column = (
-        prediction.order[:_LEAST_SURE],
-        "mean" if prediction.task.options.numeric else YES,
-    )
-    values = prediction.table()["mean" if column == "mean" else f"p_{column}"]
-    top = [[place, column, float(values[place])] for place in range(len(rows))]
-    return {"likeliest": top, "reasons": reasons(prediction, rows)}
-
-
-def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
+def _projection(prediction: Prediction, labels: np.ndarray) -> dict[str, Any] | None:
     """Some nodes of both graphs on their embeddings' first two principal axes."""
-    rng, model = np.random.default_rng(0), fitted.model
+    rng, model, task = np.random.default_rng(0), prediction.model, prediction.task
     sides = {}
     if model.parents_ or task.whole:
         return None
@@ -101,7 +91,7 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     axes = np.linalg.svd(pooled - pooled.mean(0), full_matrices=False)[2].take(
         [0, 1], 0, mode="wrap"
     )
-    classes = {"source": single(task.source.y), "target": single(fitted.labels)}
+    classes = {"source": single(task.source.y), "target": single(labels)}
     return {
         domain: {
             "points": ((points - pooled.mean(0)) @ axes.T).astype(float).round(4).tolist(),
@@ -111,34 +101,42 @@ def _projection(task: Task, fitted: Fit) -> dict[str, Any] | None:
     }
 
 
-def _of_classes(task: Task, outcome: Outcome) -> dict[str, Any]:
-    first = outcome.first
-    can_be_asked = first.model.recipe().head.kind.takes_known
-    truth = task.without(first.known(task)).truth
+@singledispatch
+def _drawn(prediction: Prediction) -> dict[str, Any]:
+    task, model = prediction.task, prediction.model
+    labels = model.head_.decode(prediction.probabilities)
+    truth = task.without(prediction.known).truth
     return {
-        "confusion": scoring.confusion(truth, first.labels, len(task.classes)),
-        "projection": _projection(task, first),
-        "least_sure": _least_sure(task, first) if can_be_asked else [],
-        "likeliest": _likeliest(outcome.prediction),
-        "reasons": reasons(outcome.prediction, outcome.prediction.likeliest(_EXPLAINED)),
-        "gains": _gains(outcome.prediction),
-        "timeline": timeline(task, first.model, first.probabilities),
+        "confusion": scoring.confusion(truth, labels, len(task.classes)),
+        "projection": _projection(prediction, labels),
+        "least_sure": _least_sure(prediction) if model.recipe().head.kind.takes_known else [],
+        "likeliest": _likeliest(prediction),
+        "reasons": reasons(prediction, prediction.likeliest(_EXPLAINED)),
+        "gains": _gains(prediction),
+        "timeline": timeline(task, model, prediction.probabilities),
     }
 
 
-def details_of(outcome: Outcome) -> dict[str, Any]:
-    task, first = outcome.prediction.task, outcome.first
-    details = {
+@_drawn.register
+def _of_numbers(prediction: NumberPrediction) -> dict[str, Any]:
+    return {"numbers": numbers.details(prediction.task, prediction)}
+
+
+@_drawn.register
+def _of_forecast(prediction: Forecasted) -> dict[str, Any]:
+    """Its entries start with a place in the table of predictions, which is sorted."""
+    rows, table = prediction.order[:_LEAST_SURE], prediction.table()
+    name, column = (YES, f"p_{YES}") if f"p_{YES}" in table else ("mean", "mean")
+    top = [[place, name, float(table[column][place])] for place in range(len(rows))]
+    return {"likeliest": top, "reasons": reasons(prediction, rows)}
+
+
+def details_of(prediction: Prediction) -> dict[str, Any]:
+    return {
         **storage.stamp("details"),
-        "oracle": outcome.result["oracle"],
-        "losses": first.model.history_.losses,
-        "known": len(first.known(task)),
-        "moved": task.drift.moved,
+        "oracle": prediction.model.oracle_,
+        "losses": prediction.model.history_.losses,
+        "known": len(prediction.known),
+        "moved": prediction.task.drift.moved,
+        **_drawn(prediction),
     }
-    if isinstance(outcome.prediction, Forecasted):
-        details |= _of_forecast(outcome.prediction)
-    elif task.options.numeric:
-        details["numbers"] = numbers.details(task, outcome.prediction)
-    else:
-        details |= _of_classes(task, outcome)
-    return details

@@ -45,7 +45,7 @@ def commit() -> str | None:
 
     try:
         edited = git("--no-optional-locks", "status", "--porcelain", "--", *_SOURCE)
-        return git("rev-parse", "HEAD")[:_DIGITS] + "+changes" * bool(edited)
+        return git("rev-parse", "HEAD")[:_DIGITS] + ("+changes" if edited else "")
     except (OSError, subprocess.CalledProcessError):
         return None
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from cp_benchmark.runs import scoring
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.graph import Graph
 from cp_plugins.graph.labels import labelled
@@ -31,20 +30,3 @@ def source_shares(model: GraphAdapter) -> dict[str, float]:
     reference = trained.reference()
     shares = reference.state.shares.tolist() if reference else []
     return dict(zip(class_names(model), shares, strict=False))
-
-
-def held_out(model: GraphAdapter) -> dict[str, Any]:
-    """Scores in percent on held-out source labels: of each candidate, and by class."""
-    if model.recipe().head.numeric:
-        return {"models": model.history_.held_out}
-    models = {
-        name: {
-            key: value if key == "weight" else 100 * (value or 0) for key, value in scores.items()
-        }
-        for name, scores in model.history_.held_out.items()
-    }
-    truth, probabilities, labels = None, np.empty(0), np.empty(0)
-    if model.recipe().head.exclusive and (reference := model.reference()):
-        truth, probabilities = reference.state.labels, reference.state.held
-        labels = model.head_.decode(probabilities)
-    return {"models": models, **scoring.by_class(truth, probabilities, labels, class_names(model))}

@@ -168,7 +168,7 @@ def write_run(folder: Path, outcome: Outcome) -> None:
 
 def write_files(folder: Path, outcome: Outcome) -> dict[str, Any]:
     """Returns the details, which a report draws."""
-    details = details_of(outcome)
+    details = details_of(outcome.prediction)
     outcome.model.save(folder / "model.pt")
     write_columns(folder / "predictions.csv", outcome.prediction.table())
     storage.write_json(folder / "details.json", details, indent=None)

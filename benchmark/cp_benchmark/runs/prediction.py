@@ -1,6 +1,6 @@
 """A fitted model applied to a target. The command line, Python and the report all show this."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,25 +14,8 @@ from cp_benchmark.runs.predictions import prediction_columns, suggestions
 from cp_plugins.adapter import GraphAdapter
 from cp_plugins.analysis.sets import Sets
 from cp_plugins.findings import Finding
-from cp_plugins.graph import Graph
 
 _AS_GIVEN = "Each row is predicted from its graph as that is given, and sees all of it."
-_COVERAGE = 0.9  # if sets are asked for without one
-
-
-def sets_of(
-    model: GraphAdapter,
-    graph: Graph,
-    coverage: float | None,
-    calibration: Mapping[int, int],
-    per_class: bool = False,
-) -> Sets | None:
-    """None unless any of the last three asks for them."""
-    if coverage is None and not calibration and not per_class:
-        return None
-    labels = {node: model.classes_[number] for node, number in calibration.items()}
-    coverage = _COVERAGE if coverage is None else coverage
-    return model.predict_sets(graph, coverage, labels or None, per_class)
 
 
 def describe_sets(sets: Sets | None, calibration: Collection[int]) -> dict[str, Any]:

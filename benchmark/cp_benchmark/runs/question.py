@@ -14,7 +14,7 @@ from cp_benchmark.data.readers import ReadOptions, folder, workbooks
 from cp_benchmark.data.tables.sources import is_database
 from cp_benchmark.data.task import Task, load_task
 from cp_benchmark.runs.effort import NORMAL, with_effort
-from cp_benchmark.runs.suiting import suited
+from cp_benchmark.runs.suiting import adjust_to_task
 from cp_plugins.errors import ConfigError
 from cp_plugins.registry import Registry
 from cp_plugins.registry.builtin import DEFAULT_HEAD, NUMBER_HEADS
@@ -152,4 +152,4 @@ class Question:
                 raise error from None
         task = self.task(registry)
         config = checked(head_for(head, "number") if task.options.numeric else head)
-        return task, suited(with_effort(config, effort, task, registry), task, registry)
+        return task, adjust_to_task(with_effort(config, effort, task, registry), task, registry)

@@ -14,12 +14,11 @@ from cp_benchmark.data.schema import fields_of
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import backtest, checks, metadata, ranking, scoring
 from cp_benchmark.runs.environment import environment
-from cp_benchmark.runs.predicting import prediction_of
+from cp_benchmark.runs.label_types import label_type
 from cp_benchmark.runs.prediction import Prediction, findings_json
-from cp_benchmark.runs.suiting import suited
+from cp_benchmark.runs.suiting import adjust_to_task
 from cp_plugins import storage
 from cp_plugins.adapter import GraphAdapter
-from cp_plugins.analysis.held_out import MODEL
 from cp_plugins.analysis.sets import check_coverage
 from cp_plugins.errors import AdaptationWarning, ConfigError, DivergedError
 from cp_plugins.findings import Finding
@@ -86,18 +85,12 @@ def fit(
 ) -> Fit:
     """Train once and predict the target. Nothing is scored."""
     start = time.perf_counter()
-    config = suited(config, task, make_registry(plugins))
+    config = adjust_to_task(config, task, make_registry(plugins))
     model = GraphAdapter(**config.to_dict(), seed=seed, device=device, plugins=plugins)
     recipe = model.recipe(task.one_graph and use_target)
-    if recipe.head.numeric != task.options.numeric:
-        kind = "number" if recipe.head.numeric else "class"
-        raise ConfigError(
-            f"the head {config.head} needs a task that was read with label_type={kind!r}"
-        )
-    if recipe.head.items != task.options.items:
-        raise ConfigError(
-            f"the head {config.head} needs a task that was read with items={recipe.head.items!r}"
-        )
+    if (recipe.head.items, recipe.head.numeric) != (task.options.items, task.options.numeric):
+        needed = f"items={recipe.head.items!r} and label_type={recipe.head.kind.label_type!r}"
+        raise ConfigError(f"the head {config.head} needs a task that was read with {needed}")
     source, target = task.for_fit(recipe.oracle) if use_target else (task.training_source, None)
     watchers = tagged(callbacks, recipe.registry)
     with warnings.catch_warnings():
@@ -128,35 +121,27 @@ def _unadapted(task: Task, model: GraphAdapter) -> dict[str, Any]:
     return {"unadapted": scoring.f1(task.truth, logits.argmax(1).cpu().numpy())}
 
 
-def _diagnosed(task: Task, fitted: Fit) -> dict[str, Any]:
-    if task.options.numeric:
-        return {"held_out_mae": fitted.model.history_.held_out.get(MODEL, {}).get("mae")}
-    return scoring.diagnose(
-        fitted.probabilities[task.in_play],
-        fitted.labels[task.in_play],
-        scoring.balance(np.asarray(task.source.y), len(task.classes)),
-    )
-
-
 def score(task: Task, fitted: Fit) -> dict[str, Any]:
+    """One seed's entry in a result."""
     task = task.without(known := fitted.known(task))
-    history = fitted.model.history_
-    validation = None if task.options.numeric else history.source_validation
+    model, history = fitted.model, fitted.model.history_
+    unless_usual = {
+        "source_weights": history.source_weights,
+        "processes": history.processes > 1 and history.processes,
+        "sampling": history.sampling != "full" and history.sampling,
+        "effective": history.effective,
+        "known": len(known),
+        "epoch_rule": not model.parents_ and history.rule,
+        "warnings": history.warnings,
+    }
     return {
-        "seed": fitted.model.seed_,
-        **scoring.metrics(fitted.model.head_, task.truth, fitted.probabilities),
-        **_unadapted(task, fitted.model),
-        **({"source_weights": history.source_weights} if history.source_weights else {}),
-        "source_validation": None if validation is None else 100 * validation,
+        "seed": model.seed_,
+        **scoring.metrics(model.head_, task.truth, fitted.probabilities),
+        **_unadapted(task, model),
+        **label_type(task.options).without_truth(model, task, fitted.probabilities),
         "best_epoch": history.best_epoch,
-        **({"processes": history.processes} if history.processes > 1 else {}),
-        **({} if history.sampling == "full" else {"sampling": history.sampling}),
-        **({"effective": history.effective} if history.effective else {}),
-        **({"known": len(known)} if len(known) else {}),
-        **_diagnosed(task, fitted),
         "seconds": round(fitted.seconds, 2),
-        **({"epoch_rule": history.rule} if history.rule and not fitted.model.parents_ else {}),
-        **({"warnings": history.warnings} if history.warnings else {}),
+        **{key: value for key, value in unless_usual.items() if value},
     }
 
 
@@ -173,10 +158,16 @@ def _with_ranking(task: Task, fitted: Fit) -> dict[str, Any]:
     return found | {key: own[key] for key in _RANKED} if own else found
 
 
-def _validation(task: Task, model: GraphAdapter) -> dict[str, Any]:
+def _shape(task: Task, model: GraphAdapter) -> dict[str, Any]:
+    """What a result says only of one graph, of a database, or of labels held out in an order."""
     scheme = model.history_.validation
     columns = {"time": task.calendar and task.calendar.column, "group": task.group}
-    return {"by": scheme, "column": columns.get(scheme)}
+    found = {
+        "one_graph": task.one_graph,
+        "validation": scheme != "random" and {"by": scheme, "column": columns.get(scheme)},
+        "database": task.database,
+    }
+    return {key: value for key, value in found.items() if value}
 
 
 def run(
@@ -192,7 +183,20 @@ def run(
     checkpoint: Path | None = None,
     per_class: bool = False,
 ) -> Outcome:
-    """A batched fit keeps its state in ``CHECKPOINT-SEED.checkpoint`` until it ends."""
+    """Fit and score a config for each seed. The first fit gives the prediction.
+
+    Args:
+        task: From ``load_task``.
+        config: The method, its parts and their parameters.
+        seeds: One fit is made for each.
+        device: ``auto``, ``cpu`` or ``cuda[:N]``.
+        plugins: Specs, modules, objects or files.
+        callbacks: Functions of an ``Epoch``, or the names of registered ones.
+        coverage: How often prediction sets or intervals should hold the truth.
+        progress: Takes a stage's name, the count done and the total.
+        checkpoint: A batched fit keeps its state in ``CHECKPOINT-SEED.checkpoint`` until it ends.
+        per_class: Whether sets hold their coverage for each class.
+    """
     if not seeds:
         raise ConfigError("a run needs at least one seed")
     if coverage is not None:
@@ -258,25 +262,18 @@ def conclude(
     per_class: bool = False,
 ) -> Outcome:
     """The first fit's prediction, with every fit's scores and what is needed to repeat them."""
-    model = first.model
-    prediction = prediction_of(model, task, coverage, first.probabilities, per_class)
+    model, kind = first.model, label_type(task.options)
+    prediction = kind.prediction(model, task, first.probabilities, coverage, per_class)
     result: dict[str, Any] = {
         **storage.stamp("result"),
         "source": task.names[0],
         "target": task.names[1],
-        **({"one_graph": True} if task.split else {}),
-        **(
-            {}
-            if model.history_.validation == "random"
-            else {"validation": _validation(task, model)}
-        ),
-        **({"database": task.database} if task.database else {}),
+        **_shape(task, model),
         "synthetic": all(name.startswith("synthetic-") for name in task.names),
         **prediction.to_json(),
     }
     ranked = [key for key in _RANKED if key in runs[0]]
-    others = ["held_out_mae"] if task.options.numeric else ["source_validation", "confidence"]
-    for metric in (*model.head_.reported, *ranked, *others):
+    for metric in (*model.head_.reported, *ranked, *kind.averaged):
         result[metric], result[f"{metric}_std"] = scoring.summarise([r[metric] for r in runs])
     if task.sources:
         weights = zip(task.sources, model.history_.source_weights, strict=True)
@@ -290,9 +287,9 @@ def conclude(
     ]
     doubts += checks.all_warnings(model, prediction.assessment)[len(model.history_.warnings) :]
     result |= {
-        "majority": scoring.baseline(task, task.without(prediction.known).truth),
+        "majority": kind.baseline(task.without(prediction.known)),
         "importance": prediction.importance,
-        "held_out": metadata.held_out(model),
+        "held_out": kind.held_out(model),
         **findings_json(doubts, result["notes"] + _training_notes(model)),
         "classes": task.classes,
         "config": model.config_.to_dict(),

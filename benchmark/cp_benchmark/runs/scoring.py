@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from cp_benchmark.data.task import Task
-from cp_plugins.analysis.collapse import COLLAPSED as COLLAPSED
 from cp_plugins.analysis.collapse import collapsed
 from cp_plugins.graph.labels import class_shares, labelled, single
+from cp_plugins.graph.large import in_threads
 from cp_plugins.heads.base import Head
 from cp_plugins.heads.labels.base import f1_scores
 from cp_plugins.heads.labels.numbers import errors
@@ -57,13 +57,6 @@ def constant(truth: np.ndarray | None, value: float) -> dict[str, Any] | None:
     return None if truth is None else errors(truth[labelled(truth)], np.array(value))
 
 
-def baseline(task: Task, truth: np.ndarray | None) -> dict[str, Any] | None:
-    """The scores of a model that looks at nothing: for numbers, the source's median."""
-    if task.options.numeric:
-        return constant(truth, float(np.nanmedian(np.asarray(task.source.y))))
-    return majority(truth)
-
-
 def confusion(truth: np.ndarray | None, predicted: np.ndarray, classes: int) -> list | None:
     if truth is None or truth.ndim > 1:
         return None
@@ -103,15 +96,17 @@ def by_class(
         return {"scored": 0, "roc_auc": None, "per_class": {}}
     truth, p, labels = (own[labelled(truth)] for own in (truth, probabilities, labels))
     found = labels > 0 if truth.ndim > 1 else labels[:, None] == np.arange(p.shape[1])
-    rows: dict[str, dict[str, Any]] = {}
-    for number, name in enumerate(classes):
+
+    def of_class(number: int) -> dict[str, Any]:
         members = truth[:, number] > 0 if truth.ndim > 1 else truth == number
         mixed = members.any() and not members.all()
-        rows[name] = {
+        return {
             "count": int(members.sum()),
             "recall": 100 * float(found[members, number].mean()) if members.any() else None,
             "auc": 100 * float(roc_auc_score(members, p[:, number])) if mixed else None,
         }
+
+    rows = dict(zip(classes, in_threads(of_class, range(len(classes))), strict=True))
     return {
         "scored": len(truth),
         "roc_auc": summarise([row["auc"] for row in rows.values()])[0],

@@ -48,8 +48,8 @@ def _with_class_numbers(config: Config, task: Task, registry: Registry) -> Confi
     return replace(config, params={**config.params, "shares": text})
 
 
-def suited(config: Config, task: Task, registry: Registry) -> Config:
-    """It changes nothing in a config that it has suited already."""
+def adjust_to_task(config: Config, task: Task, registry: Registry) -> Config:
+    """It changes nothing in a config that it has adjusted already."""
     config = _with_class_numbers(config, task, registry)
     if not registry.get("method", config.method).pools:
         return config

@@ -14,6 +14,7 @@ from cp_benchmark.data import text_model
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import checks, runner, scoring
 from cp_benchmark.runs.environment import environment
+from cp_benchmark.runs.label_types import label_type
 from cp_benchmark.runs.workers import Workers, release_device, worker_device
 from cp_benchmark.suites import trust
 from cp_benchmark.suites.plan import Run, suite_task
@@ -123,7 +124,7 @@ def execute(
         scores = do(key, run, task, config, device, plugins, setting)
         scores |= {
             "seconds": round(time.perf_counter() - start, 2),
-            "majority": scoring.baseline(task, task.truth),
+            "majority": label_type(task.options).baseline(task),
         }
         scores |= (
             {"plugins": outside, "plugin_files": registry.file_hashes(outside)} if outside else {}

@@ -15,7 +15,7 @@ from cp_benchmark.data.readers import ReadOptions
 from cp_benchmark.data.tables.sources import is_database
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs.presets import with_preset
-from cp_benchmark.runs.suiting import suited
+from cp_benchmark.runs.suiting import adjust_to_task
 from cp_benchmark.suites import file
 from cp_benchmark.suites.file import BUILT_IN as BUILT_IN
 from cp_benchmark.suites.store import Store
@@ -262,7 +262,7 @@ class _Planner:
             target += ";edge_columns=false"
         if self.registry.get("method", chosen.method).pools and self._is_database(source):
             read = suite_task(source, target, self.plugins, chosen.head)
-            chosen = suited(chosen, read, self.registry)
+            chosen = adjust_to_task(chosen, read, self.registry)
         one_graph = text.graph is None and bool(
             self.registry.get("head", chosen.head).kind.on_one_graph
         )

@@ -9,7 +9,8 @@ from cp_benchmark.timing.measure import Row, isolated
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.large import LARGE
 
-PAIRS_GB, TURNS = 6, 3
+PAIRS_GB = 6  # for edges and links: what a laptop with 8 GB has free
+TURNS = 3  # of the shortest command, whose ratio varies most
 
 
 def _in_turns(name: str, folder: Path, earlier: Path, *options: str, limit_gb: float = 0) -> Row:

@@ -15,7 +15,7 @@ from optuna.trial import TrialState
 
 from cp_benchmark.data.task import Task
 from cp_benchmark.runs import folders, outputs, runner
-from cp_benchmark.runs.suiting import suited
+from cp_benchmark.runs.suiting import adjust_to_task
 from cp_benchmark.tuning import ensembles, summary
 from cp_benchmark.tuning.database import Database
 from cp_benchmark.tuning.job import SAMPLERS, Job
@@ -157,7 +157,7 @@ def search(
         raise ConfigError("trials and jobs must be at least 1")
     registry = make_registry(plugins)
     grace = int(_GRACE.parse(os.environ.get(_GRACE.name, _GRACE.default)))
-    config = suited(config, task, registry)
+    config = adjust_to_task(config, task, registry)
     recipe = _decided(config, task, registry, {})
     grid = sampler == "grid"
     for name in (callback for callback in callbacks if isinstance(callback, str)):
@@ -201,7 +201,7 @@ def search(
             text = f"the GPU failed ({error}). New processes go on, and the CPU does the last fit"
             warnings.warn(text, InputWarning, stacklevel=2)
             ledger.lost_device = True
-    if ledger.settled() < job.trials:
+    if ledger.count_finished() < job.trials:
         supervise(ledger, jobs, device, progress)
     return ledger
 
@@ -220,11 +220,20 @@ def tune(
     ensemble: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Search, refit the best settings for ``seeds``, and write all to ``out``.
+    """Search, refit the best settings, and return ``result.json``. Calling it again resumes.
 
-    Parameters in ``config.params`` are pinned. ``options`` go to ``search``. Calling it again
-    resumes. With ``ensemble``, the mean of that many best trials goes to ``out/ensemble``.
-    Returns the content of ``result.json``.
+    Args:
+        task: From ``load_task``.
+        config: The method and its parts. The parameters that it states are pinned.
+        out: The folder for the result.
+        storage: A database URL for the study, if not a file in that folder.
+        study: Its name there.
+        seeds: Of the refit.
+        device: ``auto``, ``cpu`` or ``cuda[:N]``.
+        plugins: Specs, modules, objects or files.
+        overwrite: Whether another study's result may be replaced.
+        ensemble: The mean of that many best trials goes to ``out/ensemble``.
+        options: Those of ``search``, such as ``trials``, ``sampler``, ``space`` and ``jobs``.
     """
     out, config = Path(out), config or Config()
     if ensemble is not None:

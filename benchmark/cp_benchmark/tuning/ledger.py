@@ -49,7 +49,7 @@ def _was_fault(trial: FrozenTrial) -> bool:
     return trial_with_fault(trial.user_attrs)["fault"]
 
 
-def _is_settled(attempts: list[FrozenTrial], since: int | None) -> bool:
+def _is_finished(attempts: list[FrozenTrial], since: int | None) -> bool:
     attempts = [t for t in attempts if not (_was_fault(t) and t.number < (since or 0))]
     losses = sum(_was_lost(t) and "interrupted" not in t.user_attrs for t in attempts)
     return losses >= MAX_LOSSES or any(t.state.is_finished() and not _was_lost(t) for t in attempts)
@@ -142,9 +142,9 @@ class Ledger:
                 attempts[trial.user_attrs["slot"]].append(trial)
         return attempts
 
-    def settled(self) -> int:
+    def count_finished(self) -> int:
         slots = self.slots()
-        return sum(_is_settled(slots[slot], self.job.since) for slot in range(self.job.trials))
+        return sum(_is_finished(slots[slot], self.job.since) for slot in range(self.job.trials))
 
     def close_dead(self, interrupted: bool = False) -> None:
         """Fail the trials of this machine's dead workers. Ctrl-C does not count against a trial."""
@@ -171,7 +171,7 @@ class Ledger:
             slots = self.slots()
             for slot in range(self.job.trials):
                 attempts = slots[slot]
-                if not _is_settled(attempts, self.job.since) and all(
+                if not _is_finished(attempts, self.job.since) and all(
                     t.state != TrialState.RUNNING for t in attempts
                 ):
                     return self._start(slot, attempts)

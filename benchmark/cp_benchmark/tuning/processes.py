@@ -28,7 +28,7 @@ def supervise(
     faults: Counter[int] = Counter()  # by the number of trials that had a score by then
     try:
         with Workers(jobs, device) as workers, ledger.database.guarded():
-            while (done := ledger.settled()) < ledger.job.trials:
+            while (done := ledger.count_finished()) < ledger.job.trials:
                 if progress:
                     progress(done, ledger.job.trials)
                 restarts, before = restarts * (done == before), done

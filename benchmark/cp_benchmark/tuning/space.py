@@ -119,6 +119,8 @@ def written(space: Space) -> dict[str, Any]:
     """As ``make_space`` takes it, and as JSON can hold it."""
 
     def form(d: Any) -> Any:
-        return list(d.choices) if hasattr(d, "choices") else f"{d.low}:{d.high}" + ":log" * d.log
+        if hasattr(d, "choices"):
+            return list(d.choices)
+        return f"{d.low}:{d.high}:log" if d.log else f"{d.low}:{d.high}"
 
     return {key: form(distribution) for key, distribution in space.items()}

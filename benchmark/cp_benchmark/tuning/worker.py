@@ -115,11 +115,11 @@ def _evaluate(
 
 
 def work(ledger: Ledger, device: str, progress: Callable[[int, int], None] | None = None) -> None:
-    """Returns when every slot is settled, so that it can take over from a worker that dies."""
+    """Returns when every slot is finished, so that it can take over from a worker that dies."""
     job = ledger.job
     with ledger.database.guarded():
         while True:
-            done = ledger.settled()
+            done = ledger.count_finished()
             if progress:
                 progress(done, job.trials)
             if done == job.trials:

@@ -1,23 +1,28 @@
 """The contract of a label type: parsing, loss, decoding and metrics."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.metrics import accuracy_score, f1_score
 from torch import Tensor
 
 from cp_plugins.graph import Graph, inputs
 from cp_plugins.graph.labels import single
+from cp_plugins.graph.large import is_large
 
 
 def f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """In percent, over the classes that occur or, with several labels a row, over all columns."""
-    return {
-        f"{mean}_f1": 100 * float(f1_score(truth, predicted, average=mean, zero_division=0))
-        for mean in ("macro", "micro")
-    }
+    counts = None
+    if truth.ndim == 1 and is_large(len(truth)):  # each pair of classes stands for its rows
+        pairs = pd.DataFrame({"truth": truth, "predicted": predicted}).value_counts()
+        truth, predicted, counts = pairs.reset_index().to_numpy().T
+    f1 = partial(f1_score, truth, predicted, sample_weight=counts, zero_division=0)
+    return {f"{mean}_f1": 100 * float(f1(average=mean)) for mean in ("macro", "micro")}
 
 
 class LabelType:

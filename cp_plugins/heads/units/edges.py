@@ -50,7 +50,7 @@ class PairReadOut(ReadOut):
 
     def forward(self, outputs: Tensor, items: Graph) -> Tensor:
         ends, x = _ends(items), items.x
-        if not (is_large(items.num_nodes) and isinstance(x, Tensor) and x.layout == torch.strided):
+        if not (is_large(items.num_nodes) and isinstance(x, Tensor)):
             return self._scores(outputs, ends, x)
         chunks = zip(ends.split(CHUNK, 1), x.split(CHUNK), strict=True)
         return torch.cat([self._scores(outputs, *chunk) for chunk in chunks])

@@ -196,3 +196,22 @@ def test_links_between_two_kinds_of_node_are_proposed_between_those():
 def test_a_measurement_that_grows_with_time_is_no_leak(root):
     task = load_task(root / "examples" / "members")
     assert not task.schema.get("left_out")
+
+
+def test_labels_of_a_class_that_is_recorded_sooner_are_kept_and_not_trained_on():
+    """A yes is recorded within 60 days, and a no only after 75."""
+    rng = np.random.default_rng(0)
+    days, x = np.sort(rng.uniform(0, 365, 900)), rng.normal(size=900)
+    yes = rng.logistic(size=900) < x - 0.5
+    recorded = (days < 290) | (yes & (days + rng.uniform(0, 60, 900) < 365))
+    orders = pd.DataFrame({"id": range(900), "customer_id": rng.integers(60, size=900), "x": x})
+    orders["date"] = START + pd.to_timedelta(days.astype(int), "D")
+    orders["label"] = np.where(recorded, np.where(yes, "yes", "no"), None)
+    tables = {"orders": orders, "customers": pd.DataFrame({"id": range(60), "size": x[:60]})}
+    result = label(tables, **QUICK)
+    trained = np.asarray(result.prediction.task.source.y) >= 0
+    assert trained[days < 280].all() and not trained[days > 300].any()
+    assert result.estimate["shares"]["yes"] == pytest.approx(yes[~recorded].mean(), abs=0.15)
+    for frame in (result.predictions, result.predict(tables)):
+        assert frame["label"][recorded].equals(orders["label"][recorded])
+        assert frame["p_yes"][~recorded].mean() < yes.mean()

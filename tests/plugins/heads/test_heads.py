@@ -14,6 +14,7 @@ from cp_plugins import ConfigError, Graph, GraphAdapter, Head, HeadSpec, hookimp
 from cp_plugins.candidates.subtrees import colours
 from cp_plugins.graph.items import Items, distinct_edges
 from cp_plugins.graph.synthetic import generate, graph_set, pair_for
+from cp_plugins.heads.labels.base import f1_scores
 from cp_plugins.heads.labels.several import label_matrix
 from cp_plugins.heads.units import measures
 from cp_plugins.heads.units import pairs as link
@@ -150,3 +151,10 @@ def test_a_set_of_graphs_may_be_a_list_or_a_batch():
     assert model.score(listed(target)) > 0.95
     expected = model.predict_proba(target)
     np.testing.assert_allclose(model.predict_proba(Batch.from_data_list(listed(target))), expected)
+
+
+def test_f1_from_the_counts_of_a_large_graph_is_that_of_its_rows(monkeypatch):
+    truth, predicted = np.random.default_rng(0).integers(-2, 4, (2, 500))
+    by_row = f1_scores(truth, predicted.clip(0))
+    monkeypatch.setattr("cp_plugins.graph.large.LARGE", 100)
+    assert f1_scores(truth, predicted.clip(0)) == pytest.approx(by_row)

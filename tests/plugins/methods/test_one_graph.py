@@ -182,3 +182,13 @@ def test_what_cannot_be_split_is_refused(data):
         GraphAdapter(head="link").fit(data, Split(LATE))
     with pytest.raises(ConfigError, match="needs one graph"):
         GraphAdapter("auto", params={"candidates": "propagation"}).fit(data, data.graph)
+
+
+def test_a_source_free_method_takes_a_split_and_never_reads_its_labels(data):
+    def predicted(y):
+        model = GraphAdapter("cp-free", params={"epochs": 2, "base_epochs": 30})
+        return model.fit(LabelledGraph(data.graph, y), Split(LATE)).predict(data.graph)
+
+    labels = predicted(data.y)
+    assert np.array_equal(labels, predicted(np.where(LATE, 0, data.y)))
+    assert (labels == data.y)[LATE].mean() > 0.6

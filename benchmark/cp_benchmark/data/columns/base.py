@@ -157,5 +157,5 @@ class Column:
     def out_of_range(self, field: Field) -> str | None:
         """How a warning about the gauge's range goes on; None if that does no harm."""
         whose = "the target's" if "frozen" in field else "its own"
-        scaled = f"It was scaled to {whose} range; check that. " * field.get("relative", False)
+        scaled = f"It was scaled to {whose} range; check that. " if field.get("relative") else ""
         return f", as if in other units. {scaled}Convert it to the source's units, and run again"

@@ -117,9 +117,12 @@ def _means(
 
 def _summaries(view: View, events: Events, chosen: dict[str, list[Measure]]) -> Iterator[Feature]:
     database, sheet = view.database, events.sheet
-    rank = _FURTHER * (max(events.anchor.depth - 1, 0) > 0) + len(events.path) - 1
+    rank = len(events.path) - 1
+    if events.anchor.depth > 1:
+        rank += _FURTHER
     yield from (own._replace(origin=sheet.name) for own in _counts(view, events, rank))
-    rank += _FURTHER * (sheet is view.main)
+    if sheet is view.main:
+        rank += _FURTHER
     for measure in chosen[sheet.name]:
         if measure["column"] not in events.path[0].columns:
             values = partial(measures.values_of, sheet, measure)

@@ -61,7 +61,8 @@ def _fit(child: Sheet, column: str, parent: Sheet, key: str, found: int) -> floa
     score = _COVERAGE * found / count
     if child.is_number(column) and parent.is_number(key):
         highest, there = np.nanmax(child.columns[column]), parent.columns[key]
-        score += _SAME_RANGE * (np.mean(there <= highest) >= 0.9 and highest <= np.nanmax(there))
+        if np.mean(there <= highest) >= 0.9 and highest <= np.nanmax(there):
+            score += _SAME_RANGE
     return float(score * min(np.log(count) / np.log(_MANY), 1))
 
 
@@ -141,8 +142,11 @@ class Evidence:
         own, other = child.plain_names[column], parent.plain_names[key]
         is_first = self.unique[parent.name][:1] == [key] or self.is_own_id(parent, key)
         named = self._named(child, column, parent, key, is_first)
-        is_reference = names.is_reference(own) and not names.is_generic(own)
-        score = _NAME * named + _REFERENCE * is_reference + _OTHER_COLUMN * (not is_first)
+        score = _NAME * named
+        if names.is_reference(own) and not names.is_generic(own):
+            score += _REFERENCE
+        if not is_first:
+            score += _OTHER_COLUMN
         if named < 1 and (self._is_for_another(own, parent) or self._is_for_another(other, parent)):
             score += _OTHER_TABLE
         is_unsuited = column in child.dates or key not in self.unique[parent.name]

@@ -25,7 +25,8 @@ def _of_column(sheet: Sheet, name: str, is_key: bool) -> Iterator[Measure]:
     if empty > _MOSTLY_EMPTY:
         return
     if isinstance(cells, np.ndarray):
-        yield from [{"kind": "number"}] * (pd.Series(cells).nunique() > 1)
+        if pd.Series(cells).nunique() > 1:
+            yield {"kind": "number"}
     else:
         counts = (
             pd.Series(cells).value_counts(sort=False).sort_values(ascending=False, kind="stable")

@@ -183,7 +183,7 @@ class View:
                 continue
             times = self._times_of(anchor, child)
             twice = sum(other.parent == link.parent for other in database.up(child.name)) > 1
-            name = child.name + f" as {role(link, database)}" * twice
+            name = f"{child.name} as {role(link, database)}" if twice else child.name
             if anchor.name:
                 name = f"its {name}" if database.is_forecast else f"{anchor.name}'s {name}"
             yield Events(anchor, child, [link], link.rows, times, self.cutoffs, name)
