@@ -53,7 +53,10 @@ def scratch(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "guide.md", "research.md", "plugins.md"])
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param("README.md", marks=pytest.mark.slow), "guide.md", "research.md", "plugins.md"],
+)
 def test_the_commands_run(page, cli, real):
     text = "".join(blocks(page, "sh")).replace(" && ", "\n")
     if "dblpv7" in text:
@@ -96,6 +99,7 @@ def test_the_example_plugins_and_suites_conform(pair):
     testing.check_method("confusion", plugins=["examples/confusion.py"])
     testing.check_candidate("centroids", plugins=["examples/centroids.py"])
     check_column("size", ["3 kB", "12 MB", "", "1.5 GB"] * 5, plugins=["examples/sizes.py"])
+    pytest.importorskip("tensorboard")
     model = GraphAdapter(params={"epochs": 1}, plugins=["examples/board.py"])
     assert model.recipe().registry.names("callback")
     assert len(make_plan("examples/shift.toml").cells) == 8

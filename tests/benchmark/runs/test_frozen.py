@@ -23,7 +23,9 @@ def fraud(result, graph):
 
 
 @pytest.mark.parametrize("kind", [*COLUMNS, "none"])
-@pytest.mark.parametrize("method", ["auto", "cp-plus", "plain"])
+@pytest.mark.parametrize(
+    "method", ["auto", pytest.param("cp-plus", marks=pytest.mark.slow), "plain"]
+)
 def test_a_component_is_answered_alike_alone_among_others_and_after_any_call(method, kind):
     kinds = [kind] * (kind != "none")
     halves = table(1, 80, kinds, 1), table(2, 40, kinds, 1, share=0.9)

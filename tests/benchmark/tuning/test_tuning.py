@@ -90,7 +90,9 @@ def test_a_study_tunes_a_third_party_backbone_and_its_config_replays(cli, heat, 
     assert [r["confidence"] for r in replayed["runs"]] == [r["confidence"] for r in result["runs"]]
 
 
-@pytest.mark.parametrize("rule", ["source-val", "ami", "ensemble"])
+@pytest.mark.parametrize(
+    "rule", [pytest.param("source-val", marks=pytest.mark.slow), "ami", "ensemble"]
+)
 def test_permuted_target_labels_give_an_identical_study(task, tmp_path, rule):
     outlines = []
     for name, truth in (("true", task.truth), ("permuted", task.truth[::-1])):

@@ -19,9 +19,15 @@ def centroids(root):
 
 
 # `sentences` needs a text model's vectors, and is tested with those.
-@pytest.mark.parametrize(
-    "name", sorted({*REGISTRY.names("candidate"), "centroids"} - {"sentences"})
-)
+def in_ci_unless_a_variant(name):
+    is_variant = name.startswith(("table-", "wl-", "quick-")) and name != "wl-counts"
+    return pytest.param(name, marks=[pytest.mark.slow] if is_variant else [])
+
+
+CANDIDATES = sorted({*REGISTRY.names("candidate"), "centroids"} - {"sentences"})
+
+
+@pytest.mark.parametrize("name", [in_ci_unless_a_variant(name) for name in CANDIDATES])
 def test_every_candidate_conforms(name, centroids):
     testing.check_candidate(name, centroids)
 
