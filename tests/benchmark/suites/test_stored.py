@@ -54,9 +54,10 @@ def test_stored_runs_are_what_the_code_computes(experiment, label, task, real, r
         then["confidence"], abs=0.03 if other_trees else 0.002
     )
     for score in ("micro_f1", "macro_f1"):
-        spread = np.ptp([run[score] for run in seeds])
-        margin = max(3.6, spread) if other_trees else 0.3
-        assert now[score] == pytest.approx(then[score], abs=margin)
+        if other_trees:
+            assert now[score] == pytest.approx(np.mean([run[score] for run in seeds]), abs=3.6)
+        else:
+            assert now[score] == pytest.approx(then[score], abs=0.3)
     one_row = 1.0 if experiment == "graphs" else 0.3  # it holds out only 111 graphs
     expected = pytest.approx(then["source_validation"], abs=one_row * (12 if other_trees else 1))
     assert now["source_validation"] == expected
