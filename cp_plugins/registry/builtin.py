@@ -28,7 +28,6 @@ DEFAULT_RULE, DEFAULT_HEAD, DEFAULT_ADAPTER = "source-val", "node", "cp-free"
 STUDY_RULE = "guarded-ami"
 NUMBER_HEADS = {unit: heads["number"] for unit, heads in HEADS.items() if "number" in heads}
 """For each head with one class a row, the one with a number instead."""
-"""The encodings that learn nothing."""
 BASE = ("base", "base_epochs")
 MEAN = "mean"
 _ONLY_AVERAGES = "it only averages models that are trained already"

@@ -139,9 +139,8 @@ def without_leaks(
     if database := source.database:
         prefix = "" if "dated" in plans else f"{database.main}."
         found = _leaks_in_database(datasets, labelling, rows, origins)
-        of_parents = leaks.running_totals(database, labelling.training[0]) | leaks.snapshots(
-            database
-        )
+        of_parents = leaks.running_totals(database, labelling.training[0])
+        of_parents |= leaks.snapshots(database)
     else:
         found = _leaks_in_graph(datasets, labelling, rows)
     found = {name: reason for name, reason in found.items() if name not in options.dividing}

@@ -9,7 +9,7 @@ from cp_benchmark.timing.measure import Row, isolated
 from cp_plugins.errors import ConfigError
 from cp_plugins.graph.large import LARGE
 
-PAIRS_GB = 6  # for edges and links: what a laptop with 8 GB has free
+PAIRS_GB = 6  # the limit for edges and links, which took 11 GB in version 0.2
 TURNS = 3  # of the shortest command, whose ratio varies most
 
 

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -70,20 +69,14 @@ def load(
     if dataset.database is None and (kind := kinds.labelled_kind(dataset, options)):
         dataset = kinds.by_kind(dataset, kind, options)
     if dataset.database is None:
-        _refuse_options_of_databases(dataset, options, kinds.has_dated_edges)
+        if (options.as_of or options.layout) and not kinds.has_dated_edges(dataset):
+            raise InputError(
+                f"--as-of and --schema are for several tables or dated edges, and {dataset.name} "
+                "is a graph without them"
+            )
+        if options.tables:
+            raise InputError(f"--tables is for a database, and {dataset.name} is a graph")
     return _with_final_labels(dataset, options, _plugin_columns(registry))
-
-
-def _refuse_options_of_databases(
-    graph: Dataset, options: ReadOptions, is_dated: Callable[[Dataset], bool]
-) -> None:
-    if (options.as_of or options.layout) and not is_dated(graph):
-        raise InputError(
-            f"--as-of and --schema are for several tables or dated edges, and {graph.name} is a "
-            "graph without them"
-        )
-    if options.tables:
-        raise InputError(f"--tables is for a database, and {graph.name} is a graph")
 
 
 def _with_final_labels(dataset: Dataset, options: ReadOptions, kinds: dict[str, Any]) -> Dataset:
